@@ -1,0 +1,1 @@
+"""Input checks, label encoding and batches: the only code that sees what users pass."""

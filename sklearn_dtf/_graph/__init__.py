@@ -1,0 +1,1 @@
+"""The lattice, the factor types and the energies that they give on an image."""

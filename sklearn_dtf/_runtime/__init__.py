@@ -1,0 +1,1 @@
+"""What every layer needs to run: threads, progress reports and vector code."""

@@ -1,0 +1,14 @@
+# A function declared as `cdef vectorized f(...) noexcept nogil` returns nothing and is compiled
+# twice where the loader can choose between the copies. AVX2 without FMA rounds as the plain copy
+# does, so results do not depend on the processor.
+
+cdef extern from *:
+    """
+    #include <limits.h>
+    #if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+    #define DTF_VECTORIZED __attribute__((target_clones("avx2", "default"))) void
+    #else
+    #define DTF_VECTORIZED void
+    #endif
+    """
+    ctypedef void vectorized "DTF_VECTORIZED"
