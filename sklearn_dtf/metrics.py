@@ -1,0 +1,247 @@
+"""Scores for label maps.
+
+Every function reads its input image by image, and works with
+:func:`sklearn.metrics.make_scorer`.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._data.labels import check_classes
+from ._data.pairs import Counts, count_pairs
+
+__all__ = ["class_accuracy_score", "dice_score", "mean_iou_score", "pixel_accuracy_score"]
+
+# From the weight of a class in both maps, in the truth and in the prediction, to the numerator
+# and the denominator of its score.
+_Ratio = Callable[[Any, Any, Any], tuple[Any, Any]]
+
+
+def mean_iou_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ignore_label: Any = None,
+    labels: Any = None,
+    scope: str = "batch",
+    average: str | None = "macro",
+    sample_weight: Any = None,
+) -> Any:
+    """Compute the intersection over union (Jaccard index) of each class, and average it.
+
+    A class that is in neither the truth nor the prediction is left out of the mean.
+
+    Parameters
+    ----------
+    y_true : array of shape (n_images, ...), or sequence of arrays
+        True label maps: a stack, a list, a lazy sequence, or a vector of labels. Masked pixels
+        are not scored.
+    y_pred : array of shape (n_images, ...), or sequence of arrays
+        Predicted label maps. Masked pixels are not scored.
+    ignore_label : label, default=None
+        Pixels with this true label are not scored. It is never a class: to predict it is a miss.
+    labels : array-like of shape (n_classes,), default=None
+        The classes to average over. By default, the sorted labels of the scored pixels.
+    scope : {"batch", "image"}, default="batch"
+        ``"batch"`` pools the pixels of all images. ``"image"`` scores each image on the classes
+        in its own truth or prediction, then averages over the images that have any.
+    average : {"macro", "weighted", "micro"} or None, default="macro"
+        The plain mean over classes, the mean weighted by true area, the score of the summed
+        counts, or one score per class.
+    sample_weight : array-like or sequence of arrays, default=None
+        One number per image, or one map per image. With ``scope="image"``, an image counts by
+        the mean weight of its scored pixels.
+
+    Returns
+    -------
+    score : float, or ndarray of shape (n_classes,) if ``average=None``
+        Between 0 and 1, and NaN for a class that is left out.
+
+    Examples
+    --------
+    >>> from sklearn_dtf.metrics import mean_iou_score
+    >>> round(mean_iou_score([0, 0, 2, 2], [0, 2, 2, 2]), 4)
+    0.5833
+    >>> mean_iou_score([2, 1, 0, 0], [2, 1, 0, 1], ignore_label=0)
+    1.0
+    """
+    return _score(_iou, y_true, y_pred, ignore_label, labels, scope, average, sample_weight)
+
+
+def dice_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ignore_label: Any = None,
+    labels: Any = None,
+    scope: str = "batch",
+    average: str | None = "macro",
+    sample_weight: Any = None,
+) -> Any:
+    """Compute the Dice coefficient (F1 score) of each class, and average it.
+
+    A class that is in neither the truth nor the prediction is left out of the mean.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_images, ...), or sequence of arrays
+        True and predicted label maps.
+    ignore_label, labels, scope, average, sample_weight : optional
+        As in :func:`mean_iou_score`.
+
+    Returns
+    -------
+    score : float, or ndarray of shape (n_classes,) if ``average=None``
+        Between 0 and 1, and NaN for a class that is left out.
+
+    Examples
+    --------
+    >>> from sklearn_dtf.metrics import dice_score
+    >>> dice_score([0, 0, 1, 1], [0, 1, 1, 1], labels=[1])
+    0.8
+    """
+    return _score(_dice, y_true, y_pred, ignore_label, labels, scope, average, sample_weight)
+
+
+def class_accuracy_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ignore_label: Any = None,
+    labels: Any = None,
+    scope: str = "batch",
+    average: str | None = "macro",
+    sample_weight: Any = None,
+) -> Any:
+    """Compute the share of each class's pixels that were found (recall), and average it.
+
+    A class that is not in the truth is left out of the mean.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_images, ...), or sequence of arrays
+        True and predicted label maps.
+    ignore_label, labels, scope, average, sample_weight : optional
+        As in :func:`mean_iou_score`.
+
+    Returns
+    -------
+    score : float, or ndarray of shape (n_classes,) if ``average=None``
+        Between 0 and 1, and NaN for a class that is left out.
+
+    Examples
+    --------
+    >>> from sklearn_dtf.metrics import class_accuracy_score
+    >>> class_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
+    0.5
+    """
+    return _score(_recall, y_true, y_pred, ignore_label, labels, scope, average, sample_weight)
+
+
+def pixel_accuracy_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ignore_label: Any = None,
+    labels: Any = None,
+    scope: str = "batch",
+    sample_weight: Any = None,
+) -> float:
+    """Compute the share of pixels that have the right label.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_images, ...), or sequence of arrays
+        True and predicted label maps.
+    labels : array-like of shape (n_classes,), default=None
+        Score only the pixels with these true labels.
+    ignore_label, scope, sample_weight : optional
+        As in :func:`mean_iou_score`.
+
+    Returns
+    -------
+    score : float
+        Between 0 and 1.
+
+    Examples
+    --------
+    >>> from sklearn_dtf.metrics import pixel_accuracy_score
+    >>> pixel_accuracy_score([0, 0, 0, 1], [0, 0, 0, 0])
+    0.75
+    """
+    return _score(_recall, y_true, y_pred, ignore_label, labels, scope, "micro", sample_weight)
+
+
+def _iou(both: Any, true: Any, predicted: Any) -> tuple[Any, Any]:
+    return both, true + predicted - both
+
+
+def _dice(both: Any, true: Any, predicted: Any) -> tuple[Any, Any]:
+    return 2 * both, true + predicted
+
+
+def _recall(both: Any, true: Any, predicted: Any) -> tuple[Any, Any]:
+    return both, true
+
+
+def _score(
+    ratio: _Ratio,
+    y_true: Any,
+    y_pred: Any,
+    ignore_label: Any,
+    labels: Any,
+    scope: str,
+    average: str | None,
+    sample_weight: Any,
+) -> Any:
+    if scope not in ("batch", "image"):
+        raise ValueError(f"scope must be 'batch' or 'image', got {scope!r}.")
+    if average not in ("macro", "weighted", "micro", None):
+        raise ValueError(f"average must be 'macro', 'weighted', 'micro' or None, got {average!r}.")
+    if labels is not None:
+        labels = check_classes(labels, ignore_label).tolist()
+    parts = count_pairs(y_true, y_pred, sample_weight, ignore_label, by_image=scope == "image")
+    groups = list(parts) if scope == "image" else [(_pooled(parts), 1.0)]
+    seen = {label for counts, weight in groups for label in counts}
+    if not seen or not any(counts[label].any() for counts, _ in groups for label in counts):
+        raise ValueError(
+            "There is no pixel to score: y_true is empty, or every pixel is masked, has "
+            "ignore_label or has zero weight."
+        )
+    labels = sorted(seen) if labels is None else labels
+    scores = np.array([_averaged(ratio, counts, labels, average) for counts, _ in groups])
+    weights = np.array([weight for _, weight in groups])
+    score = _mean_of_defined(scores.T, weights)
+    return score if average is None else float(score)
+
+
+def _pooled(parts: Iterable[tuple[Counts, float]]) -> Counts:
+    pooled: Counts = {}
+    for counts, _ in parts:
+        for label, row in counts.items():
+            pooled[label] = pooled.get(label, 0) + row
+    return pooled
+
+
+def _averaged(ratio: _Ratio, counts: Counts, labels: list[Any], average: str | None) -> Any:
+    both, true, predicted = np.array([counts.get(label, np.zeros(3)) for label in labels]).T
+    numerator, denominator = ratio(both, true, predicted)
+    if average == "micro":
+        return _divide(numerator.sum(), denominator.sum())
+    scores = _divide(numerator, denominator)
+    if average is None:
+        return scores
+    return _mean_of_defined(scores, true if average == "weighted" else np.ones(len(labels)))
+
+
+def _mean_of_defined(scores: NDArray[np.float64], weights: NDArray[np.float64]) -> Any:
+    """Return the weighted mean along the last axis, leaving out NaN."""
+    return _divide(np.nan_to_num(scores) @ weights, ~np.isnan(scores) @ weights)
+
+
+def _divide(numerator: Any, denominator: Any) -> Any:
+    with np.errstate(invalid="ignore"):
+        return np.divide(numerator, denominator)
