@@ -1,0 +1,96 @@
+"""The labels that a mask file stands for."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._files import Picture
+
+
+class Palette:
+    """The ``palette`` parameter of ``load_folder``, as a sorted table of packed colours."""
+
+    def __init__(self, palette: Any) -> None:
+        problem = ValueError(
+            "palette must be a list of distinct (red, green, blue) colours from 0 to 255, or a "
+            f"dict from such colours to labels that are all numbers or all strings; got {palette!r}"
+        )
+        try:
+            colours = np.array(list(palette))
+        except (TypeError, ValueError) as error:
+            raise problem from error
+        if colours.shape[1:] != (3,) or not np.isin(colours, range(256)).all():
+            raise problem
+        if isinstance(palette, Mapping):
+            labels = np.array(list(palette.values()))
+            is_mixed = len({isinstance(label, str) for label in palette.values()}) > 1
+            if is_mixed or labels.ndim != 1 or labels.dtype == object:
+                raise problem
+        else:
+            labels = np.arange(len(colours), dtype=np.min_scalar_type(len(colours) - 1))
+        self._codes, order = np.unique(_pack(colours), return_index=True)
+        if len(order) < len(colours):
+            raise problem
+        self._labels = labels[order]
+
+    def labels(self, colours: NDArray[Any], hidden: NDArray[np.bool_], path: Path) -> NDArray[Any]:
+        """Return the label of each pixel; those that are ``hidden`` may have any colour."""
+        codes = _pack(colours)
+        found = np.searchsorted(self._codes, codes).clip(max=len(self._codes) - 1)
+        unknown = (self._codes[found] != codes) & ~hidden
+        if unknown.any():
+            raise ValueError(
+                f"{path} has colours that are not in palette: {_commonest(colours[unknown])}. Add "
+                "them. If they lie along edges, save the mask again without smoothing."
+            )
+        return self._labels[found]
+
+
+def mask_labels(picture: Picture, palette: Palette | None, path: Path) -> NDArray[Any]:
+    """Return the label map of a mask file, masked where it is transparent or has no data."""
+    if picture.is_jpeg:
+        raise ValueError(
+            f"{path} is a JPEG file, whose compression invents labels along every edge. Expected "
+            "a lossless mask: export it as PNG or TIFF, or threshold it and pass the arrays."
+        )
+    pixels = picture.pixels if palette is None else picture.colours()
+    if not picture.has_channels and pixels is picture.pixels:
+        pixels = pixels[..., None]
+    values, hidden = np.ma.getdata(pixels), np.ma.getmaskarray(pixels).all(axis=-1)
+    if values.shape[-1] > 4:
+        raise ValueError(
+            f"{path} has {values.shape[-1]} channels, but a mask is grey or has colours. Are the "
+            "folders of images and masks exchanged?"
+        )
+    if values.shape[-1] in (2, 4):
+        values, hidden = values[..., :-1], hidden | (values[..., -1] == 0)
+    if palette is not None:
+        if values.dtype not in (np.uint8, bool):
+            raise ValueError(
+                f"{path} holds {values.dtype} values, but palette is for 8-bit colours. "
+                "Leave palette out to read the values as labels."
+            )
+        colours = values * np.uint8(255) if values.dtype == bool else values
+        labels = palette.labels(np.broadcast_to(colours, (*hidden.shape, 3)), hidden, path)
+    elif values.shape[-1] == 3 and (values != values[..., :1])[~hidden].any():
+        raise ValueError(
+            f"{path} is a colour mask, with the colours {_commonest(values[~hidden])}. Say which "
+            "label each stands for: palette={(red, green, blue): label, ...}."
+        )
+    else:
+        labels = values[..., 0]
+    return np.ma.masked_array(labels, hidden) if hidden.any() else labels
+
+
+def _pack(colours: NDArray[Any]) -> NDArray[np.int32]:
+    red, green, blue = (colours[..., channel].astype(np.int32) for channel in range(3))
+    return red << 16 | green << 8 | blue
+
+
+def _commonest(colours: NDArray[Any], limit: int = 8) -> str:
+    distinct, counts = np.unique(colours, axis=0, return_counts=True)
+    shown = [str(tuple(colour.tolist())) for colour in distinct[np.argsort(-counts)[:limit]]]
+    return ", ".join(shown) + (f" and {len(counts) - limit} more" if len(counts) > limit else "")

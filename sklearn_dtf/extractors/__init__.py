@@ -1,0 +1,5 @@
+"""Pretrained networks as the ``extractor`` of :class:`~sklearn_dtf.ImageFeatures`."""
+
+from ._pretrained import PretrainedExtractor
+
+__all__ = ["PretrainedExtractor"]
