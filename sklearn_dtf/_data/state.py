@@ -1,0 +1,70 @@
+"""Fitted state as plain dicts, lists and arrays, under a format number.
+
+No private class is named in a saved model, so the inside of the package is free to change.
+A change to what the arrays mean raises ``FORMAT`` and brings a migration from the earlier one.
+"""
+
+import dataclasses
+import types
+import typing
+from typing import Any, TypeVar
+
+import numpy as np
+
+FORMAT = 1
+
+Record = TypeVar("Record")
+
+
+def check_format(found: Any) -> None:
+    """Refuse a model that a later release saved."""
+    require(isinstance(found, int) and found >= 1, "its format number is missing")
+    if found > FORMAT:
+        raise ValueError(
+            f"This model was saved in format {found}, but this release of sklearn_dtf reads "
+            f"formats up to {FORMAT}. Upgrade sklearn_dtf."
+        )
+
+
+def require(condition: Any, fault: str) -> None:
+    """Refuse a model for which ``condition`` does not hold, before a kernel can read it."""
+    if not condition:
+        raise ValueError(f"This model is damaged: {fault}. Load an intact copy, or fit it again.")
+
+
+def to_plain(value: Any) -> Any:
+    """Turn nested dataclasses into nested dicts and lists."""
+    if dataclasses.is_dataclass(value):
+        return {f.name: to_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, tuple):
+        return [to_plain(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def from_plain(kind: type[Record], plain: Any) -> Record:
+    """Undo ``to_plain``, and check each value against the annotation of its field."""
+    return _rebuild(kind, plain, kind.__name__)
+
+
+def _rebuild(kind: Any, plain: Any, name: str) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        return None if plain is None else _rebuild(arguments[0], plain, name)
+    if origin is tuple:
+        require(isinstance(plain, list), f"{name} is not a list")
+        return tuple(_rebuild(arguments[0], item, name) for item in plain)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        fields = {field.name: field.type for field in dataclasses.fields(kind)}
+        require(isinstance(plain, dict) and plain.keys() == fields.keys(), f"{name} is incomplete")
+        return kind(**{key: _rebuild(fields[key], plain[key], key) for key in fields})
+    if origin is None:
+        require(isinstance(plain, kind), f"{name} is not of type {kind.__name__}")
+        return plain
+    # What is left is NDArray[scalar], whose arguments differ between releases of NumPy.
+    scalar = (typing.get_args(arguments[-1]) or arguments)[-1]
+    require(
+        isinstance(plain, np.ndarray) and plain.dtype.type is scalar,
+        f"{name} is not an array of {scalar.__name__}",
+    )
+    require(not np.isnan(plain).any(), f"{name} contains NaN")
+    return np.asarray(plain, dtype=scalar, order="C")
