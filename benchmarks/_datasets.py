@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from scipy import ndimage
 
 from sklearn_dtf._data.lazy import LazySequence
+from sklearn_dtf.datasets import load_folder
 
 Split = tuple[Any, Any, Any, Any]
 
@@ -50,15 +50,9 @@ def snakes(root: str | Path) -> Split:
 def labelmefacade(root: str | Path) -> Split:
     """LabelMeFacade (Fröhlich, Rodner and Denzler, ICPR 2010): 100 and 845 images, lazy."""
     folder = Path(root, "labelmefacade")
-
-    def part(listing: str) -> tuple[LazySequence, LazySequence]:
-        names = [Path(line).stem for line in (folder / listing).read_text().split()]
-        return (
-            _lazy(_read_image, [folder / "images" / f"{name}.jpg" for name in names]),
-            _lazy(_read_facade_mask, [folder / "labels" / f"{name}.png" for name in names]),
-        )
-
-    return *part("train.txt"), *part("test.txt")
+    X, y = load_folder(folder / "images", folder / "labels", palette=list(FACADE_COLOURS.values()))
+    train, test = (_listed(X, folder / name) for name in ("train.txt", "test.txt"))
+    return X[train], y[train], X[test], y[test]
 
 
 def stanford(root: str | Path, fold: int) -> Split:
@@ -69,24 +63,18 @@ def stanford(root: str | Path, fold: int) -> Split:
     if fold not in range(1, 6):
         raise ValueError(f"fold must be 1, 2, 3, 4 or 5, got {fold!r}.")
     folder = Path(root, "stanford_background")
-
-    def part(folds: list[int]) -> tuple[LazySequence, LazySequence]:
-        listings = [folder / "splits" / f"fold{number}.txt" for number in folds]
-        names = [name for listing in listings for name in listing.read_text().split()]
-        return (
-            _lazy(_read_image, [folder / "images" / f"{name}.jpg" for name in names]),
-            _lazy(_read_regions, [folder / "labels" / f"{name}.regions.txt.gz" for name in names]),
-        )
-
-    return *part([other for other in range(1, 6) if other != fold]), *part([fold])
+    X, _ = load_folder(folder / "images", None)
+    regions = [folder / "labels" / f"{path.stem}.regions.txt.gz" for path in X.paths]
+    y = LazySequence(partial(_read_regions, regions), range(len(regions)))
+    folds = [_listed(X, folder / "splits" / f"fold{number}.txt") for number in range(1, 6)]
+    test = folds.pop(fold - 1)
+    train = np.concatenate(folds)
+    return X[train], y[train], X[test], y[test]
 
 
 def isbi(root: str | Path) -> Split:
     """The ISBI 2012 EM challenge: lists of 20 and 10 slices; 0 is membrane, 255 interior."""
-    X, y = (
-        [_read_image(Path(root, "isbi2012", kind, f"{number}.png")) for number in range(30)]
-        for kind in ("image", "label")
-    )
+    X, y = map(list, load_folder(Path(root, "isbi2012", "image"), Path(root, "isbi2012", "label")))
     return X[:20], y[:20], X[20:], y[20:]
 
 
@@ -121,28 +109,11 @@ def sparse_labels(
     return np.ma.masked_array(label_map, hidden, copy=True)
 
 
-def _lazy(read: Any, paths: list[Path]) -> LazySequence:
-    return LazySequence(partial(_read_one, read, paths), range(len(paths)))
+def _listed(images: Any, listing: Path) -> list[int]:
+    """Return the indices of the images that a text file names."""
+    places = {path.stem: index for index, path in enumerate(images.paths)}
+    return [places[Path(line).stem] for line in listing.read_text().split()]
 
 
-def _read_one(read: Any, paths: list[Path], index: int) -> NDArray[Any]:
-    return read(paths[index])
-
-
-def _read_image(path: Path) -> NDArray[np.uint8]:
-    with Image.open(path) as image:
-        return np.array(image)
-
-
-def _read_facade_mask(path: Path) -> NDArray[np.uint8]:
-    packed = _read_image(path).view("<u4")[..., 0] & 0xFFFFFF
-    table = np.zeros(1 << 24, dtype=np.uint8)
-    table[np.array(list(FACADE_COLOURS.values())) @ [1, 1 << 8, 1 << 16]] = range(1, 10)
-    found = table[packed]
-    if not found.all():
-        raise ValueError(f"{path} has a colour that is not one of LabelMeFacade's.")
-    return found - 1
-
-
-def _read_regions(path: Path) -> NDArray[np.int8]:
-    return np.loadtxt(path, dtype=np.int8)
+def _read_regions(files: list[Path], index: int) -> NDArray[np.int8]:
+    return np.loadtxt(files[index], dtype=np.int8)

@@ -56,7 +56,7 @@ def read_orientation(path: Path) -> tuple[int, tuple[int, int]]:
             page = file.pages.first
             return page.tags.valueof(ORIENTATION_TAG, UPRIGHT), (page.imagelength, page.imagewidth)
     with _require("PIL.Image").open(path) as image:
-        return image.getexif().get(ORIENTATION_TAG, UPRIGHT), (image.height, image.width)
+        return _exif_orientation(image), (image.height, image.width)
 
 
 def swaps_axes(orientation: int) -> bool:
@@ -88,7 +88,7 @@ def _require(module: str) -> ModuleType:
 
 def _read_other(path: Path) -> Picture:
     with _require("PIL.Image").open(path) as image:
-        table = None
+        table, orientation = None, _exif_orientation(image)
         if image.format == "PNG" and image.mode in ("RGB", "RGBA") and _is_16_bit_png(path):
             # Pillow would drop the low byte.
             pixels = _require("imagecodecs").png_decode(path.read_bytes())
@@ -100,8 +100,12 @@ def _read_other(path: Path) -> Picture:
             table = np.zeros((256, 3), dtype=np.uint8)
             entries = image.getpalette()
             table.flat[: len(entries)] = entries
-        orientation = image.getexif().get(ORIENTATION_TAG, UPRIGHT)
         return Picture(pixels, pixels.ndim == 3, orientation, table, image.format == "JPEG")
+
+
+def _exif_orientation(image: Any) -> int:
+    # The method of the base class reads the header alone; that of PNG files decodes the pixels.
+    return _require("PIL.Image").Image.getexif(image).get(ORIENTATION_TAG, UPRIGHT)
 
 
 def _is_16_bit_png(path: Path) -> bool:

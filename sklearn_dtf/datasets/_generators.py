@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 from sklearn.utils import check_random_state, check_scalar
 
 SNAKE_LENGTH = 10
@@ -14,18 +13,18 @@ SNAKE_GROUND = (0, 0, 255)
 SNAKE_STEPS = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
 SNAKE_COLOURS = np.array([(255, 0, 0), (255, 255, 0), (0, 255, 0), (0, 255, 255)])
 
-GROUND, BOX, DISC, SPOT = range(4)
-SHAPE_COLOURS = np.array(
-    [(0.36, 0.44, 0.52), (0.36, 0.66, 0.46), (0.80, 0.66, 0.34), (0.76, 0.32, 0.48)]
-)
-# In the order of painting: label, how many, radii as shares of the image's side, opacities.
+GROUND, BOX, DISC, SPOT, LOOK_ALIKE = range(5)
+GROUND_COLOUR = np.array((0.28, 0.36, 0.50))
+GREEN, YELLOW, RED = (0.24, 0.66, 0.42), (0.80, 0.70, 0.26), (0.90, 0.24, 0.36)
+# In the order of painting: kind, how many, colour, opacities, radii as shares of the image's side.
 SHAPES = [
-    (BOX, 2, (0.10, 0.22), (0.7, 1.0)),
-    (DISC, 2, (0.10, 0.19), (0.7, 1.0)),
-    (SPOT, 3, (0.035, 0.055), (0.25, 0.7)),
+    (BOX, 2, GREEN, (0.7, 1.0), (0.10, 0.22)),
+    (DISC, 2, YELLOW, (0.7, 1.0), (0.10, 0.19)),
+    (LOOK_ALIKE, 3, RED, (0.4, 0.85), (0.035, 0.055)),
+    (SPOT, 2, RED, (0.6, 1.0), (0.035, 0.055)),
 ]
-MOTTLE_SIZE = 0.03
-MOTTLE_STRENGTH = 0.16
+# An object of the same radius fills more of a chain, and less of a volume, than of an image.
+SIZE_BY_NDIM = {1: 0.3, 2: 1.0, 3: 1.7}
 
 
 def make_snakes(
@@ -71,10 +70,11 @@ def make_shapes(
     noise: float = 0.15,
     random_state: Any = None,
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """Generate noisy colour scenes of boxes, discs and a few faint spots.
+    """Generate noisy colour scenes of boxes, discs and a few small spots.
 
-    One pixel says little about its class, so its neighbours help. The spots are rare and resemble
-    the mottling of the scene, so the most probable label often misses them.
+    One pixel says little about its class, so its neighbours help. The spots are rare, and each
+    scene also has look-alikes, paler on average, that count as background. No model can tell them
+    all apart, so the most probable label misses many spots.
 
     Parameters
     ----------
@@ -138,24 +138,19 @@ def _snake(rng: np.random.RandomState) -> tuple[NDArray[np.uint8], NDArray[np.ui
 def _scene(
     shape: tuple[int, ...], rng: np.random.RandomState
 ) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
-    # An object of the same radius fills less of a volume than of an image.
-    side = math.prod(shape) ** (1 / len(shape)) * (1.6 if len(shape) == 3 else 1)
+    side = math.prod(shape) ** (1 / len(shape)) * SIZE_BY_NDIM[len(shape)]
     axes = np.indices(shape, sparse=True)
     labels = np.full(shape, GROUND, dtype=np.uint8)
-    opacity = np.zeros(shape)
-    for label, count, radii, opacities in SHAPES:
+    colours = np.full((*shape, 3), GROUND_COLOUR)
+    for kind, count, colour, opacities, radii in SHAPES:
         for _ in range(count):
             centre = (rng.uniform(0.1, 0.9, len(shape)) * shape).astype(int)
             radius = np.maximum(side * rng.uniform(*radii, len(shape)), 1)
             away = np.broadcast_arrays(*(abs(a - c) for a, c in zip(axes, centre, strict=True)))
-            if label == BOX:
+            if kind == BOX:
                 inside = np.all([a <= r for a, r in zip(away, radius, strict=True)], axis=0)
             else:
                 inside = sum(a**2 for a in away) <= radius[0] ** 2
-            labels[inside] = label
-            opacity[inside] = rng.uniform(*opacities)
-    tints = SHAPE_COLOURS - SHAPE_COLOURS[GROUND]
-    mottle = ndimage.gaussian_filter(rng.standard_normal(shape), MOTTLE_SIZE * side, mode="wrap")
-    mottle *= MOTTLE_STRENGTH / np.sqrt(np.mean(mottle**2))
-    colours = opacity[..., None] * tints[labels] + mottle[..., None] * tints[SPOT]
-    return SHAPE_COLOURS[GROUND] + colours, labels
+            labels[inside] = GROUND if kind == LOOK_ALIKE else kind
+            colours[inside] = GROUND_COLOUR + rng.uniform(*opacities) * (colour - GROUND_COLOUR)
+    return colours, labels

@@ -59,7 +59,10 @@ def mask_labels(picture: Picture, palette: Palette | None, path: Path) -> NDArra
     pixels = picture.pixels if palette is None else picture.colours()
     if not picture.has_channels and pixels is picture.pixels:
         pixels = pixels[..., None]
-    values, hidden = np.ma.getdata(pixels), np.ma.getmaskarray(pixels).all(axis=-1)
+    values = np.ma.getdata(pixels)
+    hidden: Any = np.zeros(values.shape[:-1], dtype=bool)
+    if np.ma.is_masked(pixels):
+        hidden = np.ma.getmaskarray(pixels).all(axis=-1)
     if values.shape[-1] > 4:
         raise ValueError(
             f"{path} has {values.shape[-1]} channels, but a mask is grey or has colours. Are the "
@@ -68,21 +71,32 @@ def mask_labels(picture: Picture, palette: Palette | None, path: Path) -> NDArra
     if values.shape[-1] in (2, 4):
         values, hidden = values[..., :-1], hidden | (values[..., -1] == 0)
     if palette is not None:
-        if values.dtype not in (np.uint8, bool):
-            raise ValueError(
-                f"{path} holds {values.dtype} values, but palette is for 8-bit colours. "
-                "Leave palette out to read the values as labels."
-            )
-        colours = values * np.uint8(255) if values.dtype == bool else values
-        labels = palette.labels(np.broadcast_to(colours, (*hidden.shape, 3)), hidden, path)
+        colours = np.broadcast_to(_eight_bits(values, path), (*hidden.shape, 3))
+        labels = palette.labels(colours, hidden, path)
     elif values.shape[-1] == 3 and (values != values[..., :1])[~hidden].any():
         raise ValueError(
-            f"{path} is a colour mask, with the colours {_commonest(values[~hidden])}. Say which "
-            "label each stands for: palette={(red, green, blue): label, ...}."
+            f"{path} is a colour mask, with the colours "
+            f"{_commonest(_eight_bits(values[~hidden], path))}. Say which label each stands for: "
+            "palette={(red, green, blue): label, ...}."
         )
     else:
         labels = values[..., 0]
     return np.ma.masked_array(labels, hidden) if hidden.any() else labels
+
+
+def _eight_bits(colours: NDArray[Any], path: Path) -> NDArray[np.uint8]:
+    if colours.dtype == np.uint8:
+        return colours
+    if colours.dtype == bool:
+        return colours * np.uint8(255)
+    if colours.dtype == np.uint16 and colours.shape[-1] == 3:
+        # Files of 16 bits may hold 8-bit colours as they are, or scaled to the full range.
+        planes = np.ascontiguousarray(np.moveaxis(colours, -1, 0))
+        return np.moveaxis((planes >> 8 if planes.max() > 255 else planes).astype(np.uint8), 0, -1)
+    raise ValueError(
+        f"{path} has {colours.shape[-1]} channel(s) of {colours.dtype}, which are not colours. "
+        "Expected colours with palette, or one channel of labels without it."
+    )
 
 
 def _pack(colours: NDArray[Any]) -> NDArray[np.int32]:

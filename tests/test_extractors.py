@@ -1,0 +1,209 @@
+"""``PretrainedExtractor``; the tests marked ``network`` run the real model."""
+
+import multiprocessing
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from sklearn_dtf.datasets import make_shapes
+from sklearn_dtf.extractors import PretrainedExtractor, _pretrained
+from sklearn_dtf.extractors._colours import to_colours
+
+network = pytest.mark.network
+IMAGE = make_shapes(1, shape=(42, 56), noise=0.03, random_state=0)[0][0]
+
+
+def colours(image, bands=None, value_range="auto"):
+    return to_colours(image, bands, value_range)
+
+
+def similarity(first, second):
+    norms = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
+    return (first * second).sum(axis=-1) / norms
+
+
+def test_photographs_are_the_same_in_bytes_and_floats():
+    for image in [IMAGE, IMAGE / 255, np.dstack([IMAGE, IMAGE[..., 0]])]:
+        assert_allclose(colours(image), IMAGE / 255, atol=1e-6)
+    assert_allclose(colours(IMAGE * np.uint16(4), value_range=(0, 1020)), IMAGE / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array([33000, 33040], dtype=np.uint16),
+        np.array([33000, 33040], dtype=">u2"),
+        np.array([-128, 127], dtype=np.int8),
+        np.array([-6e4, 6e4], dtype=np.float16),
+        np.array([1e9, 1e9 + 1]),
+        np.array([0.001, 0.002]),
+        np.array([False, True]),
+    ],
+)
+def test_two_grey_values_of_any_type_become_black_and_white(values):
+    pattern = np.eye(8, dtype=int)
+    assert_array_equal(colours(values[pattern]), np.dstack([pattern] * 3))
+
+
+def test_the_stretch_survives_hot_pixels_lone_spots_and_flat_images():
+    ramp = np.arange(100.0)[:, None].repeat(100, axis=1)
+    ramp[0, 0] = 1e6
+    assert colours(ramp)[50, 50, 0] == pytest.approx(0.5, abs=0.01)
+    assert colours(7.0 * (ramp == 1e6))[0, :2, 0].tolist() == [1, 0]
+    assert not colours(np.full((3, 3), 7.0)).any()
+
+
+def test_many_bands_are_averaged_or_chosen():
+    scene = IMAGE.repeat(2, axis=2) + np.uint8([0, 2] * 3)
+    assert_allclose(colours(scene), (IMAGE + 1) / 255, atol=1e-6)
+    assert_allclose(colours(scene, bands=(4, 2, 0)), IMAGE[..., ::-1] / 255, atol=1e-6)
+    assert_array_equal(colours(scene, bands=2), colours(IMAGE[..., 1]))
+
+
+@given(st.integers(1, 400))
+def test_window_weights_sum_to_one(length):
+    total = np.zeros(length)
+    for window, weights in _pretrained._windows(length):
+        assert len(weights) <= _pretrained.WINDOW
+        total[window] += weights
+    assert_allclose(total, 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "image", "message"),
+    [
+        ({}, IMAGE[None], "one image"),
+        ({}, IMAGE[:0], "one image"),
+        ({}, IMAGE * np.nan, "NaN"),
+        ({"bands": (0, 1, 3)}, IMAGE, "bands must"),
+        ({"value_range": (1, 1)}, IMAGE, "value_range must"),
+        ({"value_range": "image"}, IMAGE, "value_range must"),
+        ({"model": None}, IMAGE, "model must"),
+        pytest.param({"scale": 0}, IMAGE, "scale must", marks=network),
+    ],
+)
+def test_bad_input_is_named(parameters, image, message):
+    with pytest.raises(ValueError, match=message):
+        PretrainedExtractor(**parameters)(image)
+
+
+def test_torch_is_not_imported_until_it_is_needed():
+    code = "import sys, sklearn_dtf.extractors; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_error_without_torch_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ImportError, match='extra "network"'):
+        PretrainedExtractor("not loaded yet")(IMAGE)
+
+
+@network
+def test_the_error_without_the_model_gives_the_remedy(tmp_path):
+    with pytest.raises(OSError, match=r"Could not load the model .*--local-dir"):
+        PretrainedExtractor(tmp_path)(IMAGE)
+
+
+@network
+def test_features_are_the_patch_tokens_of_the_model():
+    import torch
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained("facebook/dinov2-small")
+    pixels = (IMAGE / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    tokens = model(torch.tensor(pixels).float().permute(2, 0, 1)[None]).last_hidden_state
+    features = PretrainedExtractor(scale=1)(IMAGE)
+    assert_allclose(features, tokens.detach()[0, 1:].reshape(3, 4, 384), atol=1e-3)
+
+
+@network
+@pytest.mark.parametrize(
+    ("shape", "grid"),
+    [((1, 1), (1, 1)), ((1, 100, 1), (1, 14)), ((37, 23, 2), (5, 3)), ((20, 30, 9), (3, 4))],
+)
+def test_odd_and_tiny_images(shape, grid):
+    image = np.asfortranarray(np.random.default_rng(0).integers(0, 4096, shape))
+    image.flags.writeable = False
+    features = PretrainedExtractor()(image)
+    assert (features.shape, features.dtype) == ((*grid, 384), np.float32)
+    assert np.isfinite(features).all()
+
+
+@network
+def test_windows_join_where_they_belong(monkeypatch):
+    image = make_shapes(1, shape=(140, 196), noise=0.03, random_state=0)[0][0]
+    whole = PretrainedExtractor(scale=1)(image)
+    monkeypatch.setattr(_pretrained, "WINDOW", 9)
+    monkeypatch.setattr(_pretrained, "OVERLAP", 4)
+    joined = PretrainedExtractor(scale=1)(image)
+    assert not np.allclose(joined, whole)
+    shifts = [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)]
+    agreement = [similarity(np.roll(joined, shift, (0, 1)), whole).mean() for shift in shifts]
+    assert np.argmax(agreement) == 0
+    assert agreement[0] > 0.7
+
+
+@network
+@pytest.mark.parametrize(
+    ("kind", "settings", "expected"),
+    [
+        ("ViT", {"hidden_size": 12, "num_hidden_layers": 1}, (5, 7, 12)),
+        ("ResNet", {"hidden_sizes": [8] * 4, "depths": [1] * 4}, (3, 4, 8)),
+        ("Swin", {"embed_dim": 6, "depths": [1, 1], "num_heads": [1, 1]}, None),
+        ("Bert", {"hidden_size": 12, "num_hidden_layers": 1}, None),
+    ],
+)
+def test_other_architectures_from_a_folder(tmp_path, kind, settings, expected):
+    import transformers
+
+    config = getattr(transformers, f"{kind}Config")(**settings)
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    extractor = PretrainedExtractor(tmp_path)
+    if expected is None:
+        with pytest.raises(ValueError, match=f"{kind}Model, which does not give one vector"):
+            extractor(IMAGE)
+    else:
+        assert extractor(IMAGE).shape == expected
+
+
+@network
+def test_copies_hold_no_weights_and_give_the_same_features():
+    extractor = PretrainedExtractor(scale=1, bands=(2, 1, 0))
+    unused = joblib.hash(extractor)
+    features = extractor(IMAGE)
+    assert joblib.hash(extractor) == unused != joblib.hash(PretrainedExtractor())
+    pickled, archived = pickle.dumps(extractor), skops.io.dumps(extractor)
+    assert max(len(pickled), len(archived)) < 10_000
+    restored = skops.io.loads(archived, trusted=[PretrainedExtractor])
+    for copy in [clone(extractor), pickle.loads(pickled), restored]:
+        assert_array_equal(copy(IMAGE), features)
+
+
+@network
+def test_threads_do_not_disturb_each_other():
+    extractor = PretrainedExtractor(scale=1)
+    images = [IMAGE, IMAGE[:14], IMAGE[:, :28], IMAGE[::-1]]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(extractor, images))
+    for image, features in zip(images, together, strict=True):
+        assert_array_equal(features, extractor(image))
+
+
+@network
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_does_not_hang():
+    extractor = PretrainedExtractor()
+    features = extractor(IMAGE)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_allclose(pool.apply_async(extractor, [IMAGE]).get(timeout=120), features, atol=1e-3)
