@@ -90,9 +90,9 @@ def make_shapes(
 
     Returns
     -------
-    X : ndarray of shape (n_images, *shape, 3), uint8
+    X : ndarray of shape ``(n_images, *shape, 3)``, uint8
         The colour images.
-    y : ndarray of shape (n_images, *shape), uint8
+    y : ndarray of shape ``(n_images, *shape)``, uint8
         The labels: 0 background, 1 green box, 2 yellow disc, 3 red spot.
 
     Examples
