@@ -10,7 +10,7 @@ from .lazy import is_array, is_lazy
 
 
 def load(value: Any) -> NDArray[Any]:
-    """Return ``value`` in memory, as a view where it can be one, and with its mask if it has one."""
+    """Return ``value`` in memory: a view where it can be one, with its mask if it has one."""
     if hasattr(value, "__dask_graph__"):
         value = value.compute()  # The array protocol would drop the mask.
     elif hasattr(value, "detach"):

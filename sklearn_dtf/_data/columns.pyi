@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def transpose(pixels: NDArray[Any], proba: NDArray[Any]) -> None: ...
+def are_distributions(proba: NDArray[Any], tolerance: float) -> bool: ...

@@ -1,0 +1,1 @@
+"""The believed IoU and its solvers: marginals in, labels out."""

@@ -1,0 +1,120 @@
+"""The three scopes, each as a stream of blocks and their decisions.
+
+Decisions are class indices of shape (n_pixels,), or booleans of shape (n_channels, n_pixels) for
+multilabel input.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.labels import class_weights
+from .._data.lazy import LazySequence
+from .._data.marginals import Marginals
+from .._data.probabilities import Block, yes_or_no
+from .._data.tiles import VALUES_PER_TILE, Tile
+from .._runtime.progress import QUIET, Progress
+from .._runtime.threads import Threads
+from .joint import decide_jointly
+from .objective import Chunk, Rule, class_scores, totals_of
+from .passes import decide
+from .presence import peaks, without_absent, worth_predicting
+from .solver import BASELINES, Solver, summarize
+
+Decided = tuple[Block, NDArray[Any]]
+
+# Up to this many tiles are converted once and held; more are converted again in each pass.
+TILES_HELD = 32
+
+
+def tracked(marginals: Marginals, progress: Progress, task: str) -> Iterator[Tile]:
+    """Yield the tiles, and report on each image."""
+    images = progress.track(range(len(marginals)), len(marginals), task)
+    reached = -1
+    for tile in marginals.tiles():
+        while progress.verbose and reached < marginals.image_of(tile):
+            reached = next(images)
+        yield tile
+    if progress.verbose:
+        list(images)
+
+
+def each_pixel(
+    marginals: Marginals, rule: Rule, threads: Threads, progress: Progress = QUIET
+) -> Iterator[Decided]:
+    def decide_tile(tile: Tile) -> Decided:
+        block = marginals.read(tile)
+        if marginals.kind == "multilabel":
+            return block, rule.coef[:, None] * block.proba + rule.intercept[:, None] > 0
+        return block, decide(block.proba, *rule)
+
+    return threads.imap(decide_tile, tracked(marginals, progress, "Deciding"))
+
+
+def each_image(marginals: Marginals, solver: Solver, threads: Threads) -> Iterator[Decided]:
+    quiet = replace(solver, progress=QUIET)
+    images = solver.progress.track(marginals.images(), len(marginals), "Deciding")
+    for decided in threads.imap(lambda tiles: together(marginals, tiles, quiet), images):
+        yield from decided
+
+
+def together(marginals: Marginals, tiles: Sequence[Tile], solver: Solver) -> Iterator[Decided]:
+    """Optimise the pixels of ``tiles`` for their pooled score."""
+    blocks: Sequence[Block] = LazySequence(lambda i: marginals.read(tiles[i]), range(len(tiles)))
+    if _are_few(tiles):
+        blocks = list(blocks)
+    decide_all = _channels if marginals.kind == "multilabel" else _classes
+    return zip(blocks, decide_all(blocks, marginals, solver), strict=True)
+
+
+def _are_few(tiles: Sequence[Tile]) -> bool:
+    size = 0
+    for tile in tiles:
+        size += tile.values.size
+        if size > TILES_HELD * VALUES_PER_TILE:
+            return False
+    return True
+
+
+def _classes(blocks: Sequence[Block], marginals: Marginals, solver: Solver) -> list[NDArray[Any]]:
+    assert marginals.classes is not None
+    chunks = LazySequence(lambda i: Chunk(blocks[i].proba), range(len(blocks)))
+    summary = summarize(chunks)
+    if summary is None:
+        return [np.empty(0, dtype=np.int16)] * len(blocks)
+    sample, mass = summary
+    objective = solver.objective(mass, marginals.classes)
+    if solver.method in BASELINES:
+        return solver.labels(chunks, sample, objective)
+    if marginals.kind == "samples":
+        labels = solver.labels(chunks, sample, objective)
+        return decide_jointly(blocks, labels, objective, drop_classes=marginals.by_image)
+    if marginals.by_image:
+        objective = without_absent(chunks, sample, objective)
+    return solver.labels(chunks, sample, objective)
+
+
+def _channels(blocks: Sequence[Block], marginals: Marginals, solver: Solver) -> list[NDArray[Any]]:
+    assert marginals.classes is not None
+    decisions = [np.zeros(block.proba.shape, dtype=bool) for block in blocks]
+    scores, chance, masses = np.zeros((3, len(marginals.classes)))
+    for k in range(len(scores)):
+        chunks = [Chunk(yes_or_no(block.proba[k])) for block in blocks]
+        summary = summarize(chunks)
+        if summary is None:
+            return decisions
+        sample, mass = summary
+        labels = solver.labels(chunks, sample, solver.channel_objective(mass))
+        for decision, part in zip(decisions, labels, strict=True):
+            decision[k] = part
+        scores[k] = class_scores(totals_of(chunks, labels), mass, solver.metric)[1]
+        chance[k], masses[k] = peaks(chunks)[1], mass[1]
+    if marginals.by_image and solver.method not in BASELINES:
+        weights = class_weights(solver.class_weight, marginals.classes, masses)
+        kept = worth_predicting(scores, chance, weights, scores > 0)
+        for decision in decisions:
+            decision[~kept] = False
+    return decisions

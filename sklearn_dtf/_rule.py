@@ -1,0 +1,438 @@
+"""The decision rule, as a scikit-learn transformer."""
+
+import copy
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Bunch, Tags, check_random_state
+from sklearn.utils.validation import validate_data
+
+from ._data.aligned import Aligned, assemble
+from ._data.labels import class_weights
+from ._data.marginals import Marginals
+from ._data.naming import name_classes
+from ._data.params import check_choice, check_int
+from ._data.probabilities import INPUTS
+from ._data.state import FORMAT, check_format
+from ._decision.calibration import CALIBRATIONS, calibrate
+from ._decision.distributed import as_dask_array, decide_lazily, is_dask_array
+from ._decision.fitting import Evidence, check_fitted_arrays
+from ._decision.objective import SCALE_AND_OVERLAP, affine_rule
+from ._decision.report import Areas, measure
+from ._decision.scopes import Decided, each_image, each_pixel, together, tracked
+from ._decision.solver import METHODS, Solver
+from ._runtime.progress import Progress
+from ._runtime.threads import Threads
+
+
+class IoUDecisionRule(TransformerMixin, BaseEstimator):
+    """Turn class probabilities into the labels with the best expected IoU, in place of argmax.
+
+    It maximises the mean over classes of the expected intersection over the expected union
+    (Nowozin, CVPR 2014). Marginals come as an array of any shape, or as a sequence of arrays.
+
+    Parameters
+    ----------
+    method : {"frank_wolfe", "greedy", "konno", "argmax", "inverse_weighted"}, \
+default="frank_wolfe"
+        The solver. ``"frank_wolfe"`` is the fastest, and solves two classes exactly by sorting.
+        ``"greedy"`` (local search) and ``"konno"`` (parametric linear programmes on pairs of
+        classes) are the paper's. The last two are its baselines.
+    scope : {"auto", "fitted", "batch", "image"}, default="auto"
+        ``"fitted"``: `fit` learns two numbers a class, then each pixel is decided alone.
+        ``"batch"``: everything in one call is optimised together. ``"image"``: each item of the
+        first axis is optimised for its own score. The last two need no `fit`. ``"auto"`` is
+        ``"batch"`` for greedy and Konno, and otherwise ``"fitted"``.
+    metric : {"iou", "dice"}, default="iou"
+        The score to maximise.
+    input : {"proba", "logits", "foreground", "multilabel", "samples"}, default="proba"
+        What ``X`` holds. ``"foreground"`` is the probability of the second of two classes, with
+        no class axis. ``"multilabel"`` gives each channel its own yes or no. ``"samples"`` are
+        label maps drawn from a joint model, ``(n_samples, *shape)`` per image.
+    class_axis : int, default=-1
+        An axis of each array as passed: 1 for NCHW, 0 for a list of CHW. For samples, any value
+        but -1 names their axis.
+    calibration : {"temperature", "sigmoid"} or None, default=None
+        A map from believed to actual probabilities, learned in `fit` from ``y``. ``"sigmoid"``
+        adds a bias per class to the temperature, which also corrects the classes' shares.
+    max_iter : int, default=None
+        The most iterations or sweeps: by default 30 for Konno and 100 for the others.
+    working_set_size : int or "auto", default="auto"
+        The pixels in one of Konno's subproblems, of which at most 10,000 are used. ``"auto"`` is
+        the paper's 2,000 up to 10,000 pixels, and falls to 16 as the input grows.
+    class_weight : dict or "balanced", default=None
+        The weight of each label in the mean; 0 for a background that does not count.
+        ``"balanced"`` is inverse to the believed areas.
+    classes : array-like of shape (n_classes,), default=None
+        The label of each column.
+    ignore_label : label, default=None
+        Pixels of ``y`` with this label are unlabelled. It is never a class.
+    n_jobs : int, default=None
+        The number of threads, which share the tiles of an array or, for ``scope="image"``, the
+        images. The result does not depend on it.
+    random_state : int, RandomState instance or None, default=None
+        Seeds Konno's choice of pairs and working sets. The other methods are deterministic.
+    verbose : int, default=0
+        If positive, print progress and the time left.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        ``classes``; else the sorted labels of ``y``, if there is one per column; else the column
+        indices.
+    coef_, intercept_ : ndarray of shape (n_classes,)
+        For ``scope="fitted"``: on probabilities, after any calibration, the decision is
+        ``classes_[argmax(coef_ * p + intercept_)]``, or ``coef_ * p + intercept_ > 0`` for
+        multilabel input.
+    calibration_ : ndarray of shape (2, n_classes), or None
+        The slopes and the biases of the map ``softmax(slope * log(p) + bias)``.
+    scope_ : str
+        The scope in use.
+    n_iter_ : int
+        The iterations that `fit` made.
+    n_features_in_ : int
+        The number of classes.
+    feature_names_in_ : ndarray of shape (n_classes,)
+        The names of the columns, if ``X`` was a data frame.
+
+    Examples
+    --------
+    A class that is never the most probable is still worth predicting where it is likeliest:
+
+    >>> import numpy as np
+    >>> from sklearn_dtf import IoUDecisionRule
+    >>> p = np.array([[1.0, 0.0]] * 4 + [[0.6, 0.4]] * 2)
+    >>> p.argmax(axis=-1)
+    array([0, 0, 0, 0, 0, 0])
+    >>> IoUDecisionRule().fit_transform(p)
+    array([0, 0, 0, 0, 1, 1])
+    """
+
+    def __init__(
+        self,
+        method: str = "frank_wolfe",
+        *,
+        scope: str = "auto",
+        metric: str = "iou",
+        input: str = "proba",
+        class_axis: int = -1,
+        calibration: str | None = None,
+        max_iter: int | None = None,
+        working_set_size: int | str = "auto",
+        class_weight: Any = None,
+        classes: Any = None,
+        ignore_label: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.method = method
+        self.scope = scope
+        self.metric = metric
+        self.input = input
+        self.class_axis = class_axis
+        self.calibration = calibration
+        self.max_iter = max_iter
+        self.working_set_size = working_set_size
+        self.class_weight = class_weight
+        self.classes = classes
+        self.ignore_label = ignore_label
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the rule, in one pass over marginals like those that it will decide.
+
+        Parameters
+        ----------
+        X : array of shape (..., n_classes), or sequence of such arrays
+            Marginals, best from a model that has not seen these images. Every pixel that is not
+            masked counts, labelled or not.
+        y : array of shape (...), or sequence of such arrays, default=None
+            Label maps. They name the classes, and are needed only for ``calibration``. For
+            multilabel input they hold 0 and 1, in the shape of ``X``.
+        sample_weight : array-like or sequence of arrays, default=None
+            One number per image, or one map per image.
+
+        Returns
+        -------
+        self : IoUDecisionRule
+            The fitted rule.
+        """
+        return self._learn(X, y, sample_weight, resume=False, final=True)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add marginals to a bounded sample of all that came before, and solve on it.
+
+        Parameters
+        ----------
+        X, y, sample_weight : array or sequence of arrays
+            As in `fit`. The first call fixes `classes_`.
+
+        Returns
+        -------
+        self : IoUDecisionRule
+            The fitted rule.
+        """
+        return self._learn(X, y, sample_weight, resume=hasattr(self, "classes_"), final=False)
+
+    def transform(self, X: Any) -> Any:
+        """Decide the label of each pixel.
+
+        Parameters
+        ----------
+        X : array of shape (..., n_classes), or sequence of such arrays
+            Marginals.
+
+        Returns
+        -------
+        labels : array of shape (...), or list of such arrays
+            An array for an array, a Dask array for a Dask array, and a list for any sequence;
+            masked where ``X`` is. For multilabel input, booleans in the shape of ``X``.
+        """
+        marginals = self._open(X)
+        if is_dask_array(X) and self._scope() != "batch":
+            return decide_lazily(self._for_workers(marginals).transform, marginals)
+        labels: Any = assemble(self._decide(marginals), marginals)
+        return as_dask_array(labels) if is_dask_array(X) else labels
+
+    def predict(self, X: Any) -> Any:
+        """Decide the label of each pixel; the same as `transform`.
+
+        Parameters
+        ----------
+        X : array of shape (..., n_classes), or sequence of such arrays
+            Marginals.
+
+        Returns
+        -------
+        labels : array of shape (...), or list of such arrays
+            The labels.
+        """
+        return self.transform(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Compute the mean IoU of the decisions, pooled over all pixels, whatever the settings.
+
+        Parameters
+        ----------
+        X, y, sample_weight : array or sequence of arrays
+            As in `fit`.
+
+        Returns
+        -------
+        score : float
+            The mean over the classes that are in the truth or the prediction.
+        """
+        if y is None:
+            raise ValueError("score needs the true labels y; believed_score needs none.")
+        _, _, actual, _ = self._measure(X, y, sample_weight)
+        assert actual is not None
+        return actual.mean_score("iou")
+
+    def believed_score(self, X: Any, metric: str = "iou") -> float:
+        """Compute the pooled score that the decisions would reach if the marginals were true.
+
+        Parameters
+        ----------
+        X : array of shape (..., n_classes), or sequence of such arrays
+            Marginals.
+        metric : {"iou", "dice", "accuracy"}, default="iou"
+            The score. Like `score`, it weights all classes equally.
+
+        Returns
+        -------
+        score : float
+            Far above the actual score, it shows overconfident marginals.
+        """
+        check_choice("metric", metric, (*SCALE_AND_OVERLAP, "accuracy"))
+        _, believed, _, accuracy = self._measure(X, None, None)
+        return accuracy if metric == "accuracy" else believed.mean_score(metric)
+
+    def class_report(
+        self, X: Any, y: Any, *, metric: str = "iou", sample_weight: Any = None
+    ) -> Bunch:
+        """Compare the believed with the actual score of each class, on the labelled pixels.
+
+        Parameters
+        ----------
+        X, y : array or sequence of arrays
+            Marginals and label maps, as in `fit`.
+        metric : {"iou", "dice"}, default="iou"
+            The score.
+        sample_weight : array-like or sequence of arrays, default=None
+            One number per image, or one map per image.
+
+        Returns
+        -------
+        report : sklearn.utils.Bunch
+            Arrays of shape (n_classes,): ``classes``; the scores ``believed`` and ``actual``, NaN
+            for a class that is neither there nor predicted; and ``believed_area``,
+            ``actual_area`` and ``predicted_area``, in pixels. It converts to a data frame.
+        """
+        check_choice("metric", metric, SCALE_AND_OVERLAP)
+        if y is None:
+            raise ValueError("class_report needs the true labels y; believed_score needs none.")
+        classes, believed, actual, _ = self._measure(X, y, sample_weight)
+        assert actual is not None
+        return Bunch(
+            classes=classes.copy(),
+            believed=believed.scores(metric),
+            actual=actual.scores(metric)[: len(classes)],
+            believed_area=believed.true,
+            actual_area=actual.true[: len(classes)],
+            predicted_area=believed.predicted,
+        )
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any, *, resume: bool, final: bool) -> Self:
+        solver, multilabel = self._solver(), self.input == "multilabel"
+        marginals = Marginals(X, self.input, self.class_axis)
+        # Everything is learned on a copy, so that a failure leaves the earlier model as it was.
+        new = copy.copy(self)
+        new._check_names(X, reset=not resume)
+        truth, weight = _aligned(marginals, y, sample_weight)
+        if resume:
+            self._check_state()
+            marginals.classes, marginals.n_columns = self.classes_, len(self.classes_)
+        else:
+            name_classes(marginals, self.classes, truth, self.ignore_label)
+        classes = marginals.classes
+        assert classes is not None
+        class_weights(self.class_weight, classes, np.ones(len(classes)))
+        evidence = Evidence.resume(self._evidence if resume else None, len(classes), multilabel)
+        with Threads(self.n_jobs) as threads:
+            tiles = tracked(marginals, solver.progress, "Reading marginals")
+            for block in threads.imap(marginals.read, tiles):
+                evidence.add(block, truth, weight, classes, self.ignore_label)
+        evidence.check(classes)
+
+        new.classes_, new.n_features_in_, new.scope_ = classes, len(classes), self._scope()
+        new.calibration_ = evidence.calibration(self.calibration) if self.calibration else None
+        if new.scope_ == "fitted":
+            (new.coef_, new.intercept_), new.n_iter_ = evidence.rule(
+                solver, classes, new.calibration_
+            )
+        else:
+            new.n_iter_ = 0
+            vars(new).pop("coef_", None), vars(new).pop("intercept_", None)
+        new._format, new._evidence = FORMAT, evidence.to_plain(small=final)
+        self.__dict__ = new.__dict__
+        return self
+
+    def _open(self, X: Any) -> Marginals:
+        """Return the marginals to decide, with their classes and their calibration."""
+        self._solver()
+        marginals = Marginals(X, self.input, self.class_axis, by_image=self._scope() == "image")
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                "This IoUDecisionRule is not fitted with its present scope and calibration. Call "
+                "fit or fit_transform first; only scope='batch' and scope='image' need no fit, "
+                "when there is no calibration."
+            )
+        if not hasattr(self, "classes_"):
+            name_classes(marginals, self.classes, None, self.ignore_label)
+            return marginals
+        self._check_state()
+        self._check_names(X, reset=False)
+        marginals.classes, marginals.n_columns = self.classes_, len(self.classes_)
+        if self.calibration is not None:
+            marginals.calibrate = partial(
+                calibrate, calibration=self.calibration_, multilabel=self.input == "multilabel"
+            )
+        return marginals
+
+    def _decide(self, marginals: Marginals) -> Iterator[Decided]:
+        solver, scope = self._solver(), self._scope()
+        with Threads(self.n_jobs) as threads:
+            if scope == "fitted":
+                rule = affine_rule(self.coef_, self.intercept_)
+                yield from each_pixel(marginals, rule, threads, solver.progress)
+            elif scope == "image":
+                yield from each_image(marginals, solver, threads)
+            else:
+                yield from together(marginals, marginals.keep(), solver)
+
+    def _measure(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Any, Areas, Areas | None, float]:
+        marginals = self._open(X)
+        classes = marginals.classes
+        assert classes is not None
+        truth, weight = _aligned(marginals, y, sample_weight)
+        return classes, *measure(self._decide(marginals), classes, truth, weight, self.ignore_label)
+
+    def _for_workers(self, marginals: Marginals) -> Self:
+        """Return a light copy, which decides each chunk as this rule would."""
+        light = copy.copy(self)
+        vars(light).pop("_evidence", None)
+        return light.set_params(
+            classes=marginals.classes, n_jobs=None, verbose=0, random_state=self._solver().seed
+        )
+
+    def _scope(self) -> str:
+        if self.scope != "auto":
+            return self.scope
+        return "batch" if self.method in ("greedy", "konno") else "fitted"
+
+    def _solver(self) -> Solver:
+        check_choice("method", self.method, METHODS)
+        check_choice("scope", self.scope, ("auto", "fitted", "batch", "image"))
+        check_choice("metric", self.metric, SCALE_AND_OVERLAP)
+        check_choice("input", self.input, INPUTS)
+        check_choice("calibration", self.calibration, CALIBRATIONS)
+        check_int("class_axis", self.class_axis, -64, 63)
+        check_int("max_iter", self.max_iter, 1, also=[None])
+        check_int("working_set_size", self.working_set_size, 1, also=["auto"])
+        check_int("verbose", self.verbose, 0, also=[False, True])
+        size = None if self.working_set_size == "auto" else int(self.working_set_size)
+        random = check_random_state(self.random_state)
+        seed = random.randint(2**31 - 1) if self.method == "konno" else 0
+        return Solver(
+            self.method,
+            self.metric,
+            self.class_weight,
+            self.max_iter,
+            size,
+            seed,
+            Progress(self.verbose),
+        )
+
+    def _check_names(self, X: Any, *, reset: bool) -> None:
+        if hasattr(X, "columns") and self.input not in ("foreground", "samples"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        elif reset:
+            vars(self).pop("feature_names_in_", None)
+
+    def _check_state(self) -> None:
+        check_format(getattr(self, "_format", None))
+        check_fitted_arrays(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_format" in state:
+            check_format(state["_format"])
+        # The state is plain arrays, so the version of scikit-learn that saved it does not matter.
+        self.__dict__.update(state)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        has_rule = self._scope() != "fitted" or hasattr(self, "coef_")
+        return has_rule and (self.calibration is None or vars(self).get("calibration_") is not None)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = self._scope() == "fitted" or self.calibration is not None
+        tags.target_tags.required = self.calibration is not None
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+def _aligned(marginals: Marginals, y: Any, weight: Any) -> tuple[Aligned | None, Aligned | None]:
+    return (
+        None if y is None else Aligned(y, marginals, "y"),
+        None if weight is None else Aligned(weight, marginals, "sample_weight"),
+    )
