@@ -3,6 +3,7 @@
 A factor is absent wherever its scope leaves the lattice, so a shift never wraps round an edge.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self, TypeAlias
@@ -19,8 +20,24 @@ LossAndGradients: TypeAlias = tuple[float, Floats, list[Floats]]
 FORBIDDEN = np.float32(1e30)
 """An energy that no factor outweighs, and that sums of a few do not overflow."""
 
+MAX_CLASSES = 256
+
+PADDING = 8
+"""The floats of a vector."""
+
 WORK_PER_CALL = 100_000_000
 """Table entries that a kernel may visit before Python looks for an interrupt."""
+
+
+def count_classes(energies: Energies) -> int:
+    """Return the number of classes, for which the kernels must have room."""
+    n_classes = energies.unary.shape[-1]
+    if n_classes > MAX_CLASSES and energies.factors:
+        raise ValueError(
+            f"A field with neighbours takes at most {MAX_CLASSES} classes, but got {n_classes}. "
+            "Merge classes, or pass offsets=[]."
+        )
+    return int(n_classes)
 
 
 def flat_unary(energies: Energies, known: Labels | None = None) -> Floats:
@@ -34,6 +51,19 @@ def flat_unary(energies: Energies, known: Labels | None = None) -> Floats:
     unary[cells] = FORBIDDEN
     unary[cells, labels[cells]] = 0
     return unary
+
+
+def padded_zeros(*shape: int) -> Floats:
+    """Return zeros from whose last element a kernel may read a whole vector."""
+    size = math.prod(shape)
+    return np.zeros(size + PADDING, np.float32)[:size].reshape(shape)
+
+
+def padded_copy(array: Floats) -> Floats:
+    """Return a copy from whose last element a kernel may read a whole vector."""
+    copy = padded_zeros(*array.shape)
+    copy[...] = array
+    return copy
 
 
 def flat_targets(labels: Labels, weights: Floats) -> tuple[Labels, Floats]:
@@ -80,7 +110,7 @@ class Pairs:
                     f'order {len(kind.scope)}. Use inference="gibbs" for marginals, or '
                     'decoder="annealing" for a MAP labeling.'
                 )
-        n_classes = energies.unary.shape[-1]
+        n_classes = count_classes(energies)
         starts = np.cumsum([0, *(len(kind.tables) for kind in factors)], dtype=np.intp)
         leaves = np.empty((len(factors), energies.unary.size // n_classes), np.int32)
         tables = np.empty((starts[-1], n_classes, n_classes), np.float32)
@@ -94,6 +124,10 @@ class Pairs:
         """Cut the cells into pieces over whose tables a kernel may pass so many times."""
         n_types, n_cells = self.leaves.shape
         return spans(n_cells, n_passes * (2 * n_types + 1) * (self.tables.shape[1] ** 2 + 16))
+
+    def new_messages(self) -> Floats:
+        """Return uninformative messages of one direction, ``(n_cells, n_types, n_classes)``."""
+        return padded_zeros(*self.leaves.shape[::-1], self.tables.shape[1])
 
     def split(self, stacked: NDArray[np.floating]) -> list[Floats]:
         """Return each type's part of an array that is shaped like ``tables``."""

@@ -1,7 +1,5 @@
 from sklearn_dtf._inference.flat import Floats, Pairs
 
-PADDING: int
-
 def padded_width(n_classes: int) -> int: ...
 
 class Coupling:

@@ -15,7 +15,6 @@ cdef enum:
     BLOCK = 2048  # floats of a block of cells, which stays in the first cache beside the tables
     TILE = 9  # rows of a table that fit in the vector registers
 
-PADDING = LANES
 
 
 def padded_width(Py_ssize_t n_classes):
@@ -91,7 +90,7 @@ cdef class Coupling:
         """Add each factor's ``g_i q_j' + q_i g_j'`` of all steps to its leaf.
 
         ``products`` lacks the last column, which follows from ``row_sums``. ``summed`` is the sum
-        of ``gradients``. ``PADDING`` floats after the end of both stacks must be readable.
+        of ``gradients``. Both stacks must be padded at their end.
         """
         with nogil:
             add_outer_products(

@@ -9,6 +9,7 @@ import numpy as np
 
 from sklearn_dtf._graph.energies import Energies
 from sklearn_dtf._inference.flat import (
+    PADDING,
     Floats,
     Labels,
     LossAndGradients,
@@ -16,7 +17,7 @@ from sklearn_dtf._inference.flat import (
     flat_targets,
     flat_unary,
 )
-from sklearn_dtf._inference.mean_field_kernels import PADDING, Coupling, padded_width
+from sklearn_dtf._inference.mean_field_kernels import Coupling, padded_width
 from sklearn_dtf._inference.softmax import log_loss, write_marginals
 
 CELLS_PER_SUM = 16384

@@ -1,0 +1,9 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_dtf._inference.links import Links
+
+class Blocks:
+    def __init__(self, links: Links, free: NDArray[np.bool_], seed: int) -> None: ...
+    def start_sweep(self) -> None: ...
+    def next_block(self, root: int) -> list[int]: ...

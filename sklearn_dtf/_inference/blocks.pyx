@@ -1,0 +1,80 @@
+"""Random blocks of cells that can be sampled exactly, given all the other cells.
+
+The factors among the cells of a block are pairwise and form a tree. Blocks follow strong factors
+round corners, where rows and columns would cut them. They never depend on the labels, so every
+block move leaves the distribution unchanged.
+"""
+
+import numpy as np
+
+
+cdef class Blocks:
+    """Splits the free cells into blocks, anew in each sweep."""
+
+    def __init__(self, links, free, uint64_t seed):
+        self.links, self.others = links.records, links.others
+        self.leaves, self.strengths = links.leaves, links.strengths
+        self.taken = np.where(free, 0, np.iinfo(np.int64).max)
+        self.touched = np.zeros(len(free), np.int64)
+        self.state = seed
+
+    def start_sweep(self):
+        """Make every free cell available again."""
+        self.sweep += 1
+
+    def next_block(self, Py_ssize_t root):
+        """Return the cells of a new block, none if ``root`` is not available."""
+        cdef Node[MAX_BLOCK] nodes
+        return [nodes[index].cell for index in range(self.grow(root, nodes))]
+
+    cdef Py_ssize_t draw(self, Py_ssize_t n) noexcept nogil:
+        """Return a random integer below ``n``, from Knuth's linear congruential generator."""
+        self.state = self.state * 6364136223846793005ULL + 1442695040888963407ULL
+        return ((self.state >> 32) * <uint64_t>n) >> 32
+
+    cdef Py_ssize_t grow(self, Py_ssize_t root, Node* nodes) noexcept nogil:
+        """Grow a block depth first, and return its size."""
+        cdef Py_ssize_t size = 1, tip = 0, index, leaf, cell, other
+        cdef const Link* link
+        cdef const Link* reverse
+        cdef float best, score
+        if self.taken[root] >= self.sweep:
+            return 0
+        self.block += 1
+        nodes[0].cell, nodes[0].parent = root, -1
+        self.take(root)
+        while tip >= 0 and size < MAX_BLOCK:
+            cell, best = nodes[tip].cell, 0
+            for index in range(self.links.shape[0]):
+                link = &self.links[index]
+                leaf = leaf_of(self, link, cell)
+                if leaf < 0 or link.n_others != 1:
+                    continue
+                other = cell + self.others[link.first_other]
+                if self.taken[other] >= self.sweep or self.touched[other] != 2 * self.block:
+                    continue
+                score = self.strengths[link.first_leaf + leaf] * (1 + self.draw(1024))
+                if score > best:
+                    reverse = link + 1 if link.anchor == 0 else link - 1
+                    best = score
+                    nodes[size].cell, nodes[size].parent = other, tip
+                    nodes[size].first_row = reverse.first_row + leaf * reverse.n_rows
+            if best > 0:
+                self.take(nodes[size].cell)
+                tip = size
+                size += 1
+            else:
+                tip = nodes[tip].parent
+        return size
+
+    cdef void take(self, Py_ssize_t cell) noexcept nogil:
+        cdef Py_ssize_t index, position, other
+        cdef const Link* link
+        self.taken[cell] = self.sweep
+        for index in range(self.links.shape[0]):
+            link = &self.links[index]
+            if leaf_of(self, link, cell) < 0:
+                continue
+            for position in range(link.n_others):
+                other = cell + self.others[link.first_other + position]
+                self.touched[other] = 2 * self.block + (self.touched[other] >= 2 * self.block)

@@ -1,0 +1,63 @@
+"""A set of Markov chains over the labelings of one image."""
+
+import numpy as np
+
+from sklearn_dtf._graph.energies import ABSENT, Energies
+from sklearn_dtf._inference.flat import Floats, Labels, flat_unary, padded_copy, spans
+from sklearn_dtf._inference.gibbs_kernels import N_CHAINS, Sampler
+from sklearn_dtf._inference.links import Links
+
+CELLS_PER_SHUFFLE = 4096
+"""Blocks start in random order within pieces that fit in the cache."""
+
+WORK_PER_IMAGE = 600_000_000
+FEWEST_SWEEPS, MOST_SWEEPS = 60, 1000
+
+
+class Chains:
+    """``N_CHAINS`` chains that start from uniformly random labels. There must be factors."""
+
+    def __init__(self, energies: Energies, seed: int, known: Labels | None = None) -> None:
+        rng = np.random.default_rng(seed)
+        unary, links = padded_copy(flat_unary(energies)), Links.of(energies)
+        n_cells, n_classes = unary.shape
+        self._shape = energies.unary.shape[:-1]
+        self._labels = rng.integers(n_classes, size=(n_cells, N_CHAINS), dtype=np.uint8)
+        self.free = np.ones(n_cells, bool) if known is None else known.ravel() == ABSENT
+        if known is not None:
+            self._labels[~self.free] = known.reshape(-1, 1)[~self.free]
+        self._sampler = Sampler(links, unary, self._labels, self.free, rng)
+
+        cells = np.flatnonzero(self.free)
+        work = 2 * n_classes**2 + len(links.others) * (links.rows.shape[1] + 8) + 50
+        work_per_call = 8 * work
+        self._pieces = [
+            cells[first : min(first + CELLS_PER_SHUFFLE, stop)]
+            for start, stop in spans(len(cells), work_per_call)
+            for first in range(start, stop, CELLS_PER_SHUFFLE)
+        ]
+        self._roots = [piece.copy() for piece in self._pieces]
+        affordable = WORK_PER_IMAGE // max(work * len(cells), 1)
+        self.default_sweeps = min(max(affordable, FEWEST_SWEEPS), MOST_SWEEPS)
+        self.melting_beta = 4 / max(links.mean_pull(), 4)
+        """An inverse temperature, at most 1, at which the factors hold no cell in place."""
+
+    def sweep_cells(self, beta: float = 1.0, sums: Floats | None = None) -> None:
+        """Draw each free cell in turn; add the probabilities of its classes to ``sums``."""
+        for cells in self._pieces:
+            self._sampler.move_cells(cells, beta, sums)
+
+    def sweep_blocks(self, beta: float = 1.0, sums: Floats | None = None) -> None:
+        """Do as `sweep_cells`, but draw whole blocks at a time."""
+        self._sampler.start_sweep()
+        for cells in self._roots:
+            self._sampler.move_blocks(cells, beta, sums)
+
+    def cool(self, final_beta: float, n_sweeps: int) -> None:
+        """Sweep while the temperature falls geometrically from where the field melts."""
+        for beta in np.geomspace(self.melting_beta, final_beta, n_sweeps):
+            self.sweep_blocks(beta)
+
+    def labelings(self) -> Labels:
+        """Return the chains' present labels, ``(N_CHAINS, d, h, w)``."""
+        return self._labels.T.astype(np.int32, order="C").reshape(N_CHAINS, *self._shape)

@@ -1,0 +1,20 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_dtf._inference.blocks import Blocks
+from sklearn_dtf._inference.flat import Floats
+from sklearn_dtf._inference.links import Links
+
+N_CHAINS: int
+
+class Sampler(Blocks):
+    def __init__(
+        self,
+        links: Links,
+        unary: Floats,
+        labels: NDArray[np.uint8],
+        free: NDArray[np.bool_],
+        rng: np.random.Generator,
+    ) -> None: ...
+    def move_cells(self, cells: NDArray[np.intp], beta: float, sums: Floats | None) -> None: ...
+    def move_blocks(self, cells: NDArray[np.intp], beta: float, sums: Floats | None) -> None: ...
