@@ -54,9 +54,14 @@ def flat_unary(energies: Energies, known: Labels | None = None) -> Floats:
 
 
 def padded_zeros(*shape: int) -> Floats:
-    """Return zeros from whose last element a kernel may read a whole vector."""
+    """Return zeros from whose last element a kernel may read a whole vector.
+
+    They start where a vector does, since one that straddles two cache lines loads more slowly.
+    """
     size = math.prod(shape)
-    return np.zeros(size + PADDING, np.float32)[:size].reshape(shape)
+    memory = np.zeros(size + 2 * PADDING, np.float32)
+    start = -(memory.ctypes.data // memory.itemsize) % PADDING
+    return memory[start : start + size].reshape(shape)
 
 
 def padded_copy(array: Floats) -> Floats:

@@ -7,7 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sklearn_dtf._graph.energies import Energies
-from sklearn_dtf._inference.flat import PADDING, Floats, Labels, count_classes, flat_shifts
+from sklearn_dtf._inference.flat import (
+    PADDING,
+    Floats,
+    Labels,
+    count_classes,
+    flat_shifts,
+    padded_zeros,
+)
 
 LINK_FIELDS = ("kind", "anchor", "first_other", "n_others", "first_row", "n_rows", "first_leaf")
 LINK = np.dtype([(name, np.intp) for name in LINK_FIELDS])
@@ -36,7 +43,7 @@ class Links:
         n_classes = count_classes(energies)
         width = max(-(-(n_classes - 1) // PADDING), 1) * PADDING
         n_rows = sum(len(kind.scope) * kind.tables.size // n_classes for kind in energies.factors)
-        rows = np.zeros((n_rows, width), np.float32)
+        rows = padded_zeros(n_rows, width)
         records, strengths = [], []
         others: list[int] = []
         first_row = first_leaf = 0

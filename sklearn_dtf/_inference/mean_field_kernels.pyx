@@ -6,13 +6,16 @@ kept relative to the last class: two classes need one float, and nine fit one ve
 
 from libc.string cimport memset
 
-from sklearn_dtf._inference.lanes cimport LANES, add_scaled, inlined, lanes, load, softmin, store
+from sklearn_dtf._inference.lanes cimport (
+    LANES, add, add_scaled, inlined, lanes, load, softmin, splat, store,
+)
 from sklearn_dtf._runtime.simd cimport vectorized
 
-import numpy as np
+from sklearn_dtf._inference.flat import padded_zeros
 
 cdef enum:
     BLOCK = 2048  # floats of a block of cells, which stays in the first cache beside the tables
+    MAX_VECTORS = 32  # that the classes of a cell fill
     TILE = 9  # rows of a table that fit in the vector registers
 
 
@@ -40,7 +43,7 @@ cdef class Coupling:
         cdef float half = 0.5
         self.shifts, self.starts, self.leaves = pairs.shifts, pairs.starts, pairs.leaves
         self.n_classes = last + 1
-        self.tables = np.zeros((2, source.shape[0], last + 1, width_of(last + 1)), np.float32)
+        self.tables = padded_zeros(2, source.shape[0], last + 1, width_of(last + 1))
         with nogil:
             for leaf in range(source.shape[0]):
                 for b in range(last + 1):
@@ -99,17 +102,18 @@ cdef class Coupling:
             )
 
 
-cdef inline inlined gather(
-    Coupling self, const float* values, float* out, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t K
+cdef inline inlined gather_for(
+    Coupling self, const float* values, float* out, Py_ssize_t start, Py_ssize_t stop,
+    Py_ssize_t K, Py_ssize_t width,
 ) noexcept nogil:
-    cdef Py_ssize_t width = width_of(K), n_cells = self.leaves.shape[1]
+    cdef Py_ssize_t n_cells = self.leaves.shape[1]
     cdef Py_ssize_t kind, end, shift, anchor, i, b, v
     cdef const int* leaves
     cdef const float* tables
     cdef const float* table
     cdef const float* sender
     cdef float* target
-    cdef lanes total
+    cdef lanes[MAX_VECTORS] totals
     memset(out, 0, (stop - start) * width * sizeof(float))
     for kind in range(self.shifts.shape[0]):
         leaves = &self.leaves[kind, 0]
@@ -123,14 +127,39 @@ cdef inline inlined gather(
                 table = tables + leaves[i + anchor] * K * width
                 sender = values + (i + shift) * K
                 target = out + (i - start) * width
-                if K == 2:
+                if width == 1:
                     target[0] += table[0] * sender[0] + table[1] * sender[1]
                     continue
                 for v in range(width // LANES):
-                    total = load(target + v * LANES)
-                    for b in range(K):
-                        total = add_scaled(total, sender[b], table + b * width + v * LANES)
-                    store(target + v * LANES, total)
+                    totals[v] = load(target + v * LANES)
+                for b in range(K):
+                    for v in range(width // LANES):
+                        totals[v] = add_scaled(totals[v], sender[b], table + b * width + v * LANES)
+                for v in range(width // LANES):
+                    store(target + v * LANES, totals[v])
+
+
+cdef vectorized gather(
+    Coupling self, const float* values, float* out, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    # Constant sizes let the compiler unroll the loops and keep the sums in registers.
+    cdef Py_ssize_t K = self.n_classes
+    if K == 2:
+        gather_for(self, values, out, start, stop, 2, 1)
+    elif K == 3:
+        gather_for(self, values, out, start, stop, 3, LANES)
+    elif K == 8:
+        gather_for(self, values, out, start, stop, 8, LANES)
+    elif K == 9:
+        gather_for(self, values, out, start, stop, 9, LANES)
+    elif width_of(K) == LANES:
+        gather_for(self, values, out, start, stop, K, LANES)
+    elif width_of(K) == 2 * LANES:
+        gather_for(self, values, out, start, stop, K, 2 * LANES)
+    elif width_of(K) == 3 * LANES:
+        gather_for(self, values, out, start, stop, K, 3 * LANES)
+    else:
+        gather_for(self, values, out, start, stop, K, width_of(K))
 
 
 cdef inline inlined step_for(
@@ -141,7 +170,7 @@ cdef inline inlined step_for(
     cdef Py_ssize_t width = width_of(K), size, i, k
     while start < stop:
         size = min(stop - start, BLOCK // max(width, K))
-        gather(self, before, pull, start, start + size, K)
+        gather(self, before, pull, start, start + size)
         for i in range(start * K, (start + size) * K):
             energy[i] = <float>0.5 * (energy[i] + unary[i])
         for i in range(size):
@@ -155,11 +184,8 @@ cdef vectorized step(
     Coupling self, const float* unary, float* energy, const float* before, float* after,
     Py_ssize_t start, Py_ssize_t stop,
 ) noexcept nogil:
-    # A constant number of classes lets the compiler unroll the loops over them.
     if self.n_classes == 2:
         step_for(self, unary, energy, before, after, start, stop, 2)
-    elif self.n_classes == 3:
-        step_for(self, unary, energy, before, after, start, stop, 3)
     elif self.n_classes == 8:
         step_for(self, unary, energy, before, after, start, stop, 8)
     elif self.n_classes == 9:
@@ -177,7 +203,7 @@ cdef inline inlined step_back_for(
     cdef float mean, half = 0.5
     while start < stop:
         size = min(stop - start, BLOCK // max(width, K))
-        gather(self, later, pull, start, start + size, K)
+        gather(self, later, pull, start, start + size)
         for i in range(size):
             at = (start + i) * K
             mean = 0
@@ -195,8 +221,6 @@ cdef vectorized step_back(
 ) noexcept nogil:
     if self.n_classes == 2:
         step_back_for(self, q, later, earlier, start, stop, 2)
-    elif self.n_classes == 3:
-        step_back_for(self, q, later, earlier, start, stop, 3)
     elif self.n_classes == 8:
         step_back_for(self, q, later, earlier, start, stop, 8)
     elif self.n_classes == 9:
@@ -214,7 +238,7 @@ cdef inline inlined add_outer_products_for(
     cdef float first, second
     cdef float* target
     cdef lanes[TILE] rows
-    cdef Py_ssize_t tile, top, n_rows
+    cdef Py_ssize_t tile, top, n_rows, at
     for kind in range(self.shifts.shape[0]):
         shift = self.shifts[kind]
         for i in range(max(start, -shift), min(stop, n_cells - shift)):
@@ -239,16 +263,19 @@ cdef inline inlined add_outer_products_for(
                 for tile in range((K + TILE - 1) // TILE):
                     top = tile * TILE
                     n_rows = min(K - top, <Py_ssize_t>TILE)
-                    for a in range(n_rows):
-                        rows[a] = load(target + (top + a) * width + v * LANES)
+                    for a in range(TILE):
+                        rows[a] = splat(0)
                     for t in range(n_steps):
                         here = (t * n_cells + i) * K + top
                         there = (t * n_cells + i + shift) * K + v * LANES
-                        for a in range(n_rows):
-                            rows[a] = add_scaled(rows[a], g[here + a], q + there)
-                            rows[a] = add_scaled(rows[a], q[here + a], g + there)
-                    for a in range(n_rows):
-                        store(target + (top + a) * width + v * LANES, rows[a])
+                        for a in range(TILE):
+                            if a < n_rows:
+                                rows[a] = add_scaled(rows[a], g[here + a], q + there)
+                                rows[a] = add_scaled(rows[a], q[here + a], g + there)
+                    for a in range(TILE):
+                        if a < n_rows:
+                            at = (top + a) * width + v * LANES
+                            store(target + at, add(load(target + at), rows[a]))
 
 
 cdef vectorized add_outer_products(

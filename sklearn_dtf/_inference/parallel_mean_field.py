@@ -16,6 +16,7 @@ from sklearn_dtf._inference.flat import (
     Pairs,
     flat_targets,
     flat_unary,
+    padded_zeros,
 )
 from sklearn_dtf._inference.mean_field_kernels import Coupling, padded_width
 from sklearn_dtf._inference.softmax import log_loss, write_marginals
@@ -82,7 +83,7 @@ def _table_gradient(
         return total
     for start, stop in pairs.spans(len(gradients)):
         for first in range(start, stop, CELLS_PER_SUM):
-            products = np.zeros((n_leaves, n_classes, padded_width(n_classes)), np.float32)
+            products = padded_zeros(n_leaves, n_classes, padded_width(n_classes))
             row_sums = np.zeros((n_leaves, n_classes), np.float32)
             last = min(first + CELLS_PER_SUM, stop)
             coupling.add_outer_products(

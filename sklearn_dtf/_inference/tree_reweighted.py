@@ -8,14 +8,19 @@ from sklearn_dtf._graph.energies import ABSENT, Energies
 from sklearn_dtf._inference.flat import Labels, Pairs, flat_unary, padded_copy
 from sklearn_dtf._inference.trws_kernels import Reweighted
 
-PATIENCE = 20
+PATIENCE = 40
 """Steps over which progress is judged."""
 
 STALLED = 0.01
 """The share of the gap between energy and bound that those steps must close."""
 
-TIE = 1e-5
-"""Energies that differ by less, in units of the largest interaction, count as equal."""
+TIES = (0, 1e-4, 1e-3, 1e-2, 1e-1)
+"""Differences, in units of a mean interaction, that the decoding of successive steps ignores.
+
+Messages approach a tie only slowly, and no one margin suits every stage.
+"""
+
+ROUNDING = 1e-7
 
 
 def trws(
@@ -36,10 +41,10 @@ def trws(
 
     graph, spans = Reweighted(pairs, unary), pairs.spans()
     ahead, back = pairs.new_messages(), pairs.new_messages()
-    tie = TIE * float(np.ptp(pairs.tables, axis=(1, 2)).max())
+    ties = np.ptp(pairs.tables, axis=(1, 2)).mean() * np.array(TIES)
     best = labels = np.zeros(len(unary), np.int32)
     least, bound, gaps = np.inf, -np.inf, []
-    for _ in range(max_steps):
+    for tie in np.resize(ties, max_steps):
         for span in spans:
             graph.send(True, ahead, back, *span)
         bound = max(bound, sum(graph.send(False, back, ahead, *span) for span in spans))
@@ -47,7 +52,7 @@ def trws(
         if energy < least:
             best, least = labels.copy(), energy
         gaps.append(least - bound)
-        if gaps[-1] <= tie * np.sqrt(len(unary)):
+        if gaps[-1] <= ROUNDING * (abs(bound) + len(unary)):
             break
         if len(gaps) > PATIENCE and gaps[-1] > (1 - STALLED) * gaps[-1 - PATIENCE]:
             break
