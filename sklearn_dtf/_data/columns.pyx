@@ -2,6 +2,7 @@
 
 from cython cimport floating
 from libc.math cimport fabs
+from libc.string cimport memcpy
 
 from sklearn_dtf._runtime.simd cimport vectorized
 
@@ -9,15 +10,38 @@ cdef enum:
     STRIP = 256
 
 
+cdef vectorized copy_four(
+    const floating* source, Py_ssize_t step, Py_ssize_t n, floating* target, Py_ssize_t stride
+) noexcept nogil:
+    """Transpose four adjacent columns, in squares that compilers turn into shuffles."""
+    cdef floating square[4][4]
+    cdef Py_ssize_t i, j, k
+    for i in range(n // 4):
+        for j in range(4):
+            memcpy(square[j], source + (4 * i + j) * step, 4 * sizeof(floating))
+        for k in range(4):
+            for j in range(4):
+                target[k * stride + 4 * i + j] = square[j][k]
+
+
 def transpose(const floating[:, :] pixels, floating[:, ::1] proba):
     """Copy ``pixels``, of shape (n, n_classes) and any strides, to (n_classes, n)."""
-    cdef Py_ssize_t n = pixels.shape[0], strip, start, k, i
+    cdef Py_ssize_t n = pixels.shape[0], n_classes = pixels.shape[1], start = 0, size, k, i, done
+    cdef Py_ssize_t itemsize = sizeof(floating)
+    cdef bint adjacent = pixels.strides[1] == itemsize and pixels.strides[0] % itemsize == 0
     with nogil:
-        for strip in range((n + 63) // 64):
-            start = 64 * strip
-            for k in range(pixels.shape[1]):
-                for i in range(start, min(start + 64, n)):
+        while start < n:
+            size = min(n - start, <Py_ssize_t>STRIP)
+            done = n_classes // 4 * 4 if adjacent and size % 4 == 0 else 0
+            for k in range(0, done, 4):
+                copy_four(
+                    &pixels[start, k], pixels.strides[0] // itemsize, size, &proba[k, start],
+                    proba.strides[0] // itemsize,
+                )
+            for k in range(done, n_classes):
+                for i in range(start, start + size):
                     proba[k, i] = pixels[i, k]
+            start += STRIP
 
 
 cdef vectorized count_faults(

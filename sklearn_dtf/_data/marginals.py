@@ -56,10 +56,11 @@ class Marginals:
     def count_classes(self) -> int:
         """Return the size of the class axis. A first item that had to be read awaits the pass."""
         if self.is_array:
-            self.check_shape(tuple(self.X.shape))
+            self.check_array(self.X)
         else:
-            self._first = self.X[0]
-            self.check_shape(tuple(np.shape(self._first)), "image 0 of X")
+            first = self.X[0]
+            self._first = first if _is_elsewhere(first) else load(first)
+            self.check_array(self._first, "image 0 of X")
         return 2 if self.kind == "foreground" else self.n_columns or 0
 
     def keep(self) -> Sequence[Tile]:
@@ -112,8 +113,11 @@ class Marginals:
             raise ValueError(f"class_axis={axis} is not an axis of {name}, of shape {shape}.")
         return axis % ndim
 
-    def check_shape(self, shape: tuple[int, ...], name: str = "X") -> int | None:
-        """Refuse an array of a shape that does not fit, and return its class axis."""
+    def check_array(self, array: Any, name: str = "X") -> int | None:
+        """Refuse an array that does not fit, and return its class axis."""
+        if "complex" in str(array.dtype):
+            raise ValueError(f"Complex data not supported: {name} has the type {array.dtype}.")
+        shape = tuple(array.shape)
         axis = self.axis_of(shape, name)
         if self.by_image and self.is_array and (axis == 0 or len(shape) - (axis is not None) < 3):
             raise ValueError(
@@ -149,7 +153,7 @@ class Marginals:
     def _tiles_of(self, array: Any, item: int | None) -> Iterator[Tile]:
         elsewhere = _is_elsewhere(array)
         array = array if elsewhere else load(array)
-        axis = self.check_shape(tuple(array.shape), "X" if item is None else f"image {item} of X")
+        axis = self.check_array(array, "X" if item is None else f"image {item} of X")
         whole = tuple(size for i, size in enumerate(array.shape) if i != axis)
         by_image = self.by_image and self.is_array
         everything = tuple(slice(0, size) for size in whole)

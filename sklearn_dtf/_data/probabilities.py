@@ -79,8 +79,6 @@ def frequencies(draws: NDArray[np.int16], n_classes: int) -> NDArray[np.float32]
 
 
 def _as_float(rows: NDArray[Any], name: str) -> NDArray[Any]:
-    if rows.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} has the type {rows.dtype}.")
     if rows.dtype.kind not in "biufO":
         raise ValueError(
             f"{name} has the type {rows.dtype}; expected numbers. For sampled label maps, pass "

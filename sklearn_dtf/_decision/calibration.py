@@ -29,7 +29,7 @@ def calibrate(proba: NDArray[Any], calibration: Floats, multilabel: bool = False
 def fit_calibration(
     name: str, proba: NDArray[Any], weights: Floats, labels: NDArray[np.int16]
 ) -> Floats:
-    """Return the map of the largest likelihood; ``labels`` with a row per channel are multilabel."""
+    """Return the likeliest map. For multilabel input, ``labels`` has a row per channel."""
     if labels.ndim == 2:
         pairs = zip(proba, labels, strict=True)
         maps = [fit_calibration(name, yes_or_no(p), weights, truth) for p, truth in pairs]

@@ -15,7 +15,7 @@ def decide_lazily(transform: Any, marginals: Marginals) -> Any:
     """Return ``transform`` of each chunk, cut so that it has all classes, or whole images."""
     X = marginals.X
     assert marginals.classes is not None
-    axis = marginals.check_shape(X.shape)
+    axis = marginals.check_array(X)
     whole = range(1, X.ndim) if marginals.by_image else [] if axis is None else [axis]
     X = X.rechunk({**dict.fromkeys(range(X.ndim), None), **dict.fromkeys(whole, -1)})
     multilabel = marginals.kind == "multilabel"

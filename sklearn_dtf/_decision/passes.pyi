@@ -10,6 +10,9 @@ def tally(
     proba: NDArray[Any], weights: NDArray[np.float64] | None, labels: NDArray[np.int16]
 ) -> NDArray[np.float64]: ...
 def class_mass(proba: NDArray[Any], weights: NDArray[np.float64] | None) -> NDArray[np.float64]: ...
+def histograms(
+    proba: NDArray[Any], weights: NDArray[np.float64] | None, n_steps: int
+) -> NDArray[np.float64]: ...
 def draw(
     proba: NDArray[Any],
     weights: NDArray[np.float64] | None,

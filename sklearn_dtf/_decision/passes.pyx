@@ -20,19 +20,19 @@ cdef vectorized decide_strip(
     const float* coef, const float* intercept, int16_t* labels,
 ) noexcept nogil:
     cdef floating best[STRIP]
-    cdef floating winner[STRIP]  # Of the scores' type, so that one mask selects both.
-    cdef floating score, slope = coef[0], offset = intercept[0], label, step
+    cdef int winner[STRIP]
+    cdef floating score, slope = coef[0], offset = intercept[0]
     cdef Py_ssize_t k, i
     for i in range(n):
         best[i] = slope * proba[i] + offset
         winner[i] = 0
     for k in range(1, n_classes):
-        slope, offset, label = coef[k], intercept[k], k
+        slope, offset = coef[k], intercept[k]
         for i in range(n):
             score = slope * proba[k * stride + i] + offset
-            step = label if score > best[i] else <floating>0
-            winner[i] = step if step > winner[i] else winner[i]
-            best[i] = score if score > best[i] else best[i]
+            # Written without a choice between stores, which compilers would make a branch.
+            winner[i] ^= (winner[i] ^ <int>k) & -<int>(score > best[i])
+            best[i] = best[i] if best[i] > score else score
     for i in range(n):
         labels[i] = <int16_t>winner[i]
 
@@ -108,6 +108,20 @@ def class_mass(const floating[:, ::1] proba, const double[::1] weights):
     return result
 
 
+def histograms(const floating[:, ::1] proba, const double[::1] weights, Py_ssize_t n_steps):
+    """Return, per class, the weight of the pixels at each value of ``round(p * n_steps)``."""
+    result = np.zeros((proba.shape[0], n_steps + 1))
+    cdef double[:, ::1] counts = result
+    cdef bint weighted = weights is not None
+    cdef Py_ssize_t k, i, step
+    with nogil:
+        for i in range(proba.shape[1]):
+            for k in range(proba.shape[0]):
+                step = <Py_ssize_t>(proba[k, i] * n_steps + 0.5)
+                counts[k, min(step, n_steps)] += weights[i] if weighted else 1.0
+    return result
+
+
 cdef vectorized rate_strip(
     const floating* proba, Py_ssize_t stride, Py_ssize_t n_classes, Py_ssize_t n,
     const float* rarity, float* importance,
@@ -123,8 +137,12 @@ cdef vectorized rate_strip(
 
 
 cdef inline double uniform(uint64_t* state) noexcept nogil:
-    state[0] = state[0] * 6364136223846793005ULL + 1442695040888963407ULL
-    return (state[0] >> 11) / 9007199254740992.0
+    """SplitMix64 (Steele, Lea and Flood)."""
+    state[0] += 0x9E3779B97F4A7C15ULL
+    cdef uint64_t bits = state[0]
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
+    return ((bits ^ (bits >> 31)) >> 11) / 9007199254740992.0
 
 
 def draw(

@@ -14,6 +14,11 @@ from numpy.typing import NDArray
 
 from .frank_wolfe import frank_wolfe
 from .objective import Chunk, Floats, Objective, class_scores, totals_of
+from .passes import histograms
+
+# The core of a class is its most probable pixels, as many as this share of its believed area.
+CORE = 0.2
+LEVELS = 200
 
 # Choosing the classes needs their scores to two digits.
 ROUGH_ITERATIONS = 6
@@ -22,9 +27,16 @@ ROUGH_ITERATIONS = 6
 EMPTY_SCORE = 0.5
 
 
-def peaks(chunks: Sequence[Chunk]) -> Floats:
-    """Return each class's largest probability: its chance of being there is at least that."""
-    return np.max([chunk.proba.max(axis=1, initial=0) for chunk in chunks], axis=0).astype(float)
+def chance_of_presence(chunks: Sequence[Chunk], sample: Chunk) -> Floats:
+    """Return the probability that each class has throughout its core, or 1 if a pixel is certain.
+
+    Neighbouring beliefs err together, so a class's many doubtful pixels do not add up to its being
+    there, and its one most probable pixel is too often noise.
+    """
+    area_above = histograms(*sample, LEVELS)[:, ::-1].cumsum(axis=1)
+    chance = 1 - (area_above > CORE * sample.mass()[:, None]).argmax(axis=1) / LEVELS
+    is_certain = np.any([chunk.proba.max(axis=1, initial=0) >= 1 for chunk in chunks], axis=0)
+    return np.where(is_certain, 1.0, chance)
 
 
 def worth_predicting(
@@ -44,7 +56,7 @@ def worth_predicting(
 
 def without_absent(chunks: Sequence[Chunk], sample: Chunk, objective: Objective) -> Objective:
     """Return the objective of one image, with only the classes that are worth predicting."""
-    chance, rough = peaks(chunks), objective.on(sample)
+    chance, rough = chance_of_presence(chunks, sample), objective.on(sample)
     while True:
         rule, _ = frank_wolfe(sample, rough, ROUGH_ITERATIONS)
         scores = class_scores(totals_of([sample], rule.labels([sample])), rough.mass, rough.metric)

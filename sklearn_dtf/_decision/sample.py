@@ -81,7 +81,7 @@ class Sample:
         proba, weights, *others = part
         rarity = self.total / np.maximum(self.mass, 1e-12 * self.total)
         rate = capacity / (self.total + rarity @ self.mass)
-        seed = (self.n_seen * 1_000_003 + salt) * 0x9E3779B97F4A7C15 % 2**64
+        seed = (self.n_seen * 1_000_003 + salt) % 2**64
         chosen, weights = draw(
             proba, weights if len(weights) else None, rarity.astype(np.float32), rate, seed
         )

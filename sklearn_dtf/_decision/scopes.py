@@ -21,7 +21,7 @@ from .._runtime.threads import Threads
 from .joint import decide_jointly
 from .objective import Chunk, Rule, class_scores, totals_of
 from .passes import decide
-from .presence import peaks, without_absent, worth_predicting
+from .presence import chance_of_presence, without_absent, worth_predicting
 from .solver import BASELINES, Solver, summarize
 
 Decided = tuple[Block, NDArray[Any]]
@@ -111,7 +111,7 @@ def _channels(blocks: Sequence[Block], marginals: Marginals, solver: Solver) -> 
         for decision, part in zip(decisions, labels, strict=True):
             decision[k] = part
         scores[k] = class_scores(totals_of(chunks, labels), mass, solver.metric)[1]
-        chance[k], masses[k] = peaks(chunks)[1], mass[1]
+        chance[k], masses[k] = chance_of_presence(chunks, sample)[1], mass[1]
     if marginals.by_image and solver.method not in BASELINES:
         weights = class_weights(solver.class_weight, marginals.classes, masses)
         kept = worth_predicting(scores, chance, weights, scores > 0)
