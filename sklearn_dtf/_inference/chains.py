@@ -30,10 +30,9 @@ class Chains:
 
         cells = np.flatnonzero(self.free)
         work = 2 * n_classes**2 + len(links.others) * (links.rows.shape[1] + 8) + 50
-        work_per_call = 8 * work
         self._pieces = [
             cells[first : min(first + CELLS_PER_SHUFFLE, stop)]
-            for start, stop in spans(len(cells), work_per_call)
+            for start, stop in spans(len(cells), N_CHAINS * work)
             for first in range(start, stop, CELLS_PER_SHUFFLE)
         ]
         self._roots = [piece.copy() for piece in self._pieces]
@@ -53,10 +52,15 @@ class Chains:
         for cells in self._roots:
             self._sampler.move_blocks(cells, beta, sums)
 
+    def sweep(self, beta: float = 1.0, sums: Floats | None = None) -> None:
+        """Sweep by blocks, which cross strong factors, then by cells, which cost far less."""
+        self.sweep_blocks(beta, sums)
+        self.sweep_cells(beta, sums)
+
     def cool(self, final_beta: float, n_sweeps: int) -> None:
         """Sweep while the temperature falls geometrically from where the field melts."""
         for beta in np.geomspace(self.melting_beta, final_beta, n_sweeps):
-            self.sweep_blocks(beta)
+            self.sweep(beta)
 
     def labelings(self) -> Labels:
         """Return the chains' present labels, ``(N_CHAINS, d, h, w)``."""

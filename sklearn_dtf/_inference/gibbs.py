@@ -35,7 +35,7 @@ def gibbs_marginals(
     _burn_in(chains, n_sweeps // 2)
     by_chain = np.zeros((len(chains.free), n_classes, N_CHAINS), np.float32)
     for _ in range(n_sweeps - n_sweeps // 2):
-        chains.sweep_blocks(sums=by_chain)
+        chains.sweep(sums=by_chain)
     if known is not None:
         by_chain[~chains.free, known.ravel()[~chains.free]] = 1
     by_chain /= by_chain.sum(axis=1, keepdims=True)
@@ -58,7 +58,7 @@ def gibbs_samples(
     _burn_in(chains, chains.default_sweeps // 2)
     for start in range(0, n_samples, N_CHAINS):
         for _ in range(SWEEPS_BETWEEN_SAMPLES):
-            chains.sweep_blocks()
+            chains.sweep()
         samples[start : start + N_CHAINS] = chains.labelings()[: n_samples - start]
     return samples
 
@@ -73,14 +73,14 @@ def anneal(
     n_sweeps = n_sweeps or chains.default_sweeps
     chains.cool(30 * chains.melting_beta, n_sweeps)
     for _ in range(5):
-        chains.sweep_blocks(FROZEN_BETA)
+        chains.sweep(FROZEN_BETA)
     return min(chains.labelings(), key=energies.total).copy()
 
 
 def _burn_in(chains: Chains, n_sweeps: int) -> None:
     chains.cool(1.0, n_sweeps - n_sweeps // 4)
     for _ in range(n_sweeps // 4):
-        chains.sweep_blocks()
+        chains.sweep()
 
 
 def _r_hat(by_chain: Floats, marginals: Floats, free: np.ndarray) -> float:
