@@ -183,15 +183,14 @@ class CheckerboardGibbs:
 
 def gibbs_sweep(n_classes: int = 9, n_sweeps: int = 20) -> Comparison:
     """Time one single-cell sweep of one chain; ours is a share of a sweep of all its chains."""
-    grid = potts_grid(n_classes, strength=15)
-    energies = Energies(
-        grid.unary / 30, tuple(Factors(f.scope, f.leaves, f.tables / 30) for f in grid.factors)
-    )
+    energies = potts_grid(n_classes, strength=15)
+    for array in (energies.unary, energies.factors[0].tables):  # the types share their tables
+        np.divide(array, 30, out=array)
     chains, peer = Chains(energies, 0), CheckerboardGibbs(energies)
     seconds, _ = timed(chains.sweep_cells, n_sweeps)
     peer_seconds, _ = timed(peer.sweep, n_sweeps)
     ours, theirs = (
-        energies.total(labels.reshape(grid.unary.shape[:-1])) / labels.size
+        energies.total(labels.reshape(energies.unary.shape[:-1])) / labels.size
         for labels in (chains.labelings()[0], peer.labels)
     )
     quality = f"energy per cell after {n_sweeps} sweeps {ours:.3f}, peer's {theirs:.3f}"

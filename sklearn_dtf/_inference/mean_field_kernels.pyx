@@ -19,7 +19,6 @@ cdef enum:
     TILE = 9  # rows of a table that fit in the vector registers
 
 
-
 def padded_width(Py_ssize_t n_classes):
     """Return the floats that hold all classes but the last."""
     return width_of(n_classes)

@@ -31,7 +31,7 @@ def mean_field(energies: Energies, n_steps: int, known: Labels | None = None) ->
     unary = flat_unary(energies, known)
     marginals = np.empty_like(unary)
     write_marginals(unary, marginals)
-    if energies.factors:
+    if energies.factors and unary.shape[1] > 1:
         coupling, energy, spare = Coupling(pairs), unary.copy(), np.empty_like(unary)
         for _ in range(n_steps):
             for span in pairs.spans():
@@ -45,7 +45,7 @@ def mean_field_loss(
 ) -> LossAndGradients:
     """Return the weighted log loss of `mean_field`, and its gradients by unary and tables."""
     pairs = Pairs.of(energies, "Mean field")
-    n_steps = n_steps if energies.factors else 0
+    n_steps = n_steps if energies.factors and energies.unary.shape[-1] > 1 else 0
     unary = flat_unary(energies)
     coupling, energy, spans = Coupling(pairs), unary.copy(), pairs.spans()
     marginals, gradients = _stacks(n_steps + 1, *unary.shape)

@@ -15,6 +15,7 @@ from sklearn_dtf._inference.flat import (
     flat_unary,
     padded_copy,
 )
+from sklearn_dtf._inference.parallel_mean_field import mean_field, mean_field_loss
 from sklearn_dtf._inference.softmax import log_loss, write_marginals
 from sklearn_dtf._inference.sum_product_kernels import SumProduct
 
@@ -24,11 +25,13 @@ SETTLED = 2e-6
 
 def belief_propagation(energies: Energies, n_steps: int, known: Labels | None = None) -> Floats:
     """Return the ``(d, h, w, n_classes)`` marginals after ``n_steps``."""
+    if not energies.factors:
+        return mean_field(energies, 0, known)
     pairs = Pairs.of(energies, "Belief propagation")
     unary = padded_copy(flat_unary(energies, known))
     graph, spans = SumProduct(pairs, unary), pairs.spans()
     ahead, back = pairs.new_messages(), pairs.new_messages()
-    for _ in range(n_steps if energies.factors else 0):
+    for _ in range(n_steps):
         changes = [graph.send(True, ahead, back, *span) for span in spans]
         changes += [graph.send(False, back, ahead, *span) for span in spans]
         if max(changes) < SETTLED:
@@ -42,10 +45,12 @@ def belief_propagation_loss(
     energies: Energies, n_steps: int, labels: Labels, weights: Floats
 ) -> LossAndGradients:
     """Return the weighted log loss of `belief_propagation`, and its gradients."""
+    if not energies.factors:
+        return mean_field_loss(energies, 0, labels, weights)
     pairs = Pairs.of(energies, "Belief propagation")
     unary = padded_copy(flat_unary(energies))
     graph, spans = SumProduct(pairs, unary), pairs.spans()
-    directions = [True, False] * (n_steps if energies.factors else 0)
+    directions = [True, False] * n_steps
 
     tape = [pairs.new_messages()] * 2
     for forward in directions:
