@@ -35,3 +35,11 @@ def check_real(name: str, value: Any, *, also: Collection[Any] = ()) -> None:
     is_real = isinstance(value, Real) and not isinstance(value, bool)
     if not (0 < float(value) < math.inf if is_real else _is_among(value, also)):
         raise _refuse(name, value, "a positive number", also)
+
+
+def check_count_or_share(name: str, value: Any, also: Collection[Any]) -> None:
+    """Refuse a value that is not a positive integer, a float up to 1, or one of ``also``."""
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    limit = math.inf if isinstance(value, Integral) else 1
+    if not (0 < float(value) <= limit if is_real else _is_among(value, also)):
+        raise _refuse(name, value, "a positive integer or a share from 0 to 1", also)

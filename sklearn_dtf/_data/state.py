@@ -58,7 +58,10 @@ def _rebuild(kind: Any, plain: Any, name: str) -> Any:
         require(isinstance(plain, dict) and plain.keys() == fields.keys(), f"{name} is incomplete")
         return kind(**{key: _rebuild(fields[key], plain[key], key) for key in fields})
     if origin is None:
-        require(isinstance(plain, kind), f"{name} is not of type {kind.__name__}")
+        require(
+            isinstance(plain, int | float if kind is float else kind),
+            f"{name} is not of type {kind.__name__}",
+        )
         return plain
     # What is left is NDArray[scalar], whose arguments differ between releases of NumPy.
     scalar = (typing.get_args(arguments[-1]) or arguments)[-1]

@@ -1,0 +1,56 @@
+"""Catching images on another scale than the training ones, such as 0 to 1 after 0 to 255."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+RATIO = 16
+
+
+@dataclass(frozen=True)
+class ValueRange:
+    """The least and the greatest of the images' peaks, and the type of their values."""
+
+    low: float
+    high: float
+    kind: str
+
+    @classmethod
+    def of(cls, pixels: NDArray[Any]) -> Self:
+        peak = max(abs(float(pixels.min())), abs(float(pixels.max())))
+        return cls(peak, peak, "float" if pixels.dtype.kind == "f" else pixels.dtype.name)
+
+    def joined(self, other: "ValueRange") -> "ValueRange":
+        if not self.high or not other.high:
+            return self if self.high else other
+        return ValueRange(min(self.low, other.low), max(self.high, other.high), self.kind)
+
+    def check(self, other: "ValueRange", name: str, reference: str) -> None:
+        """Refuse a scale far from this one, if the type differs or one of the two is 0 to 1."""
+        if not self.high or not other.high:
+            return
+        small, large = sorted((self, other), key=lambda own: own.high)
+        unit = small.kind == "float" and 0.1 < small.high <= 1
+        if large.low > RATIO * small.high and (unit or self.kind != other.kind):
+            raise ValueError(
+                f"{name} is {other.kind} with values up to {other.high:.4g}, but {reference} "
+                f"{self.kind} with values up to {self.high:.4g}. Bring all images to one scale, "
+                "or use features=ImageFeatures(normalize='image')."
+            )
+
+
+def common_range(crops: Mapping[tuple[int, str], ValueRange]) -> ValueRange:
+    """Join the ranges of crops, keyed by image and window; refuse images on different scales."""
+    by_image = {index: own for (index, _), own in sorted(crops.items(), key=_by_image_and_peak)}
+    common = by_image[min(by_image)]
+    for index, own in by_image.items():
+        if own.kind != common.kind:
+            common.check(own, f"image {index}", "those before it are")
+        common = common.joined(own)
+    return common
+
+
+def _by_image_and_peak(entry: tuple[tuple[int, str], ValueRange]) -> tuple[int, float]:
+    return entry[0][0], entry[1].high

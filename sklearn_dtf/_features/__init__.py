@@ -1,0 +1,1 @@
+"""What the trees may ask of an image: channels on the lattice, and box means over them."""

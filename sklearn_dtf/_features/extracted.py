@@ -1,0 +1,119 @@
+"""An extractor's feature maps, which stay as coarse as they come and are read by interpolation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.image import Crop, Shape
+from .._data.state import require
+from ._boxes import N_KNOTS
+from .channels import fill_no_data
+from .scene import Scene
+
+Extractor = Callable[[NDArray[Any]], Any]
+
+N_COMPONENTS = 16
+COMPONENT_KNOTS = np.linspace(-5, 5, N_KNOTS, dtype=np.float32)
+
+
+def extract(
+    extractor: Extractor, crop: Crop, ndim: int, step: NDArray[np.int32]
+) -> NDArray[np.float32]:
+    """Return the ``(d, h, w, depth)`` map of a crop; one finer than the lattice is thinned to it."""
+    pixels = fill_no_data(crop.pixels, crop.valid)[(0,) * (3 - ndim)]
+    image = np.array(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+    features = np.asarray(extractor(image), np.float32)
+    if features.ndim not in (ndim, ndim + 1) or not features.size:
+        raise ValueError(
+            f"The extractor gave the shape {features.shape} for an image of shape {image.shape}; "
+            f"expected {ndim} spatial axes, perhaps coarser, and then an axis of features."
+        )
+    if any(np.greater(features.shape[:ndim], np.multiply(image.shape[:ndim], 2) + 32)):
+        raise ValueError(
+            f"The extractor gave the shape {features.shape}, larger than the image's "
+            f"{image.shape}. Put the axis of features last: np.moveaxis(features, 0, -1)."
+        )
+    if not np.isfinite(features).all():
+        raise ValueError("The extractor gave NaN or infinity; replace them, as np.nan_to_num does.")
+    features = features.reshape(*(1,) * (3 - ndim), *features.shape[:ndim], -1)
+    extent = crop.pixels.shape[:3]
+    needed = -(-np.array(extent) // step)
+    if np.prod(features.shape[:3]) > np.prod(needed):
+        features = on_cells(features, extent, extent / needed)
+    return features
+
+
+def _neighbours(
+    cells: NDArray[np.integer], step: float, n_pixels: int, size: int
+) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
+    """Return the entries of a map on either side of the cells' centres, and the second's share."""
+    at = ((cells + 0.5) * step * size / n_pixels - 0.5).clip(0, size - 1)
+    low = at.astype(np.intp)
+    return low, np.minimum(low + 1, size - 1), (at - low).astype(np.float32)
+
+
+def on_cells(coarse: NDArray[np.float32], extent: Shape, step: NDArray[Any]) -> NDArray[np.float32]:
+    """Interpolate a map that covers ``extent`` pixels at every cell of the lattice."""
+    for axis in (2, 1, 0):
+        cells = np.arange(np.ceil(extent[axis] / step[axis] - 1e-9), dtype=np.intp)
+        if len(cells) > 1 or coarse.shape[axis] > 1:
+            low, high, share = _neighbours(cells, step[axis], extent[axis], coarse.shape[axis])
+            below = coarse.take(low, axis)
+            coarse = below + share.reshape(-1, *(1,) * (3 - axis)) * (
+                coarse.take(high, axis) - below
+            )
+    return coarse
+
+
+def at_cells(
+    coarse: NDArray[np.float32],
+    extent: Shape,
+    step: NDArray[Any],
+    cells: Sequence[NDArray[np.int32]],
+) -> NDArray[np.float32]:
+    """Interpolate the map at some cells, given as one array of indices for each axis."""
+    sides = [_neighbours(*axis) for axis in zip(cells, step, extent, coarse.shape, strict=False)]
+    values = np.zeros((len(cells[0]), coarse.shape[3]), np.float32)
+    for corner in np.ndindex(*np.minimum(coarse.shape[:3], 2)):
+        weight = np.prod([s[2] if c else 1 - s[2] for s, c in zip(sides, corner, strict=True)], 0)
+        values += weight[:, None] * coarse[tuple(s[c] for s, c in zip(sides, corner, strict=True))]
+    return values
+
+
+@dataclass(frozen=True)
+class Projection:
+    """An affine map of the features. It commutes with interpolation, so it is applied first."""
+
+    weights: NDArray[np.float32]
+    bias: NDArray[np.float32]
+
+    @classmethod
+    def principal(cls, features: NDArray[np.float32], n_components: int) -> Self:
+        """Return the leading principal components of the standardised rows, with a spread of 1."""
+        mean, deviation = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
+        deviation[deviation == 0] = 1
+        standardized = (features - mean) / deviation
+        variances, axes = np.linalg.eigh(standardized.T @ standardized / len(features))
+        axes = (axes / np.sqrt(variances.clip(1e-6)))[:, ::-1][:, :n_components]
+        weights = axes / deviation[:, None]
+        return cls(np.ascontiguousarray(weights, np.float32), np.float32(-mean @ weights))
+
+    def __call__(
+        self, coarse: NDArray[np.float32], extent: Shape, step: NDArray[np.int32]
+    ) -> NDArray[np.float32]:
+        if coarse.shape[3] != len(self.weights):
+            raise ValueError(
+                f"The extractor gave {coarse.shape[3]} features, but {len(self.weights)} in fit. "
+                "Use the extractor that the model was fitted with."
+            )
+        return on_cells(coarse @ self.weights + self.bias, extent, step)
+
+    def show(self, values: NDArray[np.float32], scene: Scene, first: int) -> None:
+        """Write principal components to the planes of the scene from ``first`` on."""
+        scene.write(first, np.moveaxis(values, -1, 0), [COMPONENT_KNOTS] * len(self.bias))
+
+    def check(self) -> None:
+        require(self.bias.shape == self.weights.shape[1:] != (), "its linear part is malformed")

@@ -1,0 +1,107 @@
+"""The public description of what the trees may ask of an image."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_memory
+
+from .._data.params import check_choice, check_int
+from .extracted import Extractor
+from .split_tests import MAX_REACH
+
+
+class ImageFeatures(BaseEstimator):
+    """What the trees may ask of an image.
+
+    The trees always see its channels, and its edges, ridges and orientations at four scales, as
+    means over boxes around a pixel and as differences of such means.
+
+    Parameters
+    ----------
+    reach : int or "auto", default="auto"
+        The longest offset at which a box is read, in lattice cells.
+    position : bool or "auto", default="auto"
+        Whether the trees see where in its image a pixel lies. ``"auto"`` allows it when there are
+        at least eight images and they are densely labelled.
+    normalize : {None, "image"}, default=None
+        ``"image"`` brings each channel of each image to mean 0 and deviation 1, for brightness
+        that drifts over a batch.
+    spacing : sequence of float, default=None
+        A pixel's size along each spatial axis, in any unit, for anisotropic voxels.
+    extractor : callable, default=None
+        Takes one image, with its channels last, and returns a map ``(*grid, n_features)`` that
+        covers it; the grid may be coarser than the image. The unary energy then has a part that is
+        linear in these features. See :class:`~sklearn_dtf.extractors.PretrainedExtractor`.
+    memory : str or joblib.Memory, default=None
+        Where to cache the extractor's maps, so that a grid search computes each one once.
+
+    Examples
+    --------
+    >>> from sklearn_dtf import DecisionTreeField, ImageFeatures
+    >>> field = DecisionTreeField(features=ImageFeatures(normalize="image"))
+    >>> field.set_params(features__reach=8).features
+    ImageFeatures(normalize='image', reach=8)
+    """
+
+    def __init__(
+        self,
+        *,
+        reach: int | str = "auto",
+        position: bool | str = "auto",
+        normalize: str | None = None,
+        spacing: Any = None,
+        extractor: Extractor | None = None,
+        memory: Any = None,
+    ) -> None:
+        self.reach = reach
+        self.position = position
+        self.normalize = normalize
+        self.spacing = spacing
+        self.extractor = extractor
+        self.memory = memory
+
+
+def check_features(features: Any) -> ImageFeatures:
+    if features is None:
+        return ImageFeatures()
+    if not isinstance(features, ImageFeatures):
+        raise ValueError(
+            f"features must be None or an ImageFeatures, got {features!r}. An extractor goes "
+            "inside one: ImageFeatures(extractor=...)."
+        )
+    check_int("reach", features.reach, 0, MAX_REACH, also=["auto"])
+    check_choice("position", features.position, ["auto", True, False])
+    check_choice("normalize", features.normalize, [None, "image"])
+    if features.extractor is not None and not callable(features.extractor):
+        raise ValueError(
+            f"extractor must be a callable from an image to a map, got {features.extractor!r}."
+        )
+    return features
+
+
+def relative_spacing(features: ImageFeatures, ndim: int) -> NDArray[np.float64]:
+    """Return a pixel's size on three axes, scaled so that the least is 1."""
+    spacing = np.ones(3)
+    if features.spacing is not None and ndim:
+        given = np.asarray(features.spacing, np.float64)
+        if given.shape != (ndim,) or not (np.isfinite(given) & (given > 0)).all():
+            raise ValueError(
+                f"spacing must be {ndim} positive numbers, one for each spatial axis, got "
+                f"{features.spacing!r}."
+            )
+        spacing[3 - ndim :] = given / given.min()
+    return spacing
+
+
+def cached_extractor(features: ImageFeatures) -> Extractor | None:
+    extractor = features.extractor
+    if extractor is None or features.memory is None:
+        return extractor
+    cached = check_memory(features.memory).cache(_extract)
+    return lambda image: cached(extractor, image)
+
+
+def _extract(extractor: Extractor, image: NDArray[Any]) -> Any:
+    return extractor(image)

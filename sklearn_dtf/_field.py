@@ -1,0 +1,364 @@
+"""The decision tree field, as a scikit-learn estimator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import check_random_state
+
+from ._data.image import Crop, whole
+from ._data.images import Images
+from ._data.lazy import is_array
+from ._data.offsets import write_offsets
+from ._data.params import check_choice, check_int
+from ._data.state import from_plain, require, to_plain
+from ._data.table import merge_rows, read_rows
+from ._estimator import PixelEstimator
+from ._features.image_features import ImageFeatures, cached_extractor, check_features
+from ._field_init import beliefs_from, fit_init
+from ._field_params import SAME_NAME, check_field_params, class_factors, given_settings
+from ._graph.lattice import check_one_lattice
+from ._inference import trws
+from ._learning.held_out import held_out_computes
+from ._learning.settings import Choices
+from ._learning.training import fit_field
+from ._model.batches import known_labels, stack
+from ._model.field import DECODERS, Field, Known
+from ._model.importances import channel_importances
+from ._model.labelling import FieldLabeller
+from ._model.tiling import Compute
+from ._runtime.progress import Progress
+from ._runtime.threads import SERIAL, Threads
+
+
+class DecisionTreeField(PixelEstimator):
+    """A conditional random field whose energies are sums of weights along decision-tree paths.
+
+    Whatever is ``"auto"`` is chosen from the training data, and kept in the attribute of the same
+    name with a trailing underscore.
+
+    Parameters
+    ----------
+    n_estimators, max_depth, min_samples_leaf : int or "auto", default="auto"
+        The number and size of the unary trees. With the marginal objective they are boosted, so
+        many and shallow, and stop early when held-out images gain no more. With pseudo-likelihood
+        they are a few deep ones. ``max_depth=None`` means 64.
+    max_features : int, float, {"auto", "sqrt", "log2"} or None, default="auto"
+        How many of the current candidate tests, 256 or 512, a node of a unary tree tries.
+        ``"auto"`` is an eighth.
+    max_samples : int or float, default=None
+        The number, or share, of labelled cells sampled for training; by default 200,000. Memory in
+        ``fit`` follows it, at about 10 kB for each.
+    features : ImageFeatures, default=None
+        What the trees may ask of an image.
+    offsets : list or "auto", default="auto"
+        One entry for each factor type, in lattice cells: an offset ``(dy, dx)``, whose negative
+        is implied, or a tuple of offsets for order 3 or more. ``[]`` is the unary model. See
+        :mod:`sklearn_dtf.neighborhoods`.
+    pairwise_depth : int or "auto", default="auto"
+        The depth of those factors' trees. 0 gives an MRF, whose interactions ignore the image.
+    objective : {"auto", "marginal", "pseudolikelihood"}, default="auto"
+        ``"marginal"`` is the log loss of the marginals that truncated inference gives;
+        ``"pseudolikelihood"`` is the paper's. Asking for Gibbs sampling, a MAP decoder or order 3
+        makes ``"auto"`` mean pseudo-likelihood.
+    unary_sigma, pairwise_sigma : float or "auto", default="auto"
+        The deviations of the Gaussian priors on the weights, against the loss summed over the
+        sample. On strokes, where pairwise weights are not learned, ``pairwise_sigma`` scales them.
+    inference : {"auto", "mean_field", "bp", "gibbs"}, default="auto"
+        How marginals are computed.
+    decoder : {"mpm", "trws", "annealing"}, default="mpm"
+        What :meth:`predict` returns: each pixel's most probable class, or a labeling of low
+        energy found by TRW-S or by simulated annealing.
+    init : estimator or "precomputed", default=None
+        Probabilities to refine: the held-out ones of a classifier or of another field, or with
+        ``"precomputed"`` the last ``n_classes`` channels of each image. Those should come from a
+        model that was not trained on these images.
+    stride : int or "auto", default="auto"
+        The lattice's step in pixels; results always have full resolution. ``"auto"`` keeps thin
+        structures, and is 1 when ``offsets`` lists any.
+    class_weight : dict or "balanced", default=None
+        How much each class counts in the loss.
+    class_prior : list or dict, default=None
+        The classes' true shares of the area, when the labelled pixels do not show them.
+    classes : list, default=None
+        Fixes ``classes_``, also with labels that ``y`` lacks.
+    ignore_label : label, default=None
+        Marks unlabelled pixels: never a class, not trained on, not scored.
+    spatial_ndim : {"auto", 1, 2, 3}, default="auto"
+        1 for chains, 3 for volumes. ``"auto"`` means images, or a table when ``y`` has one label
+        for each row of ``X``.
+    channel_axis : int, default=-1
+        The axis of one image that holds its channels, if it has any.
+    warm_start : bool, default=False
+        Refit with the earlier ``"auto"`` choices, which saves the time of making them.
+    n_jobs : int, default=None
+        The number of threads; ``None`` is one and -1 is all. Results do not depend on it.
+    random_state : int or RandomState, default=None
+        Seeds the fit, and any sampling in :meth:`predict_proba` and :meth:`predict`.
+    verbose : int, default=0
+        Print the choices, the progress and the time left.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the marginals' columns.
+    objective_, inference_, stride_, offsets_, pairwise_depth_, unary_sigma_, pairwise_sigma_
+        What was used.
+    n_estimators_, max_depth_, min_samples_leaf_, reach_, position_, spatial_ndim_
+        Likewise; ``n_estimators_`` counts the trees that were kept.
+    n_weights_ : int
+        The number of weights in the model.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each channel's share of the gain of all splits.
+    init_ : estimator, "precomputed" or None
+        The fitted ``init``.
+    n_features_in_ : int
+        The number of channels, or of a table's columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of a data frame's columns.
+
+    References
+    ----------
+    S. Nowozin, C. Rother, S. Bagon, T. Sharp, B. Yao and P. Kohli, "Decision Tree Fields",
+    ICCV 2011.
+
+    Examples
+    --------
+    >>> from sklearn_dtf import DecisionTreeField
+    >>> from sklearn_dtf.datasets import make_shapes
+    >>> X, y = make_shapes(8, shape=(32, 32), random_state=0)
+    >>> field = DecisionTreeField(n_estimators=40, random_state=0).fit(X[:6], y[:6])
+    >>> field.predict(X[6:]).shape
+    (2, 32, 32)
+    >>> field.score(X[6:], y[6:]) > 0.8
+    True
+    """
+
+    def __init__(
+        self,
+        n_estimators: int | str = "auto",
+        *,
+        max_depth: int | str | None = "auto",
+        min_samples_leaf: int | str = "auto",
+        max_features: float | str | None = "auto",
+        max_samples: float | None = None,
+        features: ImageFeatures | None = None,
+        offsets: Any = "auto",
+        pairwise_depth: int | str = "auto",
+        objective: str = "auto",
+        unary_sigma: float | str = "auto",
+        pairwise_sigma: float | str = "auto",
+        inference: str = "auto",
+        decoder: str = "mpm",
+        init: Any = None,
+        stride: int | str = "auto",
+        class_weight: Any = None,
+        class_prior: Any = None,
+        classes: Any = None,
+        ignore_label: Any = None,
+        spatial_ndim: int | str = "auto",
+        channel_axis: int = -1,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.max_features = max_features
+        self.max_samples = max_samples
+        self.features = features
+        self.offsets = offsets
+        self.pairwise_depth = pairwise_depth
+        self.objective = objective
+        self.unary_sigma = unary_sigma
+        self.pairwise_sigma = pairwise_sigma
+        self.inference = inference
+        self.decoder = decoder
+        self.init = init
+        self.stride = stride
+        self.class_weight = class_weight
+        self.class_prior = class_prior
+        self.classes = classes
+        self.ignore_label = ignore_label
+        self.spatial_ndim = spatial_ndim
+        self.channel_axis = channel_axis
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def energy(self, X: Any, y: Any) -> NDArray[np.float64]:
+        """Return the energy of a labeling of each image; lower is more probable.
+
+        Parameters
+        ----------
+        X : list, array or lazy sequence of images
+            As in :meth:`predict`.
+        y : list, array or lazy sequence of label maps
+            Read at the lattice points. Terms that involve an unlabelled point are left out.
+
+        Returns
+        -------
+        energies : ndarray of shape (n_images,)
+        """
+        labeller = self._labeller()
+
+        def total(index: int, crop: Crop, labels: Known) -> float:
+            _, energies, on_lattice = labeller.problem(crop, labels, SERIAL)
+            if on_lattice is None:
+                raise ValueError("energy needs y: one label map for each image.")
+            return energies.total(on_lattice)
+
+        return np.array(self._each_whole(X, y, "y", labeller, total))
+
+    def energy_bound(self, X: Any, *, known: Any = None) -> NDArray[np.float64]:
+        """Return TRW-S's lower bound on the energy of any labeling of each image.
+
+        ``energy(X, labels) - energy_bound(X)`` is the most by which ``labels`` can miss the
+        optimum. The factors must be pairwise.
+
+        Parameters
+        ----------
+        X, known
+            As in :meth:`predict`.
+
+        Returns
+        -------
+        bounds : ndarray of shape (n_images,)
+        """
+        labeller = self._labeller()
+
+        def bound(index: int, crop: Crop, fixed: Known) -> float:
+            return trws(*labeller.problem(crop, fixed, SERIAL)[1:])[1]
+
+        return np.array(self._each_whole(X, known, "known", labeller, bound))
+
+    def sample(
+        self, X: Any, n_samples: int = 1, *, random_state: Any = None, known: Any = None
+    ) -> Any:
+        """Draw whole labelings by Gibbs sampling.
+
+        Fit with ``objective="pseudolikelihood"`` for this: the marginal objective tunes the
+        energies for its own inference, and their joint distribution is often too sure.
+
+        Parameters
+        ----------
+        X, known
+            As in :meth:`predict`.
+        n_samples : int, default=1
+            The number of labelings of each image.
+        random_state : int or RandomState, default=None
+            Seeds the sampler; by default the estimator's own ``random_state`` does.
+
+        Returns
+        -------
+        samples : list or array
+            For each image, labels of shape ``(n_samples, height, width)``.
+        """
+        labeller = self._labeller()
+        check_int("n_samples", n_samples, 1)
+        state = check_random_state(self.random_state if random_state is None else random_state)
+        first_seed = int(state.randint(2**31 - 1))
+
+        def draw(index: int, crop: Crop, fixed: Known) -> NDArray[Any]:
+            drawn = self.classes_[labeller.samples(crop, fixed, n_samples, first_seed + index)]
+            if crop.valid is not None:
+                drawn = np.ma.array(drawn, mask=np.broadcast_to(~crop.valid, drawn.shape).copy())
+            return drawn.reshape(n_samples, *crop.extent[3 - (self.spatial_ndim_ or 1) :])
+
+        samples = self._each_whole(X, known, "known", labeller, draw)
+        if not self.spatial_ndim_:
+            return samples[0].T
+        return stack(samples, len(samples)) if is_array(X) else samples
+
+    def _each_whole(
+        self,
+        X: Any,
+        labels: Any,
+        name: str,
+        labeller: FieldLabeller,
+        function: Callable[[int, Crop, Known], Any],
+    ) -> list[Any]:
+        """Apply ``function`` to each image in one piece, with the class indices of ``labels``."""
+        images, channels = self._images(X), labeller.reader.channels
+        targets = self._targets(labels, images, name)
+
+        def apply(index: int) -> Any:
+            image = images[index]
+            check_one_lattice(image, channels.step)
+            label_map, window = known_labels(targets, index, image), whole(image.shape)
+            indices = None if label_map is None else label_map.indices(window, self.classes_)
+            return function(index, image.read(window, channels.normalize), indices)
+
+        with Threads(self.n_jobs) as threads:
+            results = threads.imap(apply, range(len(images)))
+            return list(Progress(self.verbose).track(results, len(images), "images"))
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_field_params(self.get_params(deep=False))
+
+    def _fit_table(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> Any:
+        rows, labels, weights = read_rows(self, X, y, sample_weight)
+        label_map = self._source([rows], [labels], [weights], SERIAL).targets[0]
+        indices = label_map.indices(whole(label_map.shape), self.classes_).ravel()
+        kept, summed, places = merge_rows(rows, indices, weights)
+        computes = self._fit_images([rows[kept]], [labels[kept]], [summed], held_out, self.classes_)
+        if not held_out:
+            return None
+        images = self._with_init(Images([rows[kept]], 1, -1), [rows[kept]])
+        probabilities = self.predict_proba(X)
+        own = self._job(images, None, self._labeller(), computes, True).run()[0]
+        probabilities[places >= 0] = own[places[places >= 0]]
+        return probabilities
+
+    def _fit_images(
+        self, X: Any, y: Any, sample_weight: Any, held_out: bool, classes: Any = None
+    ) -> list[Compute]:
+        given = given_settings(self.get_params(deep=False), self.spatial_ndim_)
+        with Threads(self.n_jobs) as threads:
+            source = self._source(X, y, sample_weight, threads, classes)
+            source.class_factors = class_factors(self.class_weight, self.class_prior, source.survey)
+            self.init_, beliefs = fit_init(self, X, y, sample_weight, source.rng)
+            source.images = source.images.with_beliefs(beliefs)
+            situation = f"{source.style} labels, {source.ndim} axes"
+            if (
+                self.warm_start
+                and hasattr(self, "_state")
+                and self._saved("situation") == situation
+            ):
+                given = given.continuing(from_plain(Choices, self._saved("settings")))
+            data, outcome = fit_field(source, given, refines=self.init_ is not None)
+            field, settings = outcome.field, outcome.settings
+            self._save(
+                field=to_plain(field), settings=to_plain(settings.choices()), situation=situation
+            )
+            for name in (*SAME_NAME, "reach", "position"):
+                setattr(self, f"{name}_", getattr(settings, name))
+            self.offsets_ = write_offsets(settings.scopes or (), source.ndim)
+            self.n_estimators_, self.n_weights_ = len(field.unary.forest.roots), field.n_weights
+            self.feature_importances_ = channel_importances(field, self.n_features_in_)
+            for name in (*SAME_NAME, "offsets", "reach", "position"):
+                source.progress.say(f"{name}_ = {getattr(self, name + '_')!r}")
+            if not held_out:
+                return []
+            if outcome.prepare is not None:
+                outcome.prepare()
+            return held_out_computes(data, outcome.held_out, self._labeller())
+
+    def _images(self, X: Any) -> Images:
+        images = super()._images(X)
+        return self._with_init(images, images.source)
+
+    def _with_init(self, images: Images, X: Any) -> Images:
+        return images.with_beliefs(beliefs_from(self.init_, X, len(self.classes_)))
+
+    def _labeller(self) -> FieldLabeller:
+        field = from_plain(Field, self._saved("field"))
+        field.check()
+        require(field.n_classes == len(self.classes_), "its classes do not match its weights")
+        check_choice("decoder", self.decoder, DECODERS)
+        return FieldLabeller(field, cached_extractor(check_features(self.features)), self.decoder)

@@ -1,0 +1,113 @@
+"""The parameters of ``DecisionTreeField``, checked and turned into settings for a fit."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._data.labels import class_weights
+from ._data.offsets import read_offsets
+from ._data.params import check_choice, check_count_or_share, check_int, check_real
+from ._features.image_features import check_features
+from ._learning.settings import Settings
+from ._learning.survey import Survey
+from ._model.field import DECODERS, INFERENCES
+from ._trees.forest import MAX_DEPTH
+
+SAME_NAME = (
+    "objective",
+    "inference",
+    "stride",
+    "pairwise_depth",
+    "unary_sigma",
+    "pairwise_sigma",
+    "n_estimators",
+    "max_depth",
+    "min_samples_leaf",
+)
+"""Parameters that may be ``"auto"``, and have a setting and a fitted attribute of their name."""
+
+
+def check_field_params(params: Mapping[str, Any]) -> None:
+    check_choice("objective", params["objective"], ["auto", "marginal", "pseudolikelihood"])
+    check_choice("inference", params["inference"], ["auto", *INFERENCES])
+    check_choice("decoder", params["decoder"], DECODERS)
+    check_choice("warm_start", params["warm_start"], [True, False])
+    check_int("n_estimators", params["n_estimators"], 1, also=["auto"])
+    check_int("max_depth", params["max_depth"], 1, also=["auto", None])
+    check_int("min_samples_leaf", params["min_samples_leaf"], 1, 2**30, also=["auto"])
+    check_int("pairwise_depth", params["pairwise_depth"], 0, MAX_DEPTH, also=["auto"])
+    check_real("unary_sigma", params["unary_sigma"], also=["auto"])
+    check_real("pairwise_sigma", params["pairwise_sigma"], also=["auto"])
+    check_count_or_share("max_features", params["max_features"], ["auto", "sqrt", "log2", None])
+    init = params["init"]
+    if not hasattr(init, "predict_proba") and not (init is None or _equals(init, "precomputed")):
+        raise ValueError(
+            f"init must be None, 'precomputed' or a classifier with predict_proba, got {init!r}."
+        )
+
+
+def _equals(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value == word
+
+
+def given_settings(params: Mapping[str, Any], ndim: int) -> Settings:
+    """Return what the user has decided, with all that follows from it."""
+    features = check_features(params["features"])
+    values = {name: params[name] for name in (*SAME_NAME, "max_features", "max_samples")}
+    values |= {"reach": features.reach, "position": features.position}
+    values["max_depth"] = values["max_depth"] or MAX_DEPTH
+    given = Settings.given(**values)
+    given = replace(given, max_depth=given.max_depth and min(given.max_depth, MAX_DEPTH))
+    if not ndim:
+        given = given.fill(scopes=(), symmetries=(0,), objective="marginal")
+        return given if given.objective == "pseudolikelihood" else replace(given, inference=None)
+    if not _equals(params["offsets"], "auto"):
+        given = given.fill(scopes=read_offsets(params["offsets"], ndim))
+        given = given.fill(stride=1) if given.scopes else given
+    higher_order = any(len(scope) > 2 for scope in given.scopes or ())
+    if higher_order:
+        if given.inference not in (None, "gibbs") or params["decoder"] == "trws":
+            raise ValueError(
+                "Mean field, BP and TRW-S take only pairwise factors, but offsets has one of "
+                "higher order. Use inference='gibbs', and decoder='mpm' or 'annealing'."
+            )
+        given = given.fill(inference="gibbs")
+    if given.inference == "gibbs" and given.objective == "marginal":
+        raise ValueError(
+            "objective='marginal' is fitted through mean field or BP, on pairwise factors. For "
+            "Gibbs sampling or factors of higher order, use objective='pseudolikelihood'."
+        )
+    if given.inference == "gibbs" or params["decoder"] != "mpm":
+        given = given.fill(objective="pseudolikelihood")
+    return given
+
+
+def class_factors(class_weight: Any, class_prior: Any, survey: Survey) -> NDArray[np.float64]:
+    """Return how much more each class is to count than its labelled pixels do; 1 on average."""
+    counts, factors = survey.counts, np.ones(len(survey.classes))
+    if class_prior is not None:
+        factors = _read_prior(class_prior, survey.classes) / np.where(counts > 0, counts, np.inf)
+        factors = np.where(counts > 0, factors, factors.max())
+    factors = factors * class_weights(class_weight, survey.classes, counts * factors)
+    if not factors @ counts:
+        raise ValueError("class_weight or class_prior is zero for every class that y contains.")
+    return np.maximum(factors * counts.sum() / (factors @ counts), 1e-12)
+
+
+def _read_prior(class_prior: Any, classes: NDArray[Any]) -> NDArray[np.float64]:
+    shares = class_prior
+    if isinstance(class_prior, Mapping):
+        shares = [class_prior.get(label, np.nan) for label in classes.tolist()]
+    try:
+        prior = np.asarray(shares, np.float64)
+    except (TypeError, ValueError):
+        prior = np.zeros(0)
+    if prior.shape != classes.shape or not (np.isfinite(prior) & (prior >= 0)).all():
+        raise ValueError(
+            f"class_prior must give a share of the area for each of the classes "
+            f"{classes.tolist()}, as a list in that order or a dict; got {class_prior!r}."
+        )
+    return prior

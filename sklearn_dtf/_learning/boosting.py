@@ -1,0 +1,178 @@
+"""Unary trees, each grown on what the earlier ones got wrong.
+
+There is one member for each fold, which never sees that fold. Together they predict new images;
+alone, each gives the held-out energies on which everything after them is fitted.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._features.split_tests import Proposer
+from .._graph.unary import Unary
+from .._model.probabilities import mean_log_loss, softmin
+from .._runtime.progress import Progress
+from .._runtime.threads import Threads
+from .._trees._grower import N_STATISTICS, NewtonGain
+from .._trees.candidates import Candidates
+from .._trees.forest import Forest
+from ._losses import sum_leaves
+from .variables import Variables
+
+MIN_ROUNDS_PER_RENEWAL = 6
+MAX_RENEWALS = 14
+PATIENCE = 2
+MAX_STEP = 3.0
+
+
+@dataclass(frozen=True)
+class Growth:
+    """How unary trees are grown."""
+
+    n_trees: int
+    max_depth: int
+    min_leaf: int
+    n_candidates: int
+    n_tried: int
+    rate: float = 0.15
+    ridge: float = 1.0
+    share: float = 0.3
+    """The share of a member's variables from which one tree's splits are chosen."""
+
+
+@dataclass(frozen=True)
+class Boosted:
+    members: list[list[tuple[Forest, NDArray[np.float32]]]]
+    loss: float
+    """The log loss on held-out variables, at the best temperature."""
+    energies: NDArray[np.float32]
+    """Of each variable, by the member that has not seen it."""
+
+    def unary(self, folds: list[int], keep: float, bias: NDArray[np.float64]) -> Unary:
+        trees = [tree for member in self.members for tree in member] or [
+            (Forest.stump(), np.zeros((1, len(bias)), np.float32))
+        ]
+        sizes = [len(member) for member in self.members]
+        owners = np.repeat(folds, sizes) if any(sizes) else [0]
+        return Unary(
+            Forest.join([tree for tree, _ in trees]),
+            np.concatenate([tables for _, tables in trees]),
+            np.int32(owners),
+            keep,
+            np.float32(bias),
+        )
+
+
+class _Member:
+    def __init__(
+        self, variables: Variables, fold: int, start: NDArray[np.float32], rng: np.random.Generator
+    ) -> None:
+        self.labels, self.rng = variables.labels, rng
+        self.held_out = np.flatnonzero(variables.folds == fold)
+        self.weights = variables.weights.copy()
+        if len(self.held_out) < len(variables):
+            self.weights[self.held_out] = 0
+        self.energies = start.copy()
+        self.trees: list[tuple[Forest, NDArray[np.float32]]] = []
+
+    def advance(self, candidates: Candidates, growth: Growth) -> NDArray[np.float64]:
+        """Add one tree, and return what each candidate gained in it."""
+        probabilities = softmin(self.energies)
+        rows, statistics = self._draw(probabilities, growth)
+        criterion = NewtonGain(
+            candidates.bins, rows, growth.min_leaf, statistics, growth.ridge, 1e-3
+        )
+        grown = candidates.grow(criterion, growth.max_depth, growth.n_tried, self.rng)
+        gradient, curvature = sum_leaves(
+            grown.leaves, len(grown.tree), probabilities, self.labels, self.weights
+        )
+        tables = -growth.rate * (gradient / (curvature + growth.ridge)).clip(-MAX_STEP, MAX_STEP)
+        self.energies += tables.take(grown.leaves, axis=0)
+        self.trees.append((grown.tree, tables))
+        return grown.gains
+
+    def _draw(
+        self, probabilities: NDArray[np.float32], growth: Growth
+    ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Draw variables, the badly fitted ones more often, and return their statistics."""
+        n, n_classes = probabilities.shape
+        right = probabilities.ravel().take(np.arange(n) * n_classes + self.labels)
+        odds = self.weights * (np.float32(1.05) - right)
+        size = max(growth.share * n, min(0.7 * n, 3000))
+        chances = np.minimum(odds * np.float32(size / odds.sum()), 1)
+        rows = np.flatnonzero(self.rng.random(n, np.float32) < chances).astype(np.int32)
+        gradient = probabilities.take(rows, axis=0)
+        statistics = np.zeros((len(rows), N_STATISTICS), np.float32)
+        purity = np.einsum("ik,ik->i", gradient, gradient)
+        statistics[:, 0] = np.maximum(1 - purity, 1e-4)
+        gradient[np.arange(len(rows)), self.labels[rows]] -= 1
+        # Histograms have a fixed width, so each tree sees the gradient from random directions.
+        # With up to 8 classes nothing is lost, since it sums to zero.
+        directions = self.rng.normal(size=(n_classes, min(n_classes, N_STATISTICS) - 1))
+        basis = np.linalg.qr(directions - directions.mean(axis=0))[0].astype(np.float32)
+        statistics[:, 1 : 1 + basis.shape[1]] = gradient @ basis
+        statistics *= (self.weights[rows] / chances[rows])[:, None]
+        return rows, statistics
+
+
+def boost(
+    variables: Variables,
+    start: NDArray[np.float32],
+    folds: list[int],
+    growth: Growth,
+    proposer: Proposer,
+    rng: np.random.Generator,
+    threads: Threads,
+    progress: Progress,
+) -> Boosted:
+    """Grow a member for each of ``folds`` from the energies ``start``, while it helps held out."""
+    candidates = Candidates.drawn(
+        variables.sites, variables.labels, proposer, growth.n_candidates, rng, threads
+    )
+    members = [
+        _Member(variables, fold, start, own)
+        for fold, own in zip(folds, rng.spawn(len(folds)), strict=True)
+    ]
+    n_rounds = -(-growth.n_trees // len(members))
+    best_loss, best_rounds, best_energies = (
+        _held_out_loss(variables, members, start),
+        0,
+        start.copy(),
+    )
+    period = max(MIN_ROUNDS_PER_RENEWAL, n_rounds // MAX_RENEWALS)
+    gains = np.zeros(growth.n_candidates)
+    for done in progress.track(range(1, n_rounds + 1), n_rounds, "growing unary trees"):
+        growing = members[: growth.n_trees - (done - 1) * len(members)]
+        advance = partial(_Member.advance, candidates=candidates, growth=growth)
+        gains += sum(threads.map(advance, growing))
+        if done % period and done < n_rounds:
+            continue
+        loss = _held_out_loss(variables, members, start)
+        # With few variables the held-out loss is noisy, and more trees are the safer choice.
+        if loss < best_loss * (1 + 3 / np.sqrt(len(variables))):
+            best_loss, best_rounds = min(loss, best_loss), done
+            for member in members:
+                best_energies[member.held_out] = member.energies[member.held_out]
+        if done == n_rounds or done - best_rounds >= PATIENCE * period:
+            break
+        candidates.renew(gains, proposer)
+        gains[:] = 0
+    return Boosted([member.trees[:best_rounds] for member in members], best_loss, best_energies)
+
+
+def _held_out_loss(
+    variables: Variables, members: list[_Member], start: NDArray[np.float32]
+) -> float:
+    """Return the least loss over a few temperatures, since the next step will fit one."""
+    stride = len(variables) // 60_000 + 1
+    rows = np.concatenate([member.held_out[::stride] for member in members])
+    energies = np.concatenate([member.energies[member.held_out[::stride]] for member in members])
+    added = energies - start[rows]
+    return min(
+        mean_log_loss(
+            softmin(start[rows] + scale * added), variables.labels[rows], variables.weights[rows]
+        )
+        for scale in (0.6, 0.75, 0.87, 1.0, 1.3)
+    )

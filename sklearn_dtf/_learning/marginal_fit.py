@@ -1,0 +1,179 @@
+"""``objective="marginal"``: pairwise weights fitted through inference, on held-out unary energies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.offsets import Scope
+from .._graph.energies import ABSENT, Energies
+from .._graph.factors import FactorType, place_factors
+from .._model.field import Field, Inference
+from .._model.upsampling import Upsampler
+from .._trees.forest import Forest
+from .data import Data
+from .factor_trees import grow_factor_tree
+from .marginal_loss import MarginalLoss, Weights
+from .optimize import Vector, minimize
+from .outcome import ByPatch, Outcome
+from .pieces import Piece, choose_windows, loss_of_marginals
+from .settings import Settings
+from .size import affordable_depth, check_size
+from .strokes import contrast_factors
+from .unary_fit import default_sigma, fit_unary, sample_size
+
+N_STEPS = {"mean_field": 5, "bp": 3}
+MAX_ITER = 30
+TRIAL_ITER = 10
+TREE_SAMPLES = 50_000
+AXIS_DISTANCES = (1, 3, 7, 15)
+DIAGONAL_DISTANCES = (2, 5)
+
+
+def fit_marginal(data: Data, settings: Settings) -> Outcome:
+    source = data.source
+    settings = settings.fill(
+        inference="mean_field",
+        pairwise_depth=affordable_depth(3, source.n_classes, 2),
+        unary_sigma=default_sigma(sample_size(data, settings)),
+    )
+    assert settings.inference and settings.pairwise_depth is not None
+    inference = Inference(settings.inference, N_STEPS[settings.inference], 0)
+    scopes = _spread_scopes(data) if settings.scopes is None else settings.scopes
+    check_size(settings, scopes, source.n_classes, sample_size(data, settings))
+    fit = fit_unary(data, settings)
+    members = {fold: fit.unary.member(fold) for fold in data.folds}
+
+    @cache
+    def held_out(index: int) -> NDArray[np.float32]:
+        patch = data.patches[index]
+        return patch.by_fold(lambda f: members.get(f, fit.unary).apply(patch.scene, patch.prior))
+
+    if source.style == "strokes":
+        types = contrast_factors(data, scopes, settings)
+        weights = Weights(1.0, np.zeros(source.n_classes, np.float32), [t.tables for t in types])
+        settings = settings.fill(pairwise_sigma=1.0)
+    else:
+        types, weights, settings = _fit_factors(data, settings, scopes, held_out, inference)
+    unary = fit.unary.scaled(weights.scale, weights.bias)
+
+    def marginals(index: int) -> NDArray[np.float32]:
+        energies = np.float32(weights.scale) * held_out(index) + weights.bias
+        return inference(Energies(energies, place_factors(types, data.patches[index].scene)))
+
+    field = Field(data.reader, unary, tuple(types), inference, Upsampler())
+    return Outcome(field, settings.fill(scopes=tuple(kind.scope for kind in types)), marginals)
+
+
+def _spread_scopes(data: Data) -> list[Scope]:
+    """Return pairs at growing distances, the nearest first, as far as the lattice has room."""
+    size = data.reader.channels.cell_size
+    axes = np.flatnonzero(np.isfinite(size))
+    room = np.median([patch.labels.shape for patch in data.patches], axis=0) / 2
+    reaches = [(d, np.eye(3)[axis]) for axis in axes[::-1] for d in AXIS_DISTANCES]
+    if len(axes) > 1:
+        reaches += [(d, np.array([0, 1, s])) for d in DIAGONAL_DISTANCES for s in (1, -1)]
+    offsets = {}
+    for distance, direction in sorted(reaches, key=lambda reach: reach[0]):
+        offset = (direction * np.maximum(np.rint(distance / size), 1)).astype(np.int32)
+        if (np.abs(offset) <= room).all():
+            offsets[tuple(offset)] = np.stack([0 * offset, offset])
+    return list(offsets.values())
+
+
+def _fit_factors(
+    data: Data,
+    settings: Settings,
+    scopes: Sequence[Scope],
+    held_out: ByPatch,
+    inference: Inference,
+) -> tuple[list[FactorType], Weights, Settings]:
+    source, patches = data.source, data.patches
+    factors = np.float32(source.class_factors)
+    weights = [patch.weights * factors[patch.labels] for patch in patches]
+    # The cost of a cell grows with the square of the number of classes.
+    budget = settings.n_samples(sum(own.size for own in weights))
+    budget = max(int(budget * min(2, 150 / source.n_classes**2)), 20_000)
+    windows = choose_windows(weights, budget, source.rng)
+    source.threads.map(held_out, windows)
+    trees = _grow_trees(data, settings, scopes, held_out if source.style == "points" else None)
+    types = [
+        FactorType(s, tree, np.zeros(0, np.float32)) for s, tree in zip(scopes, trees, strict=True)
+    ]
+
+    def cut(index: int) -> list[Piece]:
+        energies = Energies(held_out(index), place_factors(types, patches[index].scene))
+        return [Piece.cut(energies, patches[index], weights[index], w) for w in windows[index]]
+
+    pieces = [piece for group in source.threads.imap(cut, windows) for piece in group]
+    n_types, sigma, start = len(trees), settings.pairwise_sigma, None
+    if trees and (sigma is None or settings.scopes is None):
+        n_types, sigma, start = _choose(data, settings, pieces, trees, inference)
+    sigma = sigma or 1.0
+    loss = MarginalLoss(pieces, trees[:n_types], inference, source.threads)
+    fitted = loss.unpack(minimize(loss, loss.sigma(sigma), start, MAX_ITER, source.progress))
+    types = [replace(kind, tables=own) for kind, own in zip(types, fitted.tables, strict=False)]
+    return types, fitted, settings.fill(pairwise_sigma=sigma)
+
+
+def _grow_trees(
+    data: Data,
+    settings: Settings,
+    scopes: Sequence[Scope],
+    guess: ByPatch | None,
+) -> list[Forest]:
+    """Grow the factors' trees. Where few neighbours are labelled, ``guess`` stands in for them."""
+    if not scopes:
+        return []
+    source, depth = data.source, settings.pairwise_depth or 0
+    labels = [patch.labels for patch in data.patches]
+    if guess is not None:
+        guessed = source.threads.map(lambda i: guess(i).argmin(axis=-1), range(len(labels)))
+        labels = [np.where(own == ABSENT, g, own) for own, g in zip(labels, guessed, strict=True)]
+    variables, proposer = data.draw(TREE_SAMPLES), data.proposer()
+    min_leaf = max(len(variables) // 500, 5)
+
+    def grow(task: tuple[Scope, np.random.Generator]) -> Forest:
+        return grow_factor_tree(
+            task[0], variables, labels, depth, min_leaf, proposer, task[1], True
+        )
+
+    return source.threads.map(grow, zip(scopes, source.rng.spawn(len(scopes)), strict=True))
+
+
+def _choose(
+    data: Data,
+    settings: Settings,
+    pieces: Sequence[Piece],
+    trees: Sequence[Forest],
+    inference: Inference,
+) -> tuple[int, float, Vector | None]:
+    """Return how many factor types to keep, their prior, and weights to start from."""
+    threads, say = data.source.threads, data.source.progress.say
+    train = [piece for index, piece in enumerate(pieces) if index % 3 != 1]
+    test = pieces[1::3] or pieces
+
+    def trial(n_types: int, sigma: float, start: Vector | None) -> tuple[float, Vector]:
+        loss = MarginalLoss(train, trees[:n_types], inference, threads)
+        weights = minimize(loss, loss.sigma(sigma), start, TRIAL_ITER)
+        score = loss_of_marginals(test, map(loss.unpack(weights).on, test), inference, threads)
+        say(f"{n_types} factor types, pairwise_sigma={sigma:.3g}: held-out loss {score:.4f}")
+        return score, weights
+
+    total = sum(float(piece.weights.sum()) for piece in pieces)
+    sigmas = np.array([2, 8, 32]) / np.sqrt(total)
+    best: tuple[float, float, Vector | None] = (np.inf, 1.0, None)
+    for sigma in [settings.pairwise_sigma] if settings.pairwise_sigma else sigmas.tolist():
+        score, weights = trial(len(trees), sigma, best[2])
+        if score >= best[0]:
+            break
+        best = (score, sigma, weights)
+    if settings.scopes is None:
+        n_nearest = min(data.source.ndim, len(trees))
+        for n_types in (0, n_nearest):
+            # The comparison is noisy, and more neighbours seldom harm: fewer must win clearly.
+            if trial(n_types, best[1], None)[0] < 0.98 * best[0]:
+                return n_types, best[1], None
+    return len(trees), best[1], best[2]

@@ -1,0 +1,51 @@
+"""L-BFGS under a Gaussian prior, for every objective."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize
+
+from .._runtime.progress import QUIET, Progress
+
+Vector = NDArray[np.float64]
+
+
+class Objective(Protocol):
+    """A loss, summed over the sample, as a function of one vector of weights."""
+
+    curvature: Vector
+    """A guess at the diagonal of the Hessian, by which the weights are scaled for L-BFGS."""
+
+    def __call__(self, weights: Vector) -> tuple[float, Vector]:
+        """Return the loss and its gradient."""
+
+
+def minimize(
+    objective: Objective,
+    sigma: Vector,
+    start: Vector | None,
+    max_iter: int,
+    progress: Progress = QUIET,
+) -> Vector:
+    """Minimise ``objective(w) + sum((w / sigma) ** 2) / 2``."""
+    precision = sigma**-2.0
+    scale = (objective.curvature + precision) ** -0.5
+
+    def penalized(scaled: Vector) -> tuple[float, Vector]:
+        weights = scaled * scale
+        loss, gradient = objective(weights)
+        pull = weights * precision
+        return loss + (weights * pull).sum() / 2, (gradient + pull) * scale
+
+    ticks = progress.track(range(max_iter), max_iter, "fitting weights")
+    next(ticks)
+    result = optimize.minimize(
+        penalized,
+        np.zeros(len(scale)) if start is None else start / scale,
+        jac=True,
+        method="L-BFGS-B",
+        callback=lambda _: next(ticks, None),
+        options={"maxiter": max_iter, "maxfun": 2 * max_iter, "ftol": 1e-6, "maxls": 10},
+    )
+    return result.x * scale

@@ -1,0 +1,121 @@
+"""The pseudo-likelihood: each sampled variable is predicted from its true neighbours.
+
+Given its neighbours, a factor adds one line of its table to a variable's energies. So the tables
+are laid out as rows, once for each place in the scope, and a variable is a list of rows.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.offsets import Scope
+from .._graph.energies import ABSENT
+from .._runtime.threads import Threads
+from .._trees.forest import Forest, pad_columns
+from ._losses import row_loss
+from .factor_trees import around
+from .optimize import Vector
+from .variables import Variables
+
+N_PARTS = 4
+"""The sample is summed in this many parts, whatever the number of threads."""
+
+
+def factor_entries(
+    scope: Scope,
+    n_nodes: int,
+    n_classes: int,
+    variables: Variables,
+    labels: Sequence[NDArray[np.int32]],
+    leaves: Mapping[int, NDArray[np.int32]],
+) -> NDArray[np.int32]:
+    """Return, for each variable and each place in the scope, the row that it is given.
+
+    It is ``ABSENT`` where the factor does not exist or a neighbour has no label.
+    """
+    shape = (len(scope), n_nodes, *(n_classes,) * (len(scope) - 1))
+    entries = np.empty((len(variables), len(scope)), np.int32)
+    for place, own in enumerate(scope):
+        others = np.delete(scope, place, axis=0) - own
+        index = [around(variables, leaves, -own), *(around(variables, labels, o) for o in others)]
+        rows = np.ravel_multi_index((np.full(len(variables), place), *index), shape, mode="clip")
+        entries[:, place] = np.where(np.min(index, axis=0) == ABSENT, ABSENT, rows)
+    return entries
+
+
+class PseudoLikelihood:
+    """The negative log pseudo-likelihood, by the weights in all nodes of all trees.
+
+    ``forests[i]`` has factors of ``orders[i]``, and ``entries[i]`` are the rows that they give to
+    the variables. ``offsets`` are fixed energies of the variables.
+    """
+
+    def __init__(
+        self,
+        forests: Sequence[Forest],
+        orders: Sequence[int],
+        entries: Sequence[NDArray[np.int32]],
+        labels: NDArray[np.int32],
+        weights: NDArray[np.float32],
+        n_classes: int,
+        offsets: NDArray[np.float32] | None,
+        threads: Threads,
+    ) -> None:
+        self._paths = [forest.paths() for forest in forests]
+        self._shapes = [(len(f), *(n_classes,) * o) for f, o in zip(forests, orders, strict=True)]
+        self.sizes = [int(np.prod(shape)) for shape in self._shapes]
+        lengths = [o * size // n_classes for o, size in zip(orders, self.sizes, strict=True)]
+        # Row 0 is zero, and stands for the factors that are absent.
+        self._starts = np.cumsum([1, *lengths])
+        columns = [
+            np.where(own == ABSENT, 0, own + start)
+            for own, start in zip(entries, self._starts, strict=False)
+        ]
+        fixed = np.zeros((0, n_classes)) if offsets is None else offsets
+        if offsets is not None:
+            columns.append(self._starts[-1] + np.arange(len(labels))[:, None])
+        self._rows = pad_columns(np.concatenate([np.zeros((self._starts[-1], n_classes)), fixed]))
+        self._entries = np.ascontiguousarray(np.concatenate(columns, axis=1), np.int32)
+        self._labels, self._weights, self._n_classes = labels, weights, n_classes
+        self._threads = threads
+        uses = sum(np.bincount(c, weights, minlength=len(self._rows)) for c in self._entries.T)
+        self.curvature = self._to_nodes(np.outer(uses, np.full(n_classes, 0.02)))
+
+    def tables(self, weights: Vector) -> list[NDArray[np.float32]]:
+        """Return each forest's sums of weights along paths."""
+        parts = np.split(weights, np.cumsum(self.sizes)[:-1])
+        return [
+            (paths @ part.reshape(shape[0], -1)).reshape(shape).astype(np.float32)
+            for paths, part, shape in zip(self._paths, parts, self._shapes, strict=True)
+        ]
+
+    def __call__(self, weights: Vector) -> tuple[float, Vector]:
+        n_classes = self._n_classes
+        for start, tables in zip(self._starts, self.tables(weights), strict=False):
+            for axis in range(1, tables.ndim):
+                rows = np.moveaxis(tables, axis, -1).reshape(-1, n_classes)
+                self._rows[start : start + len(rows), :n_classes] = rows
+                start += len(rows)
+        n = len(self._labels)
+        size = max(-(-n // N_PARTS), 20_000, len(self._rows))
+
+        def part(first: int) -> tuple[float, NDArray[np.float32]]:
+            own = slice(first, first + size)
+            sample = (self._entries[own], self._labels[own], self._weights[own])
+            return row_loss(self._rows, *sample, n_classes)
+
+        (loss, gradient), *others = self._threads.map(part, range(0, n, size))
+        for more_loss, more_gradient in others:
+            loss += more_loss
+            gradient += more_gradient
+        return loss, self._to_nodes(gradient[:, :n_classes])
+
+    def _to_nodes(self, by_row: NDArray[np.floating]) -> Vector:
+        """Apply the transpose of the map from weights to rows."""
+        parts = []
+        for index, (paths, shape) in enumerate(zip(self._paths, self._shapes, strict=True)):
+            places = by_row[self._starts[index] : self._starts[index + 1]].reshape(-1, *shape)
+            by_table = sum(np.moveaxis(rows, -1, axis) for axis, rows in enumerate(places, start=1))
+            parts.append((paths.T @ np.reshape(by_table, (shape[0], -1))).ravel())
+        return np.concatenate(parts)

@@ -1,0 +1,77 @@
+"""The field's parameters, with ``None`` for what the training data have yet to decide."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._data.offsets import Scope
+from .._model.upsampling import Upsampler
+
+DEFAULT_SAMPLES = 200_000
+
+
+@dataclass(frozen=True)
+class Choices:
+    objective: str | None = None
+    inference: str | None = None
+    stride: int | None = None
+    scopes: tuple[Scope, ...] | None = None
+    pairwise_depth: int | None = None
+    unary_sigma: float | None = None
+    pairwise_sigma: float | None = None
+    n_estimators: int | None = None
+    max_depth: int | None = None
+    min_samples_leaf: int | None = None
+    reach: int | None = None
+    position: bool | None = None
+    symmetries: tuple[int, ...] | None = None
+    upsampler: Upsampler | None = None
+
+
+@dataclass(frozen=True)
+class Settings(Choices):
+    max_features: Any = "auto"
+    max_samples: float | None = None
+
+    @classmethod
+    def given(cls, **params: Any) -> Self:
+        """Return the settings for an estimator's parameters; ``"auto"`` leaves one open."""
+        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in params.items()}
+        return cls(**{k: v for k, v in plain.items() if not (isinstance(v, str) and v == "auto")})
+
+    def fill(self, **choices: Any) -> Self:
+        """Return the settings with ``choices`` wherever they are still open."""
+        return replace(self, **{k: v for k, v in choices.items() if getattr(self, k) is None})
+
+    def choices(self) -> "Choices":
+        return Choices(**{field.name: getattr(self, field.name) for field in fields(Choices)})
+
+    def continuing(self, earlier: "Choices") -> Self:
+        """Fill in the choices of an earlier fit, as far as they hold for these settings."""
+        if self.objective not in (None, earlier.objective):
+            return self.fill(stride=earlier.stride, reach=earlier.reach, position=earlier.position)
+        return self.fill(**vars(earlier))
+
+    def n_samples(self, n_labelled: float) -> int:
+        if isinstance(self.max_samples, float):
+            return max(round(self.max_samples * n_labelled), 1)
+        return int(self.max_samples or DEFAULT_SAMPLES)
+
+    def n_candidates(self, usual: int) -> int:
+        """Return how many tests are candidates at a time."""
+        return max(usual, self.max_features) if isinstance(self.max_features, int) else usual
+
+    def n_tried(self, n_candidates: int) -> int:
+        """Return how many of the candidate tests a node tries."""
+        rule = self.max_features
+        if isinstance(rule, float):
+            return max(int(rule * n_candidates), 1)
+        named = {
+            "auto": n_candidates // 8,
+            "sqrt": math.isqrt(n_candidates),
+            "log2": n_candidates.bit_length() - 1,
+            None: n_candidates,
+        }
+        return int(named.get(rule, rule))

@@ -1,0 +1,99 @@
+"""The course of a fit: read patches, settle what is ``"auto"``, fit by the objective."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._features.scene import n_context_planes
+from .._graph.energies import ABSENT
+from .._graph.lattice import shifted
+from .._model.probabilities import mean_log_loss, softmin
+from .data import Data, Source
+from .marginal_fit import fit_marginal
+from .outcome import Outcome
+from .pseudolikelihood_fit import choose_priors, fit_pseudolikelihood, settle_structure
+from .settings import Settings
+from .unary_fit import UnaryFit, choose_sigma, choose_symmetries, fit_unary, settle_trees
+from .upsampler_fit import choose_upsampler
+
+STRIDE_SHARE = 0.6
+"""The stride's own mistakes may be at most this share of the model's."""
+ROUGHNESS = 0.5
+PSEUDOLIKELIHOOD_LEAD = 0.6
+"""The pilot of the marginal objective has no pairwise terms, so it must be beaten clearly."""
+
+
+def fit_field(source: Source, given: Settings, refines: bool) -> tuple[Data, Outcome]:
+    """Fit a field; ``refines`` says that the images come with probabilities."""
+    has_prior = refines or source.extractor is not None
+    n_context = n_context_planes(source.n_classes) if has_prior else 0
+    settings = source.settle_features(given)
+    data = source.load(settings, n_context)
+    pilot = None
+    if given.objective != "pseudolikelihood" and _needs_pilot(source, given):
+        pilot = _pilot(data, settings)
+    if pilot is not None and given.stride is None:
+        fine = [s for s, loss in source.stride_losses.items() if loss <= STRIDE_SHARE * pilot.error]
+        if max(fine) != settings.stride:
+            del data, pilot
+            settings = source.settle_features(given.fill(stride=max(fine)))
+            data = source.load(settings, n_context)
+            pilot = _pilot(data, settings)
+    if pilot is not None and settings.objective is None and _is_rough(data, settings):
+        settings = _try_pseudolikelihood(data, settings, pilot)
+
+    if settings.objective == "pseudolikelihood":
+        outcome = fit_pseudolikelihood(data, settings)
+    else:
+        if pilot is not None and settings.symmetries is None:
+            settings = settings.fill(symmetries=choose_symmetries(data, pilot))
+        settings = settle_trees(data, settings.fill(objective="marginal", symmetries=(0,)))
+        if pilot is not None and settings.unary_sigma is None:
+            settings = settings.fill(unary_sigma=choose_sigma(data, settings, pilot))
+        outcome = fit_marginal(data, settings)
+        upsampler = outcome.settings.upsampler or choose_upsampler(data, outcome.held_out)
+        field = replace(outcome.field, upsampler=upsampler)
+        outcome = Outcome(field, outcome.settings.fill(upsampler=upsampler), outcome.held_out)
+    return data, outcome
+
+
+def _needs_pilot(source: Source, given: Settings) -> bool:
+    open_choices = (given.objective, given.stride, given.symmetries, given.unary_sigma)
+    return source.n_classes > 1 and None in open_choices
+
+
+def _pilot(data: Data, settings: Settings) -> UnaryFit:
+    plain = replace(settings, symmetries=(0,))
+    pilot = fit_unary(data, settle_trees(data, plain), pilot=True)
+    data.source.progress.say(f"stride {settings.stride}: held-out class error {pilot.error:.3f}")
+    return pilot
+
+
+def _is_rough(data: Data, settings: Settings) -> bool:
+    """Tell whether most classes seldom lie beside themselves, so that labels are not regions.
+
+    On regions, true neighbours give a label away, and the pseudo-likelihood learns little else.
+    """
+    if data.source.style != "dense" or (settings.scopes is not None and not settings.scopes):
+        return False
+    counts = np.zeros((2, data.source.n_classes))
+    for patch in data.patches[:: len(data.patches) // 50 + 1]:
+        for offset in np.eye(3, dtype=np.int32):
+            beside = shifted(patch.labels, offset, ABSENT)
+            both = (patch.labels != ABSENT) & (beside != ABSENT)
+            np.add.at(counts, (np.intp(patch.labels == beside)[both], patch.labels[both]), 1)
+    counts = counts[:, counts.any(axis=0)]
+    return bool(counts.size and np.mean(counts[0] / counts.sum(axis=0)) > ROUGHNESS)
+
+
+def _try_pseudolikelihood(data: Data, settings: Settings, pilot: UnaryFit) -> Settings:
+    trial = settle_structure(data, settings.fill(objective="pseudolikelihood"))
+    trial, loss = choose_priors(data, trial)
+    held_out = pilot.variables.folds == data.folds[0]
+    labels = pilot.variables.labels[held_out]
+    shift = np.log(pilot.variables.emphasis / data.source.class_factors)
+    weights = pilot.variables.weights[held_out] * np.exp(-shift)[labels]
+    probabilities = softmin(pilot.boosted.energies[held_out] + shift)
+    rival = mean_log_loss(probabilities, labels, weights) if weights.any() else 0.0
+    data.source.progress.say(f"held-out loss {loss:.4f} by pseudo-likelihood, {rival:.4f} without")
+    return trial if loss < PSEUDOLIKELIHOOD_LEAD * rival else settings

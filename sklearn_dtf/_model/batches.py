@@ -1,0 +1,87 @@
+"""Running a model over a batch, and giving the results the form that the batch had."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import NDArray
+
+from .._data.image import Image
+from .._data.images import Images
+from .._data.lazy import LazySequence
+from .._data.targets import LabelMap, Targets, count_items, item_at
+from .._runtime.progress import QUIET, Progress
+from .._runtime.threads import SERIAL, Threads
+from .dask_arrays import is_dask, run_lazily
+from .tiling import Compute, Tiler
+
+
+@dataclass(frozen=True)
+class Job:
+    """``computes[i]`` gives, for each pixel of image ``i``, results of shape ``tail``."""
+
+    images: Images
+    known: Targets | None
+    tiler: Tiler
+    computes: list[Compute]
+    tail: tuple[int, ...]
+    dtype: np.dtype[Any]
+    n_jobs: int | None
+    progress: Progress
+
+    def run(self, out: Any = None, lazy: bool = False) -> Any:
+        """Return the results; with ``lazy``, a lazy sequence of them for a lazy one of images."""
+        n = len(self.images)
+        if out is not None and count_items(out, "out") != n:
+            raise ValueError(f"out must hold one array for each of the {n} images, as in [array].")
+        if lazy and self.images.is_lazy and out is None:
+            return LazySequence(self._alone, range(n))
+        by_image = n >= 2 * effective_n_jobs(self.n_jobs)
+        with Threads(self.n_jobs) as threads:
+            outer, inner = (threads, SERIAL) if by_image else (SERIAL, threads)
+            results = outer.imap(lambda index: self._one(index, out, inner), range(n))
+            results = self.progress.track(results, n, "labelling images")
+            if out is not None:
+                list(results)
+                return out
+            return stack(results, n) if self.images.is_stack else list(results)
+
+    def _alone(self, index: int) -> Any:
+        with Threads(self.n_jobs) as threads:
+            return self._one(index, None, threads)
+
+    def _one(self, index: int, out: Any, threads: Threads) -> Any:
+        image, compute = self.images[index], self.computes[index]
+        known = known_labels(self.known, index, image)
+        if out is None and is_dask(image.source):
+            return run_lazily(self.tiler, compute, image, known, self.tail, self.dtype)
+        target = None if out is None else item_at(out, index)
+        progress = self.progress if len(self.images) == 1 else QUIET
+        return self.tiler.run(compute, image, known, target, threads, progress)
+
+
+def known_labels(known: Targets | None, index: int, image: Image) -> LabelMap | None:
+    if known is None:
+        return None
+    label_map = known[index]
+    label_map.check_fits(image)
+    return label_map
+
+
+def stack(results: Iterable[NDArray[Any]], n: int) -> Any:
+    """Stack arrays as they come, so that they are not all held twice."""
+    results = iter(results)
+    first = next(results)
+    if is_dask(first):
+        return np.stack([first, *results])
+    if n == 1:
+        return first[None]
+    stacked = np.empty((n, *first.shape), first.dtype)
+    for index in range(n):
+        result = next(results) if index else first
+        if np.ma.isMaskedArray(result):
+            stacked = np.ma.asarray(stacked)
+        stacked[index] = result
+    return stacked

@@ -1,0 +1,88 @@
+"""A scikit-learn classifier that reads the responses of a fixed set of tests."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.image import Crop
+from .._features.extracted import Extractor
+from .._features.scene import Scene
+from .._features.split_tests import Proposer, Tests, box_tests, check_tests, reach_of
+from .._runtime.threads import SERIAL, Threads
+from .field import Known, margin_for
+from .labelling import hold
+from .reader import Reader
+from .upsampling import Upsampler
+
+N_DRAWN = 180
+CELLS_PER_CALL = 32_768
+
+
+def fixed_tests(proposer: Proposer, rng: np.random.Generator) -> Tests:
+    """Return every plane at the cell and over a small box, and random tests."""
+    planes = np.arange(len(proposer.plane_odds))
+    halves = np.floor(min(proposer.reach, 2) / proposer.cell_size)
+    tests = [box_tests(planes), box_tests(planes, 0, halves), proposer.draw(N_DRAWN, rng)]
+    return np.unique(np.concatenate(tests), axis=0)
+
+
+def all_probabilities(estimator: Any, rows: NDArray[Any], n_classes: int) -> NDArray[np.float32]:
+    """Return a column for every class, also for those that the estimator has not seen."""
+    probabilities = np.zeros((len(rows), n_classes), np.float32)
+    probabilities[:, estimator.classes_] = estimator.predict_proba(rows)[
+        :, : len(estimator.classes_)
+    ]
+    return probabilities
+
+
+@dataclass(frozen=True)
+class FixedTests:
+    reader: Reader
+    tests: NDArray[np.int32]
+    upsampler: Upsampler
+
+    def check(self) -> None:
+        self.reader.check()
+        check_tests(self.tests, self.reader.n_planes)
+
+
+@dataclass(frozen=True)
+class ClassifierLabeller:
+    model: FixedTests
+    estimator: Any
+    n_classes: int
+    extractor: Extractor | None
+
+    @property
+    def reader(self) -> Reader:
+        return self.model.reader
+
+    @property
+    def upsampler(self) -> Upsampler:
+        return self.model.upsampler
+
+    @property
+    def margin(self) -> NDArray[np.int64]:
+        return margin_for(self.reader, reach_of(self.model.tests))
+
+    def on_lattice(self, scene: Scene, threads: Threads = SERIAL) -> NDArray[np.float32]:
+        cells = np.ascontiguousarray(np.indices(scene.shape, np.int32).reshape(3, -1).T)
+
+        def predict(start: int) -> NDArray[np.float32]:
+            responses = scene.respond(self.model.tests, cells[start : start + CELLS_PER_CALL])
+            return all_probabilities(
+                self.estimator, np.ascontiguousarray(responses.T), self.n_classes
+            )
+
+        parts = threads.map(predict, range(0, len(cells), CELLS_PER_CALL))
+        return np.concatenate(parts).reshape(*scene.shape, -1)
+
+    def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
+        view = self.reader.view(crop, self.extractor)
+        cells, step = self.on_lattice(view.scene, threads), self.reader.channels.step
+        return hold(self.upsampler(cells, view.guide, view.scene.valid, step), known)
+
+    def labels(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.integer]:
+        return self.marginals(crop, known, threads).argmax(axis=-1)

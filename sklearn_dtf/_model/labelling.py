@@ -1,0 +1,97 @@
+"""What a field says about the pixels of a crop: marginals, labelings and samples."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _inference
+from .._data.image import Crop
+from .._features.extracted import Extractor
+from .._graph.energies import ABSENT, Energies
+from .._graph.lattice import at_lattice_points
+from .._runtime.threads import SERIAL, Threads
+from .field import Field, Known
+from .reader import Reader, View
+from .upsampling import Upsampler
+
+
+class Labeller(Protocol):
+    """What the estimators need of a fitted model."""
+
+    @property
+    def reader(self) -> Reader: ...
+
+    @property
+    def upsampler(self) -> Upsampler: ...
+
+    @property
+    def margin(self) -> NDArray[np.int64]: ...
+
+    def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]: ...
+
+    def labels(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.integer]: ...
+
+
+@dataclass(frozen=True)
+class FieldLabeller:
+    field: Field
+    extractor: Extractor | None
+    decoder: str
+
+    @property
+    def reader(self) -> Reader:
+        return self.field.reader
+
+    @property
+    def upsampler(self) -> Upsampler:
+        return self.field.upsampler
+
+    @property
+    def margin(self) -> NDArray[np.int64]:
+        return self.field.margin
+
+    def problem(self, crop: Crop, known: Known, threads: Threads) -> tuple[View, Energies, Known]:
+        """Return the crop's view, its energies, and the known labels on its lattice."""
+        view = self.reader.view(crop, self.extractor)
+        if known is not None:
+            known = at_lattice_points(known, self.reader.channels.step)
+        return view, self.field.energies(view.scene, view.prior, threads), known
+
+    def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
+        view, energies, fixed = self.problem(crop, known, threads)
+        return hold(self._on_pixels(self.field.inference(energies, fixed), view), known)
+
+    def labels(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.integer]:
+        if self.decoder == "mpm":
+            return self.marginals(crop, known, threads).argmax(axis=-1)
+        view, energies, fixed = self.problem(crop, known, threads)
+        if self.decoder == "trws":
+            labels, _ = _inference.trws(energies, fixed)
+        else:
+            labels = _inference.anneal(energies, self.field.inference.seed, fixed)
+        return self._labels_on_pixels(labels, view, known)
+
+    def samples(self, crop: Crop, known: Known, n: int, seed: int) -> NDArray[Any]:
+        """Return ``(n, d, h, w)`` class indices."""
+        view, energies, fixed = self.problem(crop, known, SERIAL)
+        drawn = _inference.gibbs_samples(energies, n, seed, fixed)
+        return np.stack([self._labels_on_pixels(labels, view, known) for labels in drawn])
+
+    def _on_pixels(self, marginals: NDArray[np.float32], view: View) -> NDArray[np.float32]:
+        return self.upsampler(marginals, view.guide, view.scene.valid, self.reader.channels.step)
+
+    def _labels_on_pixels(
+        self, labels: NDArray[np.int32], view: View, known: Known
+    ) -> NDArray[np.integer]:
+        one_hot = np.eye(self.field.n_classes, dtype=np.float32)[labels]
+        return hold(self._on_pixels(one_hot, view), known).argmax(axis=-1)
+
+
+def hold(marginals: NDArray[np.float32], known: Known) -> NDArray[np.float32]:
+    """Make the known pixels certain, in place."""
+    if known is not None:
+        fixed = known != ABSENT
+        marginals[fixed] = np.eye(marginals.shape[-1], dtype=np.float32)[known[fixed]]
+    return marginals

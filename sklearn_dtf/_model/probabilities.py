@@ -1,0 +1,30 @@
+"""Energies to probabilities and back, for cells taken alone."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._inference.softmax import write_marginals
+
+FLOOR = 1e-4
+"""Added before a logarithm, so that one confident mistake cannot outweigh all else."""
+
+
+def softmin(energies: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Return ``exp(-energies)``, normalised along the last axis."""
+    rows = np.ascontiguousarray(energies, np.float32).reshape(-1, energies.shape[-1])
+    probabilities = np.empty_like(rows)
+    if len(rows):
+        write_marginals(rows, probabilities)
+    return probabilities.reshape(energies.shape)
+
+
+def to_energies(probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
+    return -np.log(probabilities + np.float32(FLOOR))
+
+
+def mean_log_loss(
+    probabilities: NDArray[np.float32], labels: NDArray[np.int32], weights: NDArray[np.floating]
+) -> float:
+    """Return the weighted mean over rows of the surprise at their labels."""
+    right = probabilities[np.arange(len(labels)), labels]
+    return float(np.average(to_energies(right).astype(np.float64), weights=weights))

@@ -1,0 +1,114 @@
+"""Running a model over an image of any size, in overlapping tiles."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._data.image import Crop, Image, Window, whole
+from .._data.targets import LabelMap
+from .._features.channels import Channels
+from .._graph.lattice import Tile, blocks, lattice_shape, window_shape
+from .._runtime.progress import QUIET, Progress
+from .._runtime.threads import SERIAL, Threads
+
+TILE_BYTES = 500_000_000
+MIN_CORE_SHARE = 0.1
+
+Known = NDArray[np.int32] | None
+Compute = Callable[[Crop, Known, Threads], NDArray[Any]]
+"""From a crop, its known class indices and threads, to ``(d, h, w, ...)`` results."""
+
+
+@dataclass(frozen=True)
+class Tiler:
+    channels: Channels
+    margin: NDArray[np.int64]
+    """In cells."""
+    cell_bytes: int
+    classes: NDArray[Any]
+
+    def tiles(self, shape: tuple[int, ...]) -> list[Tile]:
+        """Return the fewest tiles that each take about ``TILE_BYTES`` to work on."""
+        step = self.channels.step
+        pixel_bytes = 4 * (3 * len(self.channels.center) + 2 * len(self.classes) + 6)
+        allowed = TILE_BYTES // (self.cell_bytes + pixel_bytes * int(step.prod()))
+        lattice = np.array(lattice_shape(shape, step))
+        n_cells = int(lattice.prod())
+        while True:
+            cores = blocks(shape, step, max(n_cells, 1))
+            sides = np.array(lattice_shape(window_shape(cores[0]), step))
+            size = math.prod(np.minimum(sides + 2 * self.margin, lattice).tolist())
+            if size <= allowed or n_cells < MIN_CORE_SHARE * size:
+                return [Tile.around(core, self.margin * step, shape) for core in cores]
+            n_cells = min(int(0.8 * n_cells), allowed)
+
+    def on_tile(
+        self, compute: Compute, image: Image, known: LabelMap | None, tile: Tile, threads: Threads
+    ) -> NDArray[Any]:
+        """Return the results on the tile's core, on the user's axes; masked where no data is."""
+        crop = image.read(tile.window, self.channels.normalize)
+        fixed = None if known is None else known.indices(tile.window, self.classes)
+        return on_user_axes(compute(crop, fixed, threads), crop.valid, tile.inner, image.ndim)
+
+    def run(
+        self,
+        compute: Compute,
+        image: Image,
+        known: LabelMap | None = None,
+        out: Any = None,
+        threads: Threads = SERIAL,
+        progress: Progress = QUIET,
+    ) -> Any:
+        """Return the results on the whole image, in ``out`` if that is given."""
+        tiles = self.tiles(image.shape)
+        inner, outer = (threads, SERIAL) if len(tiles) == 1 else (SERIAL, threads)
+        parts = outer.imap(lambda tile: self.on_tile(compute, image, known, tile, inner), tiles)
+        if len(tiles) == 1 and out is None:
+            return next(parts)
+        supplied = out is not None
+        for tile, part in zip(progress.track(tiles, len(tiles), "tiles"), parts, strict=True):
+            shape = image.user_shape + part.shape[image.ndim :]
+            if out is None:
+                out = np.empty(shape, part.dtype)
+            elif supplied:
+                _check_out(out, shape, part, image.name)
+            if np.ma.is_masked(part) and not np.ma.isMaskedArray(out):
+                if supplied:
+                    # A plain array has no mask, so pixels without data keep what it holds.
+                    part = np.where(part.mask, out[tile.core[3 - image.ndim :]], part.data)
+                else:
+                    out = np.ma.array(out, mask=False)
+            out[tile.core[3 - image.ndim :]] = part
+        return out
+
+
+def on_user_axes(
+    values: NDArray[Any], valid: NDArray[np.bool_] | None, window: Window | None, ndim: int
+) -> NDArray[Any]:
+    """Cut a window from ``(d, h, w, ...)`` values, drop the added axes, and mask no data."""
+    index = (0,) * (3 - ndim) + (window or whole(values.shape[:3]))[3 - ndim :]
+    part = np.ascontiguousarray(values[index])
+    if valid is None:
+        return part
+    mask = ~valid[index].reshape(part.shape[:ndim] + (1,) * (part.ndim - ndim))
+    return np.ma.array(part, mask=np.broadcast_to(mask, part.shape).copy())
+
+
+def _check_out(out: Any, shape: tuple[int, ...], part: NDArray[Any], name: str) -> None:
+    if tuple(getattr(out, "shape", ())) != shape:
+        raise ValueError(
+            f"out must hold an array of shape {shape} for {name}, got "
+            f"{getattr(out, 'shape', type(out).__name__)}. Pass one array for each image."
+        )
+    values = np.ma.getdata(part)
+    if values.dtype.kind == out.dtype.kind == "f" or np.can_cast(values.dtype, out.dtype):
+        return
+    if values.dtype.kind in "OUS" or (values.astype(out.dtype) != values).any():
+        raise ValueError(
+            f"out has the type {out.dtype}, which cannot hold the results for {name}; "
+            f"use {values.dtype}."
+        )

@@ -1,0 +1,60 @@
+"""From the lattice back to the pixels, along the image's edges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._features._filters import pool
+from .._features.channels import Planes
+from .._graph.lattice import Step
+from ._upsample import upsample
+
+NO_DATA_COST = 1e4
+BELIEF_CONTRAST = 2.0
+
+
+def guide_of(components: Planes, beliefs: NDArray[np.float32] | None) -> Planes:
+    """Return what tells a pixel which cells it is like: colour, and any given probabilities."""
+    if beliefs is None:
+        return components
+    shown = beliefs if beliefs.shape[-1] > 2 else beliefs[..., :1]
+    guide = np.empty((len(components) + shown.shape[-1], *components.shape[1:]), np.float32)
+    guide[: len(components)] = components
+    np.multiply(np.moveaxis(shown, -1, 0), BELIEF_CONTRAST, out=guide[len(components) :])
+    return guide
+
+
+@dataclass(frozen=True)
+class Upsampler:
+    """A pixel takes the mean of the cells around it, by distance and by likeness to it."""
+
+    width: float = 0.6
+    """Of the Gaussian over distance, in cells."""
+    sharpness: float = 3.0
+    """The fall of the log weight for each unit of difference in the guide."""
+
+    def __call__(
+        self,
+        marginals: NDArray[np.float32],
+        guide: Planes,
+        valid: NDArray[np.bool_] | None,
+        step: Step,
+    ) -> NDArray[np.float32]:
+        if step.max() == 1:
+            return marginals
+        n_classes = marginals.shape[3]
+        values = np.zeros((*marginals.shape[:3], n_classes + len(guide) + 1), np.float32)
+        values[..., :n_classes] = marginals
+        for index, plane in enumerate(guide, start=n_classes):
+            values[..., index] = pool(plane, step)
+        if valid is not None:
+            values[~valid, -1] = NO_DATA_COST
+        taps = [self._taps(n, s) for n, s in zip(guide.shape[1:], step, strict=True)]
+        return upsample(values, np.ascontiguousarray(guide), taps, self.sharpness)
+
+    def _taps(self, length: int, step: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        pixels = np.arange(length)
+        near = pixels // step + np.array([[-1], [0], [1]] if step > 1 else [[0]])
+        costs = 0.5 * (((pixels + 0.5) / step - 0.5 - near) / self.width) ** 2
+        return near.clip(0, (length - 1) // step).astype(np.int32), costs.astype(np.float32)

@@ -1,0 +1,219 @@
+"""Any scikit-learn classifier, on the field's features and with its interface."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.utils.validation import has_fit_parameter
+
+from ._data.image import whole
+from ._data.state import from_plain, require, to_plain
+from ._data.table import read_rows, read_table
+from ._estimator import PixelEstimator
+from ._features.image_features import ImageFeatures, cached_extractor, check_features
+from ._learning.folds import deal_rows
+from ._learning.held_out import held_out_computes
+from ._learning.patches import count_variables
+from ._learning.settings import Settings
+from ._model.batches import known_labels
+from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
+from ._model.labelling import hold
+from ._model.tiling import Compute
+from ._model.upsampling import Upsampler
+from ._runtime.threads import SERIAL, Threads
+
+DEFAULT_SAMPLES = 100_000
+
+
+class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
+    """Labels each pixel alone, with any scikit-learn classifier.
+
+    It has the interface and the features of :class:`DecisionTreeField`, so the two swap places in
+    a pipeline or a grid. A table is passed to the classifier as it is.
+
+    Parameters
+    ----------
+    estimator : classifier
+        It must have ``predict_proba``. It is cloned, and takes this ``random_state`` if it has
+        none of its own.
+    features : ImageFeatures, default=None
+        What the classifier may ask of an image. It gets about 300 box means and differences.
+    stride : int or "auto", default="auto"
+        The step, in pixels, of the lattice on which it predicts. Results have full resolution.
+    max_samples : int or float, default=None
+        The number, or share, of labelled cells that it is trained on; by default 100,000.
+    classes, ignore_label, spatial_ndim, channel_axis, n_jobs, random_state, verbose
+        As in :class:`DecisionTreeField`.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted clone. Its classes are indices into ``classes_``.
+    classes_, stride_, spatial_ndim_, n_features_in_, feature_names_in_
+        As in :class:`DecisionTreeField`.
+
+    Examples
+    --------
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> from sklearn_dtf import PixelClassifier
+    >>> from sklearn_dtf.datasets import make_shapes
+    >>> X, y = make_shapes(4, shape=(32, 32), random_state=0)
+    >>> forest = PixelClassifier(RandomForestClassifier(10), random_state=0).fit(X, y)
+    >>> forest.predict(X).shape
+    (4, 32, 32)
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        features: ImageFeatures | None = None,
+        stride: int | str = "auto",
+        max_samples: float | None = None,
+        classes: Any = None,
+        ignore_label: Any = None,
+        spatial_ndim: int | str = "auto",
+        channel_axis: int = -1,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.features = features
+        self.stride = stride
+        self.max_samples = max_samples
+        self.classes = classes
+        self.ignore_label = ignore_label
+        self.spatial_ndim = spatial_ndim
+        self.channel_axis = channel_axis
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def predict_proba(self, X: Any, *, known: Any = None, out: Any = None) -> Any:
+        """Return each pixel's probability of each class; see :class:`DecisionTreeField`."""
+        self._saved("format")
+        if self.spatial_ndim_:
+            return super().predict_proba(X, known=known, out=out)
+        rows = read_table(self, X, reset=False)
+        probabilities = all_probabilities(self.estimator_, rows, len(self.classes_))
+        if known is not None:
+            images = self._images(X)
+            label_map = known_labels(self._targets(known, images, "known"), 0, images[0])
+            hold(
+                probabilities[None, None], label_map.indices(whole(label_map.shape), self.classes_)
+            )
+        return _into(out, probabilities)
+
+    def predict(self, X: Any, *, known: Any = None, out: Any = None) -> Any:
+        """Return one label map for each image; see :class:`DecisionTreeField`."""
+        self._saved("format")
+        if self.spatial_ndim_:
+            return super().predict(X, known=known, out=out)
+        return _into(out, self.classes_[self.predict_proba(X, known=known).argmax(axis=1)])
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if not hasattr(self.estimator, "predict_proba"):
+            raise ValueError(
+                f"estimator must be a classifier with predict_proba, got {self.estimator!r}. "
+                "CalibratedClassifierCV adds it to one that has none."
+            )
+
+    def _fit_clone(
+        self, rows: NDArray[Any], labels: NDArray[np.int32], weights: NDArray[Any], seed: int
+    ) -> Any:
+        estimator = seeded(clone(self.estimator), seed)
+        if np.allclose(weights, 1):
+            return estimator.fit(rows, labels)
+        if not has_fit_parameter(estimator, "sample_weight"):
+            raise ValueError(f"{estimator!r} takes no sample_weight; leave it out, or use another.")
+        return estimator.fit(rows, labels, sample_weight=weights)
+
+    def _fit_table(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> Any:
+        rows, labels, weights = read_rows(self, X, y, sample_weight)
+        source = self._source([rows], [labels], [weights], SERIAL)
+        indices = source.targets[0].indices(whole((1, 1, len(rows))), self.classes_).ravel()
+        seed, used = int(source.rng.integers(2**31)), indices >= 0
+        self.estimator_ = self._fit_clone(rows[used], indices[used], weights[used], seed)
+        self.stride_ = 1
+        self._save()
+        if not held_out:
+            return None
+        probabilities = all_probabilities(self.estimator_, rows, source.n_classes)
+        folds = deal_rows(indices, source.rng)
+        for fold in np.unique(folds[used]):
+            train, test = used & (folds != fold), used & (folds == fold)
+            if weights[train].any():
+                estimator = self._fit_clone(rows[train], indices[train], weights[train], seed)
+                probabilities[test] = all_probabilities(estimator, rows[test], source.n_classes)
+        return probabilities
+
+    def _fit_images(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> list[Compute]:
+        features = check_features(self.features)
+        given = Settings.given(
+            stride=self.stride,
+            reach=features.reach,
+            position=features.position,
+            max_samples=self.max_samples or DEFAULT_SAMPLES,
+        )
+        with Threads(self.n_jobs) as threads:
+            source = self._source(X, y, sample_weight, threads)
+            settings = source.settle_features(given)
+            data = source.load(settings, 0, linear=False)
+            variables = data.draw(settings.n_samples(count_variables(data.patches)))
+            tests = fixed_tests(data.proposer(), source.rng)
+            rows = np.ascontiguousarray(variables.sites.responses(tests).T)
+            seed, model = (
+                int(source.rng.integers(2**31)),
+                FixedTests(data.reader, tests, Upsampler()),
+            )
+
+            @cache
+            def fit(without: int | None) -> ClassifierLabeller:
+                own = (variables.folds != without) | (variables.folds == without).all()
+                estimator = self._fit_clone(
+                    rows[own], variables.labels[own], variables.weights[own], seed
+                )
+                return ClassifierLabeller(model, estimator, source.n_classes, None)
+
+            source.progress.say(f"fitting {self.estimator!r} on {rows.shape[0]} cells")
+            self.estimator_, self.stride_ = fit(None).estimator, settings.stride
+            self._save(model=to_plain(model))
+            if not held_out:
+                return []
+            for fold in source.progress.track(data.folds, len(data.folds), "held-out fits"):
+                fit(fold)
+
+            def marginals(index: int) -> NDArray[np.float32]:
+                patch = data.patches[index]
+                return patch.by_fold(lambda fold: fit(fold).on_lattice(patch.scene))
+
+            return held_out_computes(data, marginals, self._labeller())
+
+    def _labeller(self) -> ClassifierLabeller:
+        model = from_plain(FixedTests, self._saved("model"))
+        model.check()
+        require(len(self.classes_) > self.estimator_.classes_.max(), "its classes do not match")
+        extractor = cached_extractor(check_features(self.features))
+        return ClassifierLabeller(model, self.estimator_, len(self.classes_), extractor)
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """Give ``seed`` to the estimator, and to those inside it, that have no ``random_state``."""
+    params = estimator.get_params()
+    unset = [
+        name
+        for name, value in params.items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+    return estimator.set_params(**dict.fromkeys(unset, seed))
+
+
+def _into(out: Any, values: NDArray[Any]) -> Any:
+    if out is None:
+        return values
+    out[...] = values
+    return out

@@ -1,0 +1,1 @@
+"""Growing trees on sampled variables, storing them as flat arrays, and walking them."""

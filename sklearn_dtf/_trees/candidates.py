@@ -1,0 +1,154 @@
+"""The tests that growing trees choose from, binned on the sampled variables.
+
+Only the candidates of the moment are held, at one byte for each sampled variable. Those that have
+gained little are dropped for new ones as the trees grow.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._features.channels import Channels
+from .._features.scene import Scene
+from .._features.split_tests import PLANE, TEST_SIZE, Proposer, Tests
+from .._features.symmetry import mirror
+from .._runtime.threads import Threads
+from ._grower import N_BINS, Criterion, bin_responses, grow, route_bins
+from .forest import Forest, tree_from_splits
+
+RUN_LENGTH = 1024
+EDGE_SAMPLES = 1500
+KEPT_SHARE = 0.4
+VARIED_SHARE = 0.4
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Cells of scenes, each seen through a symmetry; sorted by scene and then by symmetry."""
+
+    scenes: Sequence[Scene]
+    channels: Channels
+    scene: NDArray[np.intp]
+    symmetry: NDArray[np.intp]
+    cells: NDArray[np.int32]
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        picked = (self.scene[rows], self.symmetry[rows], self.cells[rows])
+        return type(self)(self.scenes, self.channels, *picked)
+
+    def runs(self) -> list[slice]:
+        """Cut the sites into short runs that share a scene and a symmetry."""
+        changes = (np.diff(self.scene) != 0) | (np.diff(self.symmetry) != 0)
+        changes[RUN_LENGTH - 1 :: RUN_LENGTH] = True
+        return [slice(*ends) for ends in pairwise([0, *np.flatnonzero(changes) + 1, len(self)])]
+
+    def mirrored(self, tests: Tests) -> dict[int, Tests]:
+        return {int(s): mirror(tests, s, self.channels) for s in np.unique(self.symmetry)}
+
+    def respond(self, mirrored: dict[int, Tests], run: slice) -> NDArray[np.float32]:
+        tests = mirrored[self.symmetry[run.start]]
+        return self.scenes[self.scene[run.start]].respond(tests, self.cells[run])
+
+    def responses(self, tests: Tests) -> NDArray[np.float32]:
+        """Return the ``(n_tests, n_sites)`` responses."""
+        mirrored = self.mirrored(tests)
+        return np.concatenate([self.respond(mirrored, run) for run in self.runs()], axis=1)
+
+
+@dataclass(frozen=True)
+class Grown:
+    """A new tree, with the leaf of each site and the gain of each candidate."""
+
+    tree: Forest
+    leaves: NDArray[np.int32]
+    gains: NDArray[np.float64]
+
+
+class Candidates:
+    def __init__(
+        self,
+        sites: Sites,
+        targets: NDArray[np.integer],
+        tests: Tests,
+        rng: np.random.Generator,
+        threads: Threads,
+    ) -> None:
+        self._sites, self._rng, self._threads = sites, rng, threads
+        # Thresholds are drawn from all targets alike, so that some set a rare one apart.
+        odds = np.cumsum(1 / np.bincount(targets)[targets])
+        self._marks = odds / odds[-1]
+        self.tests = np.empty((len(tests), TEST_SIZE), np.int32)
+        self.edges = np.full((len(tests), N_BINS), np.inf, np.float32)
+        self.bins = np.empty((len(sites), len(tests)), np.uint8)
+        self._put(np.arange(len(tests)), tests)
+
+    @classmethod
+    def drawn(
+        cls,
+        sites: Sites,
+        targets: NDArray[np.integer],
+        proposer: Proposer,
+        count: int,
+        rng: np.random.Generator,
+        threads: Threads,
+    ) -> Self:
+        """Start from the planes at the cell itself, and from random tests."""
+        points = proposer.points(count // 2, rng)
+        tests = np.concatenate([points, proposer.draw(count - len(points), rng)])
+        return cls(sites, targets, tests, rng, threads)
+
+    def renew(self, gains: NDArray[np.float64], proposer: Proposer) -> None:
+        """Keep the best candidates; replace the rest by their variations and by new draws."""
+        ranked = np.argsort(-gains, kind="stable")
+        kept, dropped = np.split(ranked, [int(KEPT_SHARE * len(ranked)) + 1])
+        parents = self._rng.choice(kept[: len(kept) // 2 + 1], int(VARIED_SHARE * len(dropped)))
+        varied = proposer.vary(self.tests[parents], self._rng)
+        drawn = proposer.draw(len(dropped) - len(varied), self._rng)
+        if len(dropped):
+            self._put(np.sort(dropped), np.concatenate([varied, drawn]))
+
+    def grow(
+        self, criterion: Criterion, max_depth: int, n_tried: int, rng: np.random.Generator
+    ) -> Grown:
+        seed = int(rng.integers(2**63))
+        column, limit, left, gain, depth = grow(criterion, max_depth, n_tried, 1e-6, seed)
+        tree = tree_from_splits(self.tests, column, self.edges[column, limit], left, gain, depth)
+        leaves = route_bins(self.bins, column, limit, left, depth)
+        return Grown(tree, leaves, np.bincount(column, gain, minlength=len(self.tests)))
+
+    def _put(self, columns: NDArray[np.intp], tests: Tests) -> None:
+        sites = self._sites
+        tests = tests[np.argsort(tests[:, PLANE], kind="stable")]  # A plane is then read once.
+        shares = (np.arange(EDGE_SAMPLES) + self._rng.random()) / EDGE_SAMPLES
+        rows = np.unique(np.searchsorted(self._marks, shares))
+        edges = _edges(sites.take(rows).responses(tests), self._rng)
+        self.tests[columns], self.edges[columns, :-1] = tests, edges
+        mirrored = sites.mirrored(tests)
+
+        def fill(runs: list[slice]) -> None:
+            for run in runs:
+                bin_responses(sites.respond(mirrored, run), edges, columns, self.bins[run])
+
+        runs = sites.runs()
+        self._threads.map(fill, [runs[start : start + 8] for start in range(0, len(runs), 8)])
+
+
+def _edges(responses: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return thresholds that cut each row into even parts, each in the widest gap nearby."""
+    values = np.sort(responses, axis=1)
+    n_tests, n = values.shape
+    span = -(-max(n - 1, 1) // (N_BINS - 1))
+    picks = np.linspace(0, n - 1, span * (N_BINS - 1) + 1).round().astype(np.intp)
+    below = values[:, picks[:-1]].reshape(n_tests, N_BINS - 1, span)
+    above = values[:, picks[1:]].reshape(n_tests, N_BINS - 1, span)
+    gaps = (above - below) * rng.uniform(0.5, 1, below.shape[1:]).astype(np.float32)
+    widest = gaps.argmax(axis=2)[..., None]
+    middles = (np.take_along_axis(below, widest, 2) + np.take_along_axis(above, widest, 2)) / 2
+    return middles[..., 0]

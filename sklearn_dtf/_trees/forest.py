@@ -1,0 +1,183 @@
+"""Trees as flat arrays."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._data.state import require
+from .._features.scene import Scene
+from .._features.split_tests import PLANE, SIGN, TEST_SIZE, Tests, boxes_of, check_tests
+from .._runtime.threads import SERIAL, Threads
+from ._walker import walk
+
+MAX_DEPTH = 64
+STEPS_PER_CALL = 30_000_000
+"""Steps down a tree in one call of the kernel: a few hundredths of a second."""
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Each tree's nodes lie together, breadth first.
+
+    A cell goes from a node to ``left[node]``, or to the node after that if its response to
+    ``tests[test[node]]`` is above ``threshold[node]``. A leaf is its own left child.
+    """
+
+    tests: NDArray[np.int32]
+    test: NDArray[np.int32]
+    threshold: NDArray[np.float32]
+    left: NDArray[np.int32]
+    gain: NDArray[np.float32]
+    roots: NDArray[np.int32]
+    depths: NDArray[np.int32]
+
+    @classmethod
+    def stump(cls) -> Self:
+        """Return a tree that is only a leaf."""
+        zero, tests = np.zeros(1, np.int32), np.zeros((1, TEST_SIZE), np.int32)
+        return cls(tests, zero, np.float32([np.inf]), zero, np.float32([0]), zero, zero)
+
+    @classmethod
+    def join(cls, forests: Sequence["Forest"]) -> Self:
+        """Put forests end to end; a test that several of them use is kept once."""
+        nodes = np.cumsum([0] + [len(forest) for forest in forests])
+        firsts = np.cumsum([0] + [len(forest.tests) for forest in forests])
+        rows = np.concatenate([forest.tests for forest in forests])
+        keys = rows.view(f"V{rows.itemsize * TEST_SIZE}").ravel()
+        _, distinct, index = np.unique(keys, return_index=True, return_inverse=True)
+
+        def joined(name: str, shifts: NDArray[np.int64]) -> NDArray[np.int32]:
+            parts = [getattr(f, name) + shift for f, shift in zip(forests, shifts, strict=False)]
+            return np.concatenate(parts).astype(np.int32)
+
+        return cls(
+            tests=rows[distinct],
+            test=index[joined("test", firsts)].astype(np.int32),
+            threshold=np.concatenate([forest.threshold for forest in forests]),
+            left=joined("left", nodes),
+            gain=np.concatenate([forest.gain for forest in forests]),
+            roots=joined("roots", nodes),
+            depths=np.concatenate([forest.depths for forest in forests]),
+        )
+
+    def part(self, start: int, stop: int) -> tuple["Forest", slice]:
+        """Return the trees from ``start`` to ``stop``, and where their nodes were."""
+        first = self.roots[start]
+        nodes = slice(first, self.roots[stop] if stop < len(self.roots) else len(self))
+        used, test = np.unique(self.test[nodes], return_inverse=True)
+        splits = (test.astype(np.int32), self.threshold[nodes], self.left[nodes] - first)
+        trees = (self.roots[start:stop] - first, self.depths[start:stop])
+        return Forest(self.tests[used], *splits, self.gain[nodes], *trees), nodes
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+    @property
+    def is_leaf(self) -> NDArray[np.bool_]:
+        return self.left == np.arange(len(self))
+
+    def paths(self) -> sparse.csr_array:
+        """Return the matrix whose row ``q`` marks the nodes from the root down to ``q``."""
+        parent = np.full(len(self), -1)
+        inner = np.flatnonzero(~self.is_leaf)
+        parent[self.left[inner]] = parent[self.left[inner] + 1] = inner
+        rows, columns = [np.arange(len(self))], [np.arange(len(self))]
+        while (deeper := parent[columns[-1]] >= 0).any():
+            rows.append(rows[-1][deeper])
+            columns.append(parent[columns[-1][deeper]])
+        index = np.concatenate(rows), np.concatenate(columns)
+        return sparse.csr_array((np.ones(len(index[0])), index), shape=(len(self), len(self)))
+
+    def gain_by_plane(self, n_planes: int) -> NDArray[np.float64]:
+        boxes = boxes_of(self.tests)[self.test]
+        used = np.abs(boxes[..., SIGN])
+        shares = self.gain[:, None] * used / np.maximum(used.sum(axis=1, keepdims=True), 1)
+        return np.bincount(boxes[..., PLANE].ravel(), shares.ravel(), minlength=n_planes)
+
+    def leaves(self, scene: Scene) -> NDArray[np.int32]:
+        """Return ``(n_trees, d, h, w)`` leaves, each counted from the root of its tree."""
+        leaves = np.empty((len(self.roots), math.prod(scene.shape)), np.int32)
+        self._walk(scene, None, None, leaves, SERIAL)
+        return leaves.reshape(-1, *scene.shape)
+
+    def leaves_of(self, responses: NDArray[np.float32]) -> NDArray[np.int32]:
+        """Return the ``(n_trees, n)`` nodes that ``(n_tests, n)`` responses lead to."""
+        columns = np.arange(responses.shape[1])
+        at = np.repeat(self.roots[:, None], len(columns), axis=1)
+        for _ in range(self.depths.max()):
+            at = self.left[at] + (responses[self.test[at], columns] > self.threshold[at])
+        return at
+
+    def sum_tables(
+        self, scene: Scene, tables: NDArray[np.float32], threads: Threads = SERIAL
+    ) -> NDArray[np.float32]:
+        """Return, for each cell, the sum over the trees of its leaf's row of ``tables``."""
+        padded = pad_columns(tables)
+        totals = np.zeros((math.prod(scene.shape), padded.shape[1]), np.float32)
+        self._walk(scene, padded, totals, None, threads)
+        return totals[:, : tables.shape[1]].reshape(*scene.shape, -1)
+
+    def _walk(
+        self,
+        scene: Scene,
+        tables: NDArray[np.float32] | None,
+        totals: NDArray[np.float32] | None,
+        leaves: NDArray[np.int32] | None,
+        threads: Threads,
+    ) -> None:
+        nodes = np.stack([self.test, self.threshold.view(np.int32), self.left], axis=1)
+        trees = (self.tests, nodes, self.roots, self.depths)
+
+        def run(span: tuple[int, int]) -> None:
+            walk(scene.sums, scene.counts, *trees, tables, totals, leaves, *span)
+
+        threads.map(run, self._spans(math.prod(scene.shape)))
+
+    def _spans(self, n_cells: int) -> Iterator[tuple[int, int]]:
+        size = max(STEPS_PER_CALL // int(self.depths.sum() + len(self.tests)), 100)
+        return ((start, min(start + size, n_cells)) for start in range(0, n_cells, size))
+
+    def check(self, n_planes: int) -> None:
+        check_tests(self.tests, n_planes)
+        n = self.left.size
+        shapes = {array.shape for array in (self.test, self.threshold, self.left, self.gain)}
+        require(shapes == {(n,)} and n, "the arrays of its nodes differ in length")
+        require(self.roots.shape == self.depths.shape == (self.roots.size,), "a depth is missing")
+        require(((self.depths >= 0) & (self.depths <= MAX_DEPTH)).all(), "a depth is impossible")
+        require(((self.test >= 0) & (self.test < len(self.tests))).all(), "a test is missing")
+        sizes = np.diff(self.roots.astype(np.int64), append=n)
+        require(self.roots[:1].tolist() == [0] and (sizes > 0).all(), "its roots are out of order")
+        ends = np.repeat(self.roots + sizes, sizes)
+        inside = (self.left > np.arange(n)) & (self.left < ends - 1)
+        require(
+            np.where(self.is_leaf, self.threshold == np.inf, inside).all(),
+            "a node's children lie outside its tree",
+        )
+
+
+def pad_columns(rows: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Return a copy of ``rows`` with zeros up to a multiple of 8 columns, as kernels read them."""
+    padded = np.zeros((len(rows), -(-rows.shape[1] // 8) * 8), np.float32)
+    padded[:, : rows.shape[1]] = rows
+    return padded
+
+
+def tree_from_splits(
+    tests: Tests,
+    test: NDArray[np.int32],
+    threshold: NDArray[np.float32],
+    left: NDArray[np.int32],
+    gain: NDArray[np.float32],
+    depth: int,
+) -> Forest:
+    """Return one tree, which keeps of ``tests`` only those that it uses."""
+    # Leaves borrow the root's test, whose response is there anyway.
+    test = np.where(left == np.arange(len(left)), test[0], test)
+    used, index = np.unique(test, return_inverse=True)
+    roots, depths = np.zeros(1, np.int32), np.array([depth], np.int32)
+    return Forest(tests[used], index.astype(np.int32), threshold, left, gain, roots, depths)
