@@ -319,7 +319,7 @@ default="frank_wolfe"
             )
         else:
             new.n_iter_ = 0
-            vars(new).pop("coef_", None), vars(new).pop("intercept_", None)
+            _forget(new, "coef_", "intercept_")
         new._format, new._evidence = FORMAT, evidence.to_plain(small=final)
         self.__dict__ = new.__dict__
         return self
@@ -369,7 +369,7 @@ default="frank_wolfe"
     def _for_workers(self, marginals: Marginals) -> Self:
         """Return a light copy, which decides each chunk as this rule would."""
         light = copy.copy(self)
-        vars(light).pop("_evidence", None)
+        _forget(light, "_evidence")
         return light.set_params(
             classes=marginals.classes, n_jobs=None, verbose=0, random_state=self._solver().seed
         )
@@ -406,11 +406,11 @@ default="frank_wolfe"
         if hasattr(X, "columns") and self.input not in ("foreground", "samples"):
             validate_data(self, X, reset=reset, skip_check_array=True)
         elif reset:
-            vars(self).pop("feature_names_in_", None)
+            _forget(self, "feature_names_in_")
 
     def _check_state(self) -> None:
         check_format(getattr(self, "_format", None))
-        check_fitted_arrays(vars(self))
+        check_fitted_arrays(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_format" in state:
@@ -429,6 +429,11 @@ default="frank_wolfe"
         tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _forget(rule: IoUDecisionRule, *names: str) -> None:
+    for name in names:
+        rule.__dict__.pop(name, None)
 
 
 def _aligned(marginals: Marginals, y: Any, weight: Any) -> tuple[Aligned | None, Aligned | None]:

@@ -32,7 +32,8 @@ class Aligned:
 
     def labels(self, block: Block) -> NDArray[Any]:
         """Return the labels, of shape (n_pixels,), or (n_pixels, n_channels) for multilabel."""
-        values = self._region(block.place)[(*block.place.key, ...)]
+        key: Any = (*block.place.key, ...)
+        values = self._region(block.place)[key]
         values = values.reshape((-1, len(block.proba)) if self.has_channels else -1)
         return values if block.has_data is None else values[block.has_data]
 

@@ -30,7 +30,7 @@ def read_block(tile: Tile, kind: str, classes: NDArray[Any] | None = None) -> Bl
     """Return the probabilities of a tile. Only samples need ``classes``."""
     name = tile.place.name()
     rows = np.ma.getdata(tile.values).reshape(-1, tile.values.shape[-1])
-    has_data = None
+    has_data: Any = None
     if isinstance(tile.values, np.ma.MaskedArray):
         has_data = ~np.ma.getmaskarray(tile.values).reshape(rows.shape).any(axis=1)
         rows = rows if has_data.all() else rows[has_data]

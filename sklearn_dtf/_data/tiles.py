@@ -92,7 +92,7 @@ def spool(tiles: Iterable[Tile]) -> Sequence[Tile]:
     """Write the tiles to a temporary file, so that each is computed once and none is held."""
     file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the sequence.
     lock = threading.Lock()
-    offsets = []
+    offsets: list[int] = []
 
     def read(index: int) -> Tile:
         with lock:

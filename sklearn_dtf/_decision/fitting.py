@@ -62,8 +62,8 @@ class Evidence:
         values, labelled = read_labels(y.labels(block), ignore_label, name)
         labels = encode_labels(values, labelled, np.arange(2) if self.multilabel else classes, name)
         known = (labels != UNLABELLED).all(axis=1) if self.multilabel else labelled
-        weights = known * (1.0 if weights is None else weights)
-        self.labelled.add(proba, weights, labels.T.astype(np.int16))
+        known_weights = np.where(known, 1.0 if weights is None else weights, 0.0)
+        self.labelled.add(proba, known_weights, labels.T.astype(np.int16))
 
     def check(self, classes: NDArray[Any]) -> None:
         """Refuse to go on without pixels, and warn of columns that do not match the labels."""

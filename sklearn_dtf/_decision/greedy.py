@@ -19,11 +19,12 @@ def greedy(
 ) -> int:
     """Improve ``labels`` until a sweep gains no more than ``tolerance``; return the sweeps made."""
     totals = totals_of(chunks, labels)
-    fixed = objective.mass, objective.weights, np.flatnonzero(objective.allowed)
+    mass, weights, allowed = objective.mass, objective.weights, np.flatnonzero(objective.allowed)
+    scale, overlap = SCALE_AND_OVERLAP[objective.metric]
     for n_iter in progress.track(range(1, max_iter + 1), max_iter, "Greedy sweeps, at most"):
         before = objective.value(totals)
         for chunk, part in zip(chunks, labels, strict=True):
-            sweep(*chunk, part, totals, *fixed, *SCALE_AND_OVERLAP[objective.metric])
+            sweep(chunk.proba, chunk.weights, part, totals, mass, weights, allowed, scale, overlap)
         if objective.value(totals) - before <= tolerance:
             return n_iter
     return max_iter

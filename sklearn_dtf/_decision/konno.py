@@ -58,7 +58,7 @@ def konno(
                 first = (current[some] == pair[0]).astype(np.uint8)
                 improve_pair(ratios, columns, first, size)
                 improved = np.where(first, *pair)
-                if (improved != current[some]).any():
+                if not np.array_equal(improved, current[some]):
                     current[some] = improved
                     settled.clear()
         if len(settled) == len(classes) * (len(classes) - 1) // 2:

@@ -17,8 +17,11 @@ from .objective import Chunk, Floats, Objective, class_scores, totals_of
 from .passes import histograms
 
 # The core of a class is its most probable pixels, as many as this share of its believed area.
-CORE = 0.2
+CORE = 0.05
 LEVELS = 200
+
+# Models are also confidently wrong, so a class that scores under half the mean is always dropped.
+LARGEST_CHANCE = 0.5
 
 # Choosing the classes needs their scores to two digits.
 ROUGH_ITERATIONS = 6
@@ -28,15 +31,16 @@ EMPTY_SCORE = 0.5
 
 
 def chance_of_presence(chunks: Sequence[Chunk], sample: Chunk) -> Floats:
-    """Return the probability that each class has throughout its core, or 1 if a pixel is certain.
+    """Estimate each class's chance of being in the image; it is 1 if a pixel is certain.
 
     Neighbouring beliefs err together, so a class's many doubtful pixels do not add up to its being
-    there, and its one most probable pixel is too often noise.
+    there, and its one most probable pixel is too often noise. What it has throughout its core is
+    still the best of many tries: the square of that did best on held-out training images.
     """
     area_above = histograms(*sample, LEVELS)[:, ::-1].cumsum(axis=1)
     chance = 1 - (area_above > CORE * sample.mass()[:, None]).argmax(axis=1) / LEVELS
     is_certain = np.any([chunk.proba.max(axis=1, initial=0) >= 1 for chunk in chunks], axis=0)
-    return np.where(is_certain, 1.0, chance)
+    return np.where(is_certain, 1.0, np.minimum(chance**2, LARGEST_CHANCE))
 
 
 def worth_predicting(
@@ -56,7 +60,9 @@ def worth_predicting(
 
 def without_absent(chunks: Sequence[Chunk], sample: Chunk, objective: Objective) -> Objective:
     """Return the objective of one image, with only the classes that are worth predicting."""
-    chance, rough = chance_of_presence(chunks, sample), objective.on(sample)
+    chance = chance_of_presence(chunks, sample)
+    # Also for Dice, which flatters a weak class: its believed score is nearly twice the IoU.
+    rough = replace(objective.on(sample), metric="iou")
     while True:
         rule, _ = frank_wolfe(sample, rough, ROUGH_ITERATIONS)
         scores = class_scores(totals_of([sample], rule.labels([sample])), rough.mass, rough.metric)

@@ -80,7 +80,7 @@ class Sample:
     def _thinned(self, part: Part, capacity: int, salt: int) -> Part:
         proba, weights, *others = part
         rarity = self.total / np.maximum(self.mass, 1e-12 * self.total)
-        rate = capacity / (self.total + rarity @ self.mass)
+        rate = capacity / float(self.total + rarity @ self.mass)
         seed = (self.n_seen * 1_000_003 + salt) % 2**64
         chosen, weights = draw(
             proba, weights if len(weights) else None, rarity.astype(np.float32), rate, seed

@@ -110,7 +110,7 @@ def _channels(blocks: Sequence[Block], marginals: Marginals, solver: Solver) -> 
         labels = solver.labels(chunks, sample, solver.channel_objective(mass))
         for decision, part in zip(decisions, labels, strict=True):
             decision[k] = part
-        scores[k] = class_scores(totals_of(chunks, labels), mass, solver.metric)[1]
+        scores[k] = class_scores(totals_of(chunks, labels), mass, "iou")[1]
         chance[k], masses[k] = chance_of_presence(chunks, sample)[1], mass[1]
     if marginals.by_image and solver.method not in BASELINES:
         weights = class_weights(solver.class_weight, marginals.classes, masses)

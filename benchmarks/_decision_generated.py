@@ -1,0 +1,204 @@
+"""The parts of ``decision.py`` that need no data set. Each tells whether its target is met."""
+
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.special import softmax
+
+from sklearn_dtf import IoUDecisionRule
+from sklearn_dtf._decision.simplex import para_simplex
+from sklearn_dtf.metrics import dice_score, mean_iou_score
+
+
+def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
+    """Return the result, and the least processor time of a call."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        result = function()
+        times.append(time.process_time() - start)
+    return result, min(times)
+
+
+def marginals(n: int, n_classes: int, rarest: float | None = None) -> NDArray[np.float32]:
+    """Return the posteriors of classes with falling shares, seen through Gaussian noise."""
+    rng, signal = np.random.default_rng(0), 2.5
+    shares = 1 / np.arange(1, n_classes + 1) ** 1.5
+    if rarest is not None:
+        shares[-1] = shares[:-1].sum() * rarest / (1 - rarest)
+    proba = np.empty((n, n_classes), dtype=np.float32)
+    for part in np.array_split(proba, 1 + proba.size // 2**22):
+        evidence = rng.standard_normal(part.shape, dtype=np.float32)
+        truth = rng.choice(n_classes, len(part), p=shares / shares.sum())
+        evidence[np.arange(len(part)), truth] += signal
+        part[:] = softmax(signal * evidence + np.log(shares, dtype=np.float32), axis=1)
+    return proba
+
+
+def believed_iou(proba: NDArray[Any], labels: NDArray[Any]) -> float:
+    """Compute the paper's objective (9) for anyone's labels."""
+    own = proba[np.arange(len(labels)), labels]
+    hit, area = (np.bincount(labels, w, proba.shape[1]) for w in (own, None))
+    return float(np.mean(hit / (proba.sum(axis=0, dtype=float) + area - hit)))
+
+
+def approximation() -> bool:
+    """Figure 2: the error of E[S] / E[T] as an estimate of E[S / T]."""
+    rng, step, n_draws = np.random.default_rng(0), 100, 100_000
+    both, either = np.zeros((2, n_draws))
+    sizes, errors = np.arange(step, 5001, step), []
+    for p in rng.beta(0.2, 0.2, (len(sizes), step)).astype(np.float32):
+        # With y and z drawn from p, both are 1 with chance p^2 and either with 1 - (1 - p)^2.
+        draws = rng.random((n_draws, step), dtype=np.float32)
+        both += np.count_nonzero(draws < p**2, axis=1)
+        either += np.count_nonzero(draws < 1 - (1 - p) ** 2, axis=1)
+        errors.append(abs(np.mean(both / either) - both.mean() / either.mean()))
+    for index in (0, 4, 9, 49):
+        print(f"n = {sizes[index]:4d}: error {errors[index]:.1e}")
+    slope = np.polyfit(np.log(sizes[25:]), np.log(errors[25:]), 1)[0]
+    print(f"slope over the second half: {slope:.2f} (the paper: -0.9954)")
+    return abs(slope + 1) < 0.2
+
+
+def simplex() -> bool:
+    """Figure 4: the time of Algorithm 1 against the size of the working set."""
+    rng, sizes, means = np.random.default_rng(0), [250, 500, 1000, 2000, 4000], []
+    for n in sizes:
+        runs = []
+        for _ in range(10):
+            p = rng.dirichlet(np.ones(3), n)
+            columns = np.column_stack([p[:, 0], 1 - p[:, 0], -p[:, 1], p[:, 1] - 1])
+            constant = np.array([0, p[:, 0].sum(), p[:, 1].sum(), n])
+            (_, segments), seconds = timed(partial(para_simplex, constant, columns))
+            runs.append((segments, 1000 * seconds))
+        segments, milliseconds = np.mean(runs, axis=0)
+        means.append(milliseconds)
+        print(f"n = {n:4d}: {segments:6.0f} segments, {milliseconds:6.2f} ms")
+    slope = np.polyfit(np.log(sizes), np.log(means), 1)[0]
+    print(f"time grows as n^{slope:.2f} (the paper: n^2)")
+    return slope < 2.3
+
+
+def optimality() -> bool:
+    """How far the default method stays below greedy's objective."""
+    worst = 0.0
+    for name, n, n_classes, rarest in [
+        ("2 classes", 2_000_000, 2, 0.05),
+        ("9 classes", 2_000_000, 9, None),
+        ("9 classes, one on 0.01%", 2_000_000, 9, 1e-4),
+        ("150 classes", 1_000_000, 150, None),
+    ]:
+        proba = marginals(n, n_classes, rarest)
+        target = believed_iou(proba, IoUDecisionRule("greedy").transform(proba))
+        streamed = IoUDecisionRule()
+        for part in np.array_split(proba, 10):
+            streamed.partial_fit(part)
+        decisions = {
+            "argmax": proba.argmax(axis=1),
+            "fitted": IoUDecisionRule().fit_transform(proba),
+            "partial_fit": streamed.transform(proba),
+            "batch": IoUDecisionRule(scope="batch").transform(proba),
+        }
+        gaps = {how: target - believed_iou(proba, labels) for how, labels in decisions.items()}
+        print(f"{name}, {n} pixels: greedy {target:.6f}; below it:", end=" ")
+        print(", ".join(f"{how} {gap:.1e}" for how, gap in gaps.items()), flush=True)
+        worst = max(worst, gaps["fitted"], gaps["partial_fit"], gaps["batch"])
+    return worst <= 1e-5
+
+
+def speed() -> bool:
+    """Fit and transform beside np.argmax, on 20 million pixels of 9 classes."""
+    proba = marginals(20_000_000, 9)
+    runs = [
+        [
+            timed(call)[1]
+            for call in (
+                partial(np.argmax, proba, axis=-1),
+                lambda: IoUDecisionRule().fit(proba).transform(proba),
+            )
+        ]
+        for _ in range(5)
+    ]
+    argmax, rule = np.median(runs, axis=0)
+    tracemalloc.start()
+    labels = IoUDecisionRule().fit(proba).transform(proba)
+    extra = (tracemalloc.get_traced_memory()[1] - labels.nbytes) / proba.nbytes
+    tracemalloc.stop()
+    print(f"np.argmax {argmax:.2f} s, fit and transform {rule:.2f} s: {rule / argmax:.2f} times")
+    print(f"extra memory besides the result: {extra:.1%} of the input")
+    return rule <= 1.5 * argmax and extra < 0.1
+
+
+def beside_xcolumns() -> bool:
+    """The same objective by xcolumns' block coordinate ascent."""
+    from xcolumns.block_coordinate import predict_using_bc_with_0approx
+    from xcolumns.metrics import binary_jaccard_score_on_conf_matrix
+
+    def theirs(proba: NDArray[Any]) -> NDArray[Any]:
+        return predict_using_bc_with_0approx(
+            proba, binary_jaccard_score_on_conf_matrix, 1, init_y_pred="top", skip_tn=True, seed=0
+        ).argmax(axis=1)
+
+    proba = marginals(50_000, 9).astype(np.float64)
+    theirs(proba[:100])  # Whatever it compiles is not timed.
+    labels, their_time = timed(partial(theirs, proba))
+    their_score, is_met = believed_iou(proba, labels), True
+    print(f"xcolumns: {their_score:.7f} in {their_time:.2f} s")
+    for method in ("frank_wolfe", "greedy"):
+        rule = IoUDecisionRule(method, scope="batch")
+        labels, seconds = timed(partial(rule.transform, proba), 3)
+        score = believed_iou(proba, labels)
+        print(f"{method}: {score:.7f} in {seconds:.3f} s, {their_time / seconds:.0f} times as fast")
+        is_met &= round(score, 7) >= round(their_score, 7) and seconds < their_time
+    return is_met
+
+
+def beside_rankseg() -> bool:
+    """Per-image scores on generated scenes, each of which lacks some of eight classes."""
+    rng, signal, n_classes = np.random.default_rng(0), 2.5, 8
+    prior, proba, truth = np.linspace(1, -1, n_classes), [], []
+    for _ in range(40):
+        layout, noise = (
+            ndimage.gaussian_filter(rng.normal(size=(256, 256, n_classes)), (width, width, 0))
+            for width in (24, 6)
+        )
+        truth.append((layout / layout.std() + prior + 1.5 * rng.normal(size=n_classes)).argmax(-1))
+        evidence = signal * np.eye(n_classes)[truth[-1]] + noise / noise.std()
+        proba.append(softmax(signal * evidence + prior, axis=-1).astype(np.float32))
+    return compare_per_image(proba, truth, None)
+
+
+def compare_per_image(proba: list[Any], truth: list[Any], ignore_label: Any) -> bool:
+    import torch
+    from rankseg import RankSEG
+
+    torch.set_num_threads(1)
+    tensors = [torch.from_numpy(np.moveaxis(p, -1, 0).copy())[None] for p in proba]
+
+    def theirs(metric: str) -> list[Any]:
+        return [RankSEG(metric=metric).predict(tensor)[0].numpy() for tensor in tensors]
+
+    is_met = True
+    for metric, function in [("iou", mean_iou_score), ("dice", dice_score)]:
+        score = partial(function, truth, scope="image", ignore_label=ignore_label)
+        labels, seconds = timed(
+            partial(IoUDecisionRule(scope="image", metric=metric).transform, proba)
+        )
+        their_labels, their_time = timed(partial(theirs, metric))
+        argmax, other, ours = (
+            score([p.argmax(-1) for p in proba]),
+            score(their_labels),
+            score(labels),
+        )
+        print(
+            f"{metric}: argmax {argmax:.2%}, rankseg {other:.2%} in {their_time:.2f} s, "
+            f"the rule {ours:.2%} in {seconds:.2f} s, {their_time / seconds:.1f} times as fast"
+        )
+        is_met &= ours > argmax and ours >= other and seconds < their_time
+    return is_met

@@ -1,0 +1,221 @@
+"""The parts of ``decision.py`` on public data. Each tells whether its target is met."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import _datasets
+import joblib
+import numpy as np
+from _decision_generated import compare_per_image, timed
+from numpy.typing import NDArray
+from sklearn.ensemble import RandomForestClassifier
+
+import sklearn_dtf
+from sklearn_dtf import IoUDecisionRule
+from sklearn_dtf._data.lazy import LazySequence
+from sklearn_dtf.metrics import mean_iou_score, pixel_accuracy_score
+
+# The paper decides on every 8th or 4th pixel of each axis, and scores at full resolution.
+STEPS = {"labelmefacade": 8, "stanford": 4}
+VOID = {"labelmefacade": None, "stanford": _datasets.STANFORD_VOID}
+METHODS = {
+    "argmax": {"method": "argmax"},
+    "inverse_weighted": {"method": "inverse_weighted"},
+    "greedy": {"method": "greedy"},
+    "konno, 30": {"method": "konno", "max_iter": 30, "random_state": 0},
+    "konno, 60": {"method": "konno", "max_iter": 60, "random_state": 0},
+    "frank_wolfe": {},
+}
+N_SAMPLES = 32
+N_SAMPLED_IMAGES = 40
+
+
+@dataclass
+class Study:
+    """The data, and the models and marginals that several parts share."""
+
+    data: Path
+    cache: Path | None
+    folds: int
+    limit: int | None
+    jobs: int
+    _held: dict[str, Any] = field(default_factory=dict)
+
+    def split(self, name: str, fold: int = 1) -> list[Any]:
+        is_facade = name == "labelmefacade"
+        parts = (
+            _datasets.labelmefacade(self.data) if is_facade else _datasets.stanford(self.data, fold)
+        )
+        return [part[: self.limit] for part in parts]
+
+    def model(self, name: str, kind: str, fold: int = 1) -> Any:
+        def fit() -> Any:
+            options = {"ignore_label": VOID[name], "n_jobs": self.jobs, "random_state": 0}
+            if kind == "field":
+                model = sklearn_dtf.DecisionTreeField(**options)
+            else:
+                forest = RandomForestClassifier(
+                    32,
+                    max_depth=14,
+                    min_samples_leaf=16,
+                    max_samples=0.5,
+                    n_jobs=self.jobs,
+                    random_state=0,
+                )
+                model = sklearn_dtf.PixelClassifier(forest, **options)
+            return model.fit(*self.split(name, fold)[:2])
+
+        return self._once(f"{name}-{fold}-{kind}-model", fit)
+
+    def marginals(self, name: str, kind: str, fold: int = 1) -> list[NDArray[np.float32]]:
+        """Return the test marginals, on the paper's grid."""
+
+        def predict() -> list[NDArray[np.float32]]:
+            lazy = self.model(name, kind, fold).predict_proba(self.split(name, fold)[2])
+            return [shrunk(proba, STEPS[name]) for proba in lazy]
+
+        return self._once(f"{name}-{fold}-{kind}-marginals", predict)
+
+    def _once(self, key: str, compute: Any) -> Any:
+        if key not in self._held:
+            path = self.cache and self.cache / f"{key}-{self.limit or 'all'}.joblib"
+            self._held[key] = joblib.load(path) if path and path.exists() else compute()
+            if path and not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                joblib.dump(self._held[key], path)
+        return self._held[key]
+
+
+def shrunk(image: NDArray[Any], step: int) -> NDArray[Any]:
+    """Return the middle pixel of each cell of ``step`` x ``step``."""
+    rows, columns = (np.minimum(np.arange(0, n, step) + step // 2, n - 1) for n in image.shape[:2])
+    return image[np.ix_(rows, columns)]
+
+
+def enlarged(labels: list[NDArray[Any]], truth: list[NDArray[Any]], step: int) -> LazySequence:
+    def read(index: int) -> NDArray[Any]:
+        height, width = truth[index].shape
+        return labels[index].repeat(step, axis=0).repeat(step, axis=1)[:height, :width]
+
+    return LazySequence(read, range(len(labels)))
+
+
+def believed(proba: list[Any], labels: list[Any]) -> tuple[float, float]:
+    """Return the believed accuracy and mean IoU of any labels."""
+    p = np.concatenate([item.reshape(-1, item.shape[-1]) for item in proba])
+    chosen = np.concatenate([item.ravel() for item in labels])
+    own = p[np.arange(len(p)), chosen]
+    hit, area = (np.bincount(chosen, weights, p.shape[1]) for weights in (own, None))
+    return hit.sum() / len(p), np.mean(hit / (p.sum(axis=0, dtype=float) + area - hit))
+
+
+def table(study: Study, name: str, folds: int) -> bool:
+    """Print the paper's table: all test images of a fold are decided together."""
+    truths = {fold: list(study.split(name, fold)[3]) for fold in range(1, folds + 1)}
+    is_met = True
+    for kind in ("forest", "field"):
+        print(f"{kind:18}  accuracy believed/actual   IoU believed/actual   seconds")
+        objective = {}
+        for method, options in METHODS.items():
+            rows = []
+            for fold, truth in truths.items():
+                proba, classes = (
+                    study.marginals(name, kind, fold),
+                    study.model(name, kind, fold).classes_,
+                )
+                rule = IoUDecisionRule(scope="batch", **options)
+                columns, seconds = timed(lambda rule=rule, proba=proba: rule.transform(proba))
+                labels = [classes[item] for item in columns]
+                pair = truth, enlarged(labels, truth, STEPS[name])
+                actual = [
+                    f(*pair, ignore_label=VOID[name])
+                    for f in (pixel_accuracy_score, mean_iou_score)
+                ]
+                rows.append([*believed(proba, columns), *actual, seconds])
+            accuracy, objective[method], actual_accuracy, iou, seconds = np.mean(rows, axis=0)
+            print(
+                f"  {method:16} {100 * accuracy:17.2f} / {100 * actual_accuracy:.2f} "
+                f"{100 * objective[method]:13.2f} / {100 * iou:.2f} {seconds:9.2f}",
+                flush=True,
+            )
+        gap = objective["greedy"] - objective["frank_wolfe"]
+        print(f"  frank_wolfe is {gap:.1e} below greedy's objective")
+        is_met &= gap <= 1e-5
+    return is_met
+
+
+def labelmefacade(study: Study) -> bool:
+    """Table 1."""
+    return table(study, "labelmefacade", 1)
+
+
+def stanford(study: Study) -> bool:
+    """Table 2."""
+    return table(study, "stanford", study.folds)
+
+
+def per_image(study: Study) -> bool:
+    """Per-image scores of the field's marginals, at full resolution, beside rankseg."""
+    _, _, X, y = study.split("stanford")
+    proba = list(study.model("stanford", "field").predict_proba(X))
+    return compare_per_image(proba, list(y), VOID["stanford"])
+
+
+def joint_samples(study: Study) -> bool:
+    """Decisions from the field's samples, beside those from the same samples' frequencies."""
+    model = study.model("stanford", "field")
+    X, y = (list(part[:N_SAMPLED_IMAGES]) for part in study.split("stanford")[2:])
+    step, classes = STEPS["stanford"], model.classes_
+    samples, proba = [], []
+    for seed, image in enumerate(X):
+        (drawn,) = model.sample([image], N_SAMPLES, random_state=seed)
+        samples.append(np.stack([shrunk(one, step) for one in drawn]))
+        proba.append(shrunk(model.predict_proba([image])[0], step))
+    frequencies = [(drawn[..., None] == classes).mean(axis=0) for drawn in samples]
+    print(f"{len(X)} images, {N_SAMPLES} samples each: mean IoU per image, and pooled")
+    for name, beliefs, options in [
+        ("marginals, argmax", proba, {"method": "argmax"}),
+        ("marginals", proba, {}),
+        ("frequencies, argmax", frequencies, {"method": "argmax"}),
+        ("frequencies", frequencies, {}),
+        ("joint samples", samples, {"input": "samples"}),
+    ]:
+        scores = []
+        for scope in ("image", "batch"):
+            labels = IoUDecisionRule(scope=scope, classes=classes, **options).transform(beliefs)
+            pair = y, enlarged(labels, y, step)
+            scores.append(mean_iou_score(*pair, scope=scope, ignore_label=VOID["stanford"]))
+        print(f"  {name:20} {100 * scores[0]:.2f}  {100 * scores[1]:.2f}")
+    return True  # A measurement without a target.
+
+
+def stream(study: Study) -> bool:
+    """Fit the rule on every test pixel and score it, in a process of its own."""
+    _, _, X, y = study.split("labelmefacade")
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, mp_context=context) as pool:
+        job = pool.submit(_streamed, study.model("labelmefacade", "field"), X, y)
+        n_pixels, score, seconds, peak = job.result()
+    print(f"{n_pixels / 1e6:.0f} M pixels: mean IoU {score:.2%} in {seconds:.0f} s")
+    print(f"peak resident memory, with the field: {peak / 1e9:.2f} GB")
+    return peak < 1e9
+
+
+def _streamed(model: Any, X: Any, y: Any) -> tuple[float, float, float, int]:
+    start, proba = time.perf_counter(), model.predict_proba(X)
+    report = IoUDecisionRule(classes=model.classes_).fit(proba).class_report(proba, y)
+    seconds = time.perf_counter() - start
+    return report.predicted_area.sum(), np.nanmean(report.actual), seconds, _peak_memory()
+
+
+def _peak_memory() -> int:
+    if sys.platform == "linux":  # There, getrusage starts from the size of the parent process.
+        status = Path("/proc/self/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
