@@ -1,6 +1,7 @@
 """Each kind of ``input`` to checked probabilities, with one row per class."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,15 @@ def _as_float(rows: NDArray[Any], name: str) -> NDArray[Any]:
             f"{name} has the type {rows.dtype}; expected numbers. For sampled label maps, pass "
             "input='samples'."
         )
+    if rows.dtype == np.float16:  # Looking up is faster than NumPy's conversion.
+        return _every_float16().take(rows.view(np.uint16), mode="wrap")
     return np.require(rows, np.float32 if rows.itemsize <= 4 else np.float64, "A")
+
+
+@cache
+def _every_float16() -> NDArray[np.float32]:
+    with np.errstate(invalid="ignore"):  # Some of the bit patterns are signalling NaNs.
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def _fault(block: Block, kind: str) -> str:
