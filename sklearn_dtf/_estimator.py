@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,14 +15,16 @@ from ._data.image import Crop
 from ._data.images import Images
 from ._data.labels import check_classes
 from ._data.params import check_count_or_share, check_int
+from ._data.plausibility import check_plausible
 from ._data.state import FORMAT, check_format, require
 from ._data.table import is_table, read_table
-from ._data.targets import Targets
+from ._data.targets import MAX_CLASSES, Targets
 from ._features.image_features import check_features
 from ._learning.data import Source
 from ._learning.survey import survey_labels
 from ._model.batches import Job
 from ._model.field import Known
+from ._model.held_out import HeldOutImages
 from ._model.labelling import Labeller
 from ._model.tiling import Compute, Tiler
 from ._runtime.progress import Progress
@@ -58,7 +60,9 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     _state: dict[str, Any]
 
     @abstractmethod
-    def _fit_images(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> list[Compute]:
+    def _fit_images(
+        self, X: Any, y: Any, sample_weight: Any, held_out: bool
+    ) -> HeldOutImages | None:
         """Fit; with ``held_out``, return what gives each image's held-out marginals."""
 
     @abstractmethod
@@ -87,7 +91,7 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         -------
         self
         """
-        self._fit_safely(X, y, sample_weight, False, None)
+        self.__dict__ = self._fitted_copy(X, y, sample_weight, held_out=False)[0].__dict__
         return self
 
     def fit_transform(
@@ -98,6 +102,9 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         Each pixel's marginals come from trees that have not seen its image, or its region if
         there are few images. The next step of a pipeline thus sees what it will see on new
         images, and the result differs from ``fit(X, y).transform(X)``.
+
+        On a table the two are the same, as scikit-learn requires of a transformer; there
+        :func:`~sklearn.model_selection.cross_val_predict` gives held-out probabilities.
 
         Parameters
         ----------
@@ -111,7 +118,14 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         marginals
             As from :meth:`predict_proba`.
         """
-        return self._fit_safely(X, y, sample_weight, True, known)
+        if self._takes_table(X, y):
+            fresh, _ = self._fitted_copy(X, y, sample_weight, held_out=False)
+            marginals = fresh.transform(X, known=known)
+        else:
+            fresh, job = self._fitted_copy(X, y, sample_weight, held_out=True)
+            marginals = replace(job, known=fresh._known(known, job.images)).run(lazy=True)
+        self.__dict__ = fresh.__dict__
+        return marginals
 
     def predict_proba(self, X: Any, *, known: Any = None, out: Any = None) -> Any:
         """Return each pixel's probability of each class.
@@ -121,9 +135,11 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         X : list, array or lazy sequence of images
             Large images are read and labelled tile by tile.
         known : sequence of masked label maps, default=None
-            The pixels that are not masked are held fixed, and come back exactly.
+            The pixels that are not masked are held fixed, and come back exactly. In a list,
+            ``None`` stands for an image of which nothing is known.
         out : sequence of arrays, default=None
-            One array for each image, such as a memory map, to write the result to.
+            One array for each image, such as a memory map, to write the result to. Where an
+            image is masked, an array without a mask keeps what it holds.
 
         Returns
         -------
@@ -131,8 +147,7 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
             For each image, float32 of shape ``(height, width, n_classes)``, with columns in the
             order of ``classes_``; masked where the image is. A Dask array gives a Dask array.
         """
-        labeller = self._labeller()
-        return self._run(X, known, out, labeller, labeller.marginals)
+        return self._run(self._marginals_job(X), known, out, lazy=True)
 
     def transform(self, X: Any, *, known: Any = None) -> Any:
         """Return the marginals, as :meth:`predict_proba` does, for the next step of a pipeline."""
@@ -151,8 +166,9 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         labels : list or array
             For each image, labels from ``classes_`` of shape ``(height, width)``.
         """
-        labeller = self._labeller()
-        return self._run(X, known, out, labeller, Decode(labeller, self.classes_))
+        labeller, images = self._labeller(), self._images(X)
+        job = self._job(images, [Decode(labeller, self.classes_)] * len(images), labeller)
+        return self._run(replace(job, tail=(), dtype=self.classes_.dtype), known, out, lazy=False)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the labelled pixels of ``y`` that :meth:`predict` gets right."""
@@ -169,26 +185,28 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         check_int("verbose", self.verbose, 0, also=[True, False])
         check_count_or_share("max_samples", self.max_samples, [None])
 
-    def _fit_safely(self, X: Any, y: Any, sample_weight: Any, held_out: bool, known: Any) -> Any:
-        """Fit a copy and take over its state at the end, so that a failure changes nothing."""
-        self._check_params()
+    def _takes_table(self, X: Any, y: Any) -> bool:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
+        return isinstance(self.spatial_ndim, str) and is_table(X, y)
+
+    def _fitted_copy(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> tuple[Self, Any]:
+        """Fit a copy, so that a failure changes nothing.
+
+        With ``held_out``, also return a table's held-out probabilities, or the job that gives
+        those of images.
+        """
+        self._check_params()
         fresh = copy.copy(self)
         vars(fresh).pop("feature_names_in_", None)
-        if self.spatial_ndim == "auto" and is_table(X, y):
+        if self._takes_table(X, y):
             fresh.spatial_ndim_ = 0
-            result = fresh._fit_table(X, y, sample_weight, held_out)
-        else:
-            fresh.spatial_ndim_ = 2 if self.spatial_ndim == "auto" else int(self.spatial_ndim)
-            result = fresh._fit_images(X, y, sample_weight, held_out)
-            if held_out:
-                result = fresh._job(fresh._images(X), known, fresh._labeller(), result, True)
-                result = result.run(lazy=True)
-        self.__dict__ = fresh.__dict__
-        return result
+            return fresh, fresh._fit_table(X, y, sample_weight, held_out)
+        fresh.spatial_ndim_ = 2 if self.spatial_ndim == "auto" else int(self.spatial_ndim)
+        result = fresh._fit_images(X, y, sample_weight, held_out)
+        return fresh, result and fresh._job(*result, fresh._labeller())
 
     def _source(
         self, X: Any, y: Any, sample_weight: Any, threads: Threads, classes: Any = None
@@ -201,6 +219,10 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         targets[0].check_fits(first)
         if self.classes is not None:
             classes = check_classes(self.classes, self.ignore_label)
+            if len(classes) > MAX_CLASSES:
+                raise ValueError(f"classes has {len(classes)} labels; the limit is {MAX_CLASSES}.")
+        elif ndim:
+            check_plausible(targets)
         survey = survey_labels(targets, classes, threads)
         self.classes_, self.n_features_in_ = survey.classes, first.n_channels
         images = images.expecting(first.n_channels, "image 0")
@@ -216,6 +238,8 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         require(isinstance(self._state, dict), "its state is not a dict")
         check_format(self._state.get("format"))
+        classes = self.classes_
+        require(isinstance(classes, np.ndarray) and classes.ndim == 1, "its classes are no array")
         require(part in self._state, f"its {part} is missing")
         return self._state[part]
 
@@ -226,38 +250,28 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         images = Images(X, self.spatial_ndim_, self.channel_axis)
         return images.expecting(self.n_features_in_, "the images in fit")
 
-    def _targets(self, labels: Any, images: Images, name: str) -> Targets | None:
+    def _known(self, labels: Any, images: Images, name: str = "known") -> Targets | None:
         if labels is None:
             return None
         labels = labels if self.spatial_ndim_ else [labels]
         return Targets(labels, len(images), images.ndim, self.ignore_label, None, name)
 
-    def _job(
-        self,
-        images: Images,
-        known: Any,
-        labeller: Labeller,
-        computes: Compute | list[Compute],
-        proba: bool,
-    ) -> Job:
+    def _job(self, images: Images, computes: list[Compute], labeller: Labeller) -> Job:
         reader, n_classes = labeller.reader, len(self.classes_)
+        require(reader.channels.ndim == self.spatial_ndim_, "its number of axes does not match")
         cell_bytes = 4 * (2 * reader.n_planes + 10 * n_classes + 40)
-        return Job(
-            images,
-            self._targets(known, images, "known"),
-            Tiler(reader.channels, labeller.margin, cell_bytes, self.classes_),
-            computes if isinstance(computes, list) else [computes] * len(images),
-            (n_classes,) if proba else (),
-            np.dtype(np.float32) if proba else self.classes_.dtype,
-            self.n_jobs,
-            Progress(self.verbose),
-        )
+        tiler = Tiler(reader.channels, labeller.margin, cell_bytes, self.classes_)
+        progress = Progress(self.verbose)
+        return Job(images, tiler, computes, (n_classes,), self.n_jobs, progress)
 
-    def _run(self, X: Any, known: Any, out: Any, labeller: Labeller, compute: Compute) -> Any:
-        proba = not isinstance(compute, Decode)
-        job = self._job(self._images(X), known, labeller, compute, proba)
+    def _marginals_job(self, X: Any) -> Job:
+        labeller, images = self._labeller(), self._images(X)
+        return self._job(images, [labeller.marginals] * len(images), labeller)
+
+    def _run(self, job: Job, known: Any, out: Any, lazy: bool) -> Any:
+        job = replace(job, known=self._known(known, job.images))
         if self.spatial_ndim_:
-            return job.run(out, lazy=proba)
+            return job.run(out, lazy)
         return job.run(None if out is None else [out])[0]
 
     def __sklearn_is_fitted__(self) -> bool:

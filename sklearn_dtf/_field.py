@@ -18,16 +18,17 @@ from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures, cached_extractor, check_features
 from ._field_init import beliefs_from, fit_init
 from ._field_params import SAME_NAME, check_field_params, class_factors, given_settings
+from ._graph.energies import ABSENT, Energies
 from ._graph.lattice import check_one_lattice
 from ._inference import trws
-from ._learning.held_out import held_out_computes
+from ._learning.held_out import held_out_marginals
 from ._learning.settings import Choices
 from ._learning.training import fit_field
 from ._model.batches import known_labels, stack
 from ._model.field import DECODERS, Field, Known
+from ._model.held_out import HeldOutImages
 from ._model.importances import channel_importances
 from ._model.labelling import FieldLabeller
-from ._model.tiling import Compute
 from ._runtime.progress import Progress
 from ._runtime.threads import SERIAL, Threads
 
@@ -203,16 +204,19 @@ class DecisionTreeField(PixelEstimator):
         Returns
         -------
         energies : ndarray of shape (n_images,)
+            For a table, one for each row.
         """
         labeller = self._labeller()
 
-        def total(index: int, crop: Crop, labels: Known) -> float:
+        def total(index: int, crop: Crop, labels: Known) -> Any:
             _, energies, on_lattice = labeller.problem(crop, labels, SERIAL)
             if on_lattice is None:
                 raise ValueError("energy needs y: one label map for each image.")
-            return energies.total(on_lattice)
+            return (
+                energies.total(on_lattice) if self.spatial_ndim_ else _by_row(energies, on_lattice)
+            )
 
-        return np.array(self._each_whole(X, y, "y", labeller, total))
+        return np.hstack(self._each_whole(X, y, "y", labeller, total))
 
     def energy_bound(self, X: Any, *, known: Any = None) -> NDArray[np.float64]:
         """Return TRW-S's lower bound on the energy of any labeling of each image.
@@ -231,10 +235,12 @@ class DecisionTreeField(PixelEstimator):
         """
         labeller = self._labeller()
 
-        def bound(index: int, crop: Crop, fixed: Known) -> float:
-            return trws(*labeller.problem(crop, fixed, SERIAL)[1:])[1]
+        def bound(index: int, crop: Crop, fixed: Known) -> Any:
+            _, energies, on_lattice = labeller.problem(crop, fixed, SERIAL)
+            labels, least = trws(energies, on_lattice)
+            return least if self.spatial_ndim_ else _by_row(energies, labels)
 
-        return np.array(self._each_whole(X, known, "known", labeller, bound))
+        return np.hstack(self._each_whole(X, known, "known", labeller, bound))
 
     def sample(
         self, X: Any, n_samples: int = 1, *, random_state: Any = None, known: Any = None
@@ -284,7 +290,7 @@ class DecisionTreeField(PixelEstimator):
     ) -> list[Any]:
         """Apply ``function`` to each image in one piece, with the class indices of ``labels``."""
         images, channels = self._images(X), labeller.reader.channels
-        targets = self._targets(labels, images, name)
+        targets = self._known(labels, images, name)
 
         def apply(index: int) -> Any:
             image = images[index]
@@ -306,18 +312,17 @@ class DecisionTreeField(PixelEstimator):
         label_map = self._source([rows], [labels], [weights], SERIAL).targets[0]
         indices = label_map.indices(whole(label_map.shape), self.classes_).ravel()
         kept, summed, places = merge_rows(rows, indices, weights)
-        computes = self._fit_images([rows[kept]], [labels[kept]], [summed], held_out, self.classes_)
-        if not held_out:
+        result = self._fit_images([rows[kept]], [labels[kept]], [summed], held_out, self.classes_)
+        if result is None:
             return None
-        images = self._with_init(Images([rows[kept]], 1, -1), [rows[kept]])
         probabilities = self.predict_proba(X)
-        own = self._job(images, None, self._labeller(), computes, True).run()[0]
+        own = self._job(*result, self._labeller()).run()[0]
         probabilities[places >= 0] = own[places[places >= 0]]
         return probabilities
 
     def _fit_images(
         self, X: Any, y: Any, sample_weight: Any, held_out: bool, classes: Any = None
-    ) -> list[Compute]:
+    ) -> HeldOutImages | None:
         given = given_settings(self.get_params(deep=False), self.spatial_ndim_)
         with Threads(self.n_jobs) as threads:
             source = self._source(X, y, sample_weight, threads, classes)
@@ -344,17 +349,14 @@ class DecisionTreeField(PixelEstimator):
             for name in (*SAME_NAME, "offsets", "reach", "position"):
                 source.progress.say(f"{name}_ = {getattr(self, name + '_')!r}")
             if not held_out:
-                return []
+                return None
             if outcome.prepare is not None:
                 outcome.prepare()
-            return held_out_computes(data, outcome.held_out, self._labeller())
+            return held_out_marginals(data, outcome.held_out, self._labeller())
 
     def _images(self, X: Any) -> Images:
         images = super()._images(X)
-        return self._with_init(images, images.source)
-
-    def _with_init(self, images: Images, X: Any) -> Images:
-        return images.with_beliefs(beliefs_from(self.init_, X, len(self.classes_)))
+        return images.with_beliefs(beliefs_from(self.init_, images.source, len(self.classes_)))
 
     def _labeller(self) -> FieldLabeller:
         field = from_plain(Field, self._saved("field"))
@@ -362,3 +364,9 @@ class DecisionTreeField(PixelEstimator):
         require(field.n_classes == len(self.classes_), "its classes do not match its weights")
         check_choice("decoder", self.decoder, DECODERS)
         return FieldLabeller(field, cached_extractor(check_features(self.features)), self.decoder)
+
+
+def _by_row(energies: Energies, labels: NDArray[np.int32]) -> NDArray[np.float64]:
+    """Return the energy of each row of a table, which has no factors."""
+    chosen = np.take_along_axis(energies.unary, labels[..., None], axis=-1).ravel()
+    return np.where(labels.ravel() == ABSENT, 0.0, chosen.astype(np.float64))

@@ -6,21 +6,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 from ._data.image import whole
+from ._data.images import Images
+from ._data.labels import encode_labels
 from ._data.state import from_plain, require, to_plain
 from ._data.table import read_rows, read_table
 from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures, cached_extractor, check_features
 from ._learning.folds import deal_rows
-from ._learning.held_out import held_out_computes
+from ._learning.held_out import held_out_marginals
 from ._learning.patches import count_variables
 from ._learning.settings import Settings
 from ._model.batches import known_labels
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
+from ._model.held_out import HeldOutImages
 from ._model.labelling import hold
-from ._model.tiling import Compute
+from ._model.tiling import check_out
 from ._model.upsampling import Upsampler
 from ._runtime.threads import SERIAL, Threads
 
@@ -98,13 +103,10 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         if self.spatial_ndim_:
             return super().predict_proba(X, known=known, out=out)
         rows = read_table(self, X, reset=False)
-        probabilities = all_probabilities(self.estimator_, rows, len(self.classes_))
-        if known is not None:
-            images = self._images(X)
-            label_map = known_labels(self._targets(known, images, "known"), 0, images[0])
-            hold(
-                probabilities[None, None], label_map.indices(whole(label_map.shape), self.classes_)
-            )
+        probabilities, chain = self._on_rows(self.estimator_, rows), Images([rows], 1, -1)
+        labels = known_labels(self._known(known, chain), 0, chain[0])
+        if labels is not None:
+            hold(probabilities[None, None], labels.indices(whole(labels.shape), self.classes_))
         return _into(out, probabilities)
 
     def predict(self, X: Any, *, known: Any = None, out: Any = None) -> Any:
@@ -125,6 +127,16 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
     def _fit_clone(
         self, rows: NDArray[Any], labels: NDArray[np.int32], weights: NDArray[Any], seed: int
     ) -> Any:
+        if isinstance(self.estimator, FrozenEstimator):
+            if self.spatial_ndim_:
+                raise ValueError(
+                    f"{self.estimator!r} was not fitted on the features that it would get here. "
+                    "Pass it unfitted, or freeze a fitted PixelClassifier or DecisionTreeField. "
+                    "Its probabilities can also be refined with init='precomputed'."
+                )
+            return self.estimator
+        if (labels == labels[0]).all():
+            return DummyClassifier().fit(rows, labels)  # Many classifiers refuse a single class.
         estimator = seeded(clone(self.estimator), seed)
         if np.allclose(weights, 1):
             return estimator.fit(rows, labels)
@@ -132,26 +144,36 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
             raise ValueError(f"{estimator!r} takes no sample_weight; leave it out, or use another.")
         return estimator.fit(rows, labels, sample_weight=weights)
 
+    def _on_rows(self, estimator: Any, rows: NDArray[Any]) -> NDArray[np.float32]:
+        columns = np.asarray(estimator.classes_)
+        if isinstance(estimator, FrozenEstimator):
+            # It was fitted on the user's labels, and not on their indices.
+            every = np.ones(len(columns), bool)
+            columns = encode_labels(columns, every, self.classes_, "The frozen estimator")
+        return all_probabilities(estimator, rows, columns, len(self.classes_))
+
     def _fit_table(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> Any:
         rows, labels, weights = read_rows(self, X, y, sample_weight)
         source = self._source([rows], [labels], [weights], SERIAL)
         indices = source.targets[0].indices(whole((1, 1, len(rows))), self.classes_).ravel()
-        seed, used = int(source.rng.integers(2**31)), indices >= 0
+        seed, used = int(source.rng.integers(2**31)), (indices >= 0) & (weights > 0)
         self.estimator_ = self._fit_clone(rows[used], indices[used], weights[used], seed)
         self.stride_ = 1
         self._save()
         if not held_out:
             return None
-        probabilities = all_probabilities(self.estimator_, rows, source.n_classes)
+        probabilities = self._on_rows(self.estimator_, rows)
         folds = deal_rows(indices, source.rng)
         for fold in np.unique(folds[used]):
             train, test = used & (folds != fold), used & (folds == fold)
-            if weights[train].any():
+            if train.any():
                 estimator = self._fit_clone(rows[train], indices[train], weights[train], seed)
-                probabilities[test] = all_probabilities(estimator, rows[test], source.n_classes)
+                probabilities[test] = self._on_rows(estimator, rows[test])
         return probabilities
 
-    def _fit_images(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> list[Compute]:
+    def _fit_images(
+        self, X: Any, y: Any, sample_weight: Any, held_out: bool
+    ) -> HeldOutImages | None:
         features = check_features(self.features)
         given = Settings.given(
             stride=self.stride,
@@ -166,10 +188,8 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
             variables = data.draw(settings.n_samples(count_variables(data.patches)))
             tests = fixed_tests(data.proposer(), source.rng)
             rows = np.ascontiguousarray(variables.sites.responses(tests).T)
-            seed, model = (
-                int(source.rng.integers(2**31)),
-                FixedTests(data.reader, tests, Upsampler()),
-            )
+            seed = int(source.rng.integers(2**31))
+            model = FixedTests(data.reader, tests, Upsampler())
 
             @cache
             def fit(without: int | None) -> ClassifierLabeller:
@@ -183,7 +203,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
             self.estimator_, self.stride_ = fit(None).estimator, settings.stride
             self._save(model=to_plain(model))
             if not held_out:
-                return []
+                return None
             for fold in source.progress.track(data.folds, len(data.folds), "held-out fits"):
                 fit(fold)
 
@@ -191,7 +211,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
                 patch = data.patches[index]
                 return patch.by_fold(lambda fold: fit(fold).on_lattice(patch.scene))
 
-            return held_out_computes(data, marginals, self._labeller())
+            return held_out_marginals(data, marginals, self._labeller())
 
     def _labeller(self) -> ClassifierLabeller:
         model = from_plain(FixedTests, self._saved("model"))
@@ -215,5 +235,6 @@ def seeded(estimator: Any, seed: int) -> Any:
 def _into(out: Any, values: NDArray[Any]) -> Any:
     if out is None:
         return values
+    check_out(out, values.shape, values, "the table")
     out[...] = values
     return out

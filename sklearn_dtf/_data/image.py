@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+
+from .batches import load
 
 Shape = tuple[int, ...]
 Window = tuple[slice, ...]
@@ -30,11 +33,6 @@ def pixel_rows(pixels: NDArray[Any], valid: NDArray[np.bool_] | None) -> NDArray
     return pixels.reshape(-1, pixels.shape[-1]) if valid is None else pixels[valid]
 
 
-def evaluated(array: Any) -> NDArray[Any]:
-    """Return a NumPy array; converting a Dask array directly would drop its mask."""
-    return np.asanyarray(array.compute() if hasattr(array, "compute") else array)
-
-
 def relative(inner: Window, outer: Window) -> Window:
     return tuple(
         slice(part.start - around.start, part.stop - around.start)
@@ -44,6 +42,12 @@ def relative(inner: Window, outer: Window) -> Window:
 
 def as_source(value: Any, name: str) -> Any:
     """Return ``value`` as something to slice; arrays that live on disk or in a graph stay there."""
+    if sparse.issparse(value):
+        raise ValueError(f"{name} is sparse, but dense data is required: call its toarray().")
+    if isinstance(value, np.matrix):
+        return np.asarray(value)
+    if hasattr(value, "detach"):
+        return load(value)
     if isinstance(getattr(value, "dtype", None), np.dtype) and not hasattr(value, "iloc"):
         return value
     try:
@@ -136,7 +140,7 @@ class Image:
             pixels, given = pixels[..., : -self.n_beliefs], pixels[..., -self.n_beliefs :]
             beliefs = self._checked_beliefs(given, valid)
         elif beliefs is not None:
-            beliefs = np.ma.filled(evaluated(beliefs), 0).astype(np.float32, copy=False)
+            beliefs = np.ma.filled(load(beliefs), 0).astype(np.float32, copy=False)
             beliefs = beliefs.reshape(*pixels.shape[:3], -1)
         return Crop(self.name, pixels, valid, beliefs, window, self.shape, overview)
 
@@ -157,7 +161,7 @@ class Image:
         return pixel_rows(pixels[..., : self.n_channels - self.n_beliefs], valid).astype(np.float64)
 
     def _checked(self, array: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-        array = evaluated(array)
+        array = load(array)
         if self.channel_axis is None:
             array = array[..., None]
         else:

@@ -4,8 +4,6 @@ import copy
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import numpy as np
-
 from .image import Image
 from .lazy import is_array, is_lazy
 from .targets import count_items, item_at
@@ -55,9 +53,7 @@ class Images:
         return self._length
 
     def __getitem__(self, index: int) -> Image:
-        source = self.source
-        on_disk = self.is_stack and hasattr(source, "chunks") and not hasattr(source, "compute")
-        item = _Layer(source, index) if on_disk else item_at(source, index)
+        item = item_at(self.source, index)
         image = Image(item, f"image {index}", self.ndim, self._channel_axis, self._n_beliefs)
         if self._n_channels not in (None, image.n_channels):
             raise ValueError(
@@ -71,17 +67,6 @@ class Images:
 
     def __iter__(self) -> Iterator[Image]:
         return map(self.__getitem__, range(len(self)))
-
-
-class _Layer:
-    """One image of a Zarr or HDF5 stack, which indexing the stack would read whole."""
-
-    def __init__(self, stack: Any, index: int) -> None:
-        self._stack, self._index = stack, index
-        self.shape, self.dtype = stack.shape[1:], np.dtype(stack.dtype)
-
-    def __getitem__(self, window: tuple[slice, ...]) -> Any:
-        return self._stack[(self._index, *window)]
 
 
 def _looks_like_one_colour_image(shape: tuple[int, ...]) -> bool:

@@ -44,6 +44,11 @@ def is_array(value: Any) -> bool:
     return hasattr(value, "shape") and dtype is not None and dtype != np.dtype(object)
 
 
+def is_dask(value: Any) -> bool:
+    """Tell whether ``value`` is a graph of tasks; an xarray has the method even when it is not."""
+    return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
+
+
 def is_lazy(value: Any) -> bool:
     """Tell whether ``value`` is a sequence that may read an item each time it is indexed."""
     if isinstance(value, list | tuple | str | bytes | dict) or hasattr(value, "__array__"):

@@ -9,20 +9,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
+from .image import as_source
 from .labels import read_weights
 from .lazy import is_array
+from .targets import item_at
 
 
 def _item_shape(sequence: Any) -> tuple[int, ...]:
-    if not hasattr(sequence, "__getitem__") or hasattr(sequence, "iloc"):
+    if not hasattr(sequence, "__getitem__"):
         sequence = np.asarray(sequence)
-    if is_array(sequence):
+    if is_array(sequence) or len(getattr(sequence, "shape", ())) > 1:
         return tuple(sequence.shape[1:])
     try:
-        first = sequence[0]
+        first = item_at(sequence, 0)
     except (IndexError, KeyError, TypeError):
         return ()
-    return tuple(first.shape) if hasattr(first, "shape") else np.shape(first)
+    return tuple(as_source(first, "The first item of X or y").shape)
 
 
 def is_table(X: Any, y: Any) -> bool:

@@ -1,13 +1,15 @@
 """The label maps and weights that go with a batch of images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .image import Image, Window, as_source, evaluated
+from .batches import load
+from .image import Image, Window, as_source
 from .labels import distinct_labels, encode_labels, read_labels, read_weights
+from .lazy import is_array, is_dask
 
 MAX_CLASSES = 256
 
@@ -35,7 +37,9 @@ class LabelMap:
             )
         self.user_shape = shape[:ndim]
         self.shape = (1,) * (3 - ndim) + self.user_shape
-        self._weights = read_weights(1.0 if weights is None else weights, self.user_shape, name)
+        self._weights = as_source(1.0 if weights is None else weights, f"sample_weight for {name}")
+        if tuple(self._weights.shape) not in (self.user_shape, (*self.user_shape, 1)):
+            self._weights = read_weights(load(self._weights), self.user_shape, name)
 
     def check_fits(self, image: Image) -> None:
         if image.user_shape != self.user_shape:
@@ -47,7 +51,7 @@ class LabelMap:
 
     def values(self, window: Window) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """Return the user's labels, on three axes, and where there is one."""
-        part = evaluated(self.source[window[3 - self.ndim :]])
+        part = load(self.source[window[3 - self.ndim :]])
         values, labelled = read_labels(part, self.ignore_label, self.name)
         shape = (1,) * (3 - self.ndim) + values.shape[: self.ndim]
         return values.reshape(shape), labelled.reshape(shape)
@@ -56,7 +60,9 @@ class LabelMap:
         return encode_labels(*self.values(window), classes, self.name)
 
     def weights(self, window: Window) -> NDArray[np.float64]:
-        return self._weights[(None,) * (3 - self.ndim)][window]
+        part = load(self._weights[window[3 - self.ndim :]])
+        part = part.reshape((1,) * (3 - self.ndim) + part.shape[: self.ndim])
+        return read_weights(part, part.shape, self.name)
 
 
 class Targets:
@@ -82,12 +88,18 @@ class Targets:
         name = f"label map {index} of {self._name}"
         return LabelMap(item_at(self._y, index), name, self._ndim, self._ignore_label, weights)
 
+    def lacks(self, index: int) -> bool:
+        """Tell whether a list has ``None`` in place of this image's label map."""
+        return isinstance(self._y, list | tuple) and self._y[index] is None
+
     def __iter__(self) -> Iterator[LabelMap]:
         return map(self.__getitem__, range(len(self)))
 
 
 def count_items(sequence: Any, name: str) -> int:
     try:
+        if isinstance(sequence, str | bytes | Mapping) or not hasattr(sequence, "__getitem__"):
+            raise TypeError("not a sequence")
         return int(sequence.shape[0] if hasattr(sequence, "shape") else len(sequence))
     except (TypeError, IndexError) as error:
         raise ValueError(
@@ -97,7 +109,25 @@ def count_items(sequence: Any, name: str) -> int:
 
 
 def item_at(sequence: Any, index: int) -> Any:
+    """Return an item; that of a stack on disk stays there."""
+    on_disk = is_array(sequence) and hasattr(sequence, "chunks") and not is_dask(sequence)
+    if on_disk and len(sequence.shape) > 1:
+        return _Layer(sequence, index)
     return getattr(sequence, "iloc", sequence)[index]
+
+
+class _Layer:
+    """One item of a Zarr or HDF5 stack, of which indexing the stack would make a whole copy."""
+
+    def __init__(self, stack: Any, index: int) -> None:
+        self._stack, self._index = stack, index
+        self.shape, self.dtype = tuple(stack.shape[1:]), np.dtype(stack.dtype)
+
+    def __getitem__(self, window: Window) -> Any:
+        return self._stack[(self._index, *window)]
+
+    def __setitem__(self, window: Window, values: NDArray[Any]) -> None:
+        self._stack[(self._index, *window)] = values
 
 
 def merge_classes(found: NDArray[Any] | None, values: NDArray[Any], name: str) -> NDArray[Any]:
@@ -108,7 +138,10 @@ def merge_classes(found: NDArray[Any] | None, values: NDArray[Any], name: str) -
         if (found.dtype.kind in "US") != (values.dtype.kind in "US") and "O" not in (
             found.dtype.kind + values.dtype.kind
         ):
-            raise ValueError(f"{name} holds {values.dtype}, but earlier ones hold {found.dtype}.")
+            raise ValueError(
+                f"{name} holds {values.dtype}, but earlier ones hold {found.dtype}. Use only "
+                "numbers or only strings."
+            )
         values = np.concatenate([found, values])
     classes = distinct_labels(values)
     if len(classes) > MAX_CLASSES:

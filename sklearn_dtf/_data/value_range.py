@@ -33,7 +33,12 @@ class ValueRange:
             return
         small, large = sorted((self, other), key=lambda own: own.high)
         unit = small.kind == "float" and 0.1 < small.high <= 1
-        if large.low > RATIO * small.high and (unit or self.kind != other.kind):
+        if self.kind == other.kind:
+            far = unit and large.low > RATIO * small.high
+        else:
+            # One dark image among the integer ones must not make 0 to 1 look like their scale.
+            far = large.high > (1 if unit else RATIO * small.high)
+        if far:
             raise ValueError(
                 f"{name} is {other.kind} with values up to {other.high:.4g}, but {reference} "
                 f"{self.kind} with values up to {self.high:.4g}. Bring all images to one scale, "

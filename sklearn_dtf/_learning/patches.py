@@ -104,6 +104,9 @@ def read_patches(
 ) -> list[Patch]:
     """Build the planned patches. ``complete`` sees each while its pixels are at hand."""
 
+    # A power of two, which brings weights on any scale into float32 and rounds none.
+    unit = 2.0 ** round(math.log2(survey.counts.sum()))
+
     def read(task: tuple[int, list[Tile]]) -> list[Patch]:
         index, tiles = task
         image, label_map = images[index], targets[index]
@@ -118,7 +121,9 @@ def read_patches(
             labels = labels[picks]
             weights = np.zeros(labels.shape, np.float32)
             core = in_cells(tile.inner, channels.step)
-            weights[core] = ((labels != ABSENT) * label_map.weights(tile.window)[picks])[core]
+            weights[core] = ((labels != ABSENT) * label_map.weights(tile.window)[picks])[
+                core
+            ] / unit
             if weights.any():
                 scene, _ = Scene.build(channels, crop, n_spare)
                 patches.append(Patch(index, tile, scene, labels, weights))

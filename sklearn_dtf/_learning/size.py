@@ -31,7 +31,7 @@ def check_size(
     if cost > MAX_WEIGHTS:
         raise ValueError(
             f"This model could have {count + unary:,} weights ({count:,} in factors between cells, "
-            f"for {n_classes} classes), which would not fit in memory; the limit is {MAX_WEIGHTS:,} "
-            "fitted jointly. Use fewer or lower-order offsets, or lower pairwise_depth, max_depth "
-            "or n_estimators."
+            f"for {n_classes} classes), which would not fit in memory; the limit is "
+            f"{MAX_WEIGHTS:,} fitted jointly. Use fewer or lower-order offsets, or lower "
+            "pairwise_depth, max_depth or n_estimators."
         )

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import NDArray
 
-from .._data.image import Image
+from .._data.image import Image, Window, whole
 from .._data.images import Images
-from .._data.lazy import LazySequence
+from .._data.lazy import LazySequence, is_dask
 from .._data.targets import LabelMap, Targets, count_items, item_at
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import SERIAL, Threads
-from .dask_arrays import is_dask, run_lazily
+from .dask_arrays import run_lazily
 from .tiling import Compute, Tiler
+
+MARGINALS_TYPE = np.dtype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -23,13 +26,13 @@ class Job:
     """``computes[i]`` gives, for each pixel of image ``i``, results of shape ``tail``."""
 
     images: Images
-    known: Targets | None
     tiler: Tiler
     computes: list[Compute]
     tail: tuple[int, ...]
-    dtype: np.dtype[Any]
     n_jobs: int | None
     progress: Progress
+    dtype: np.dtype[Any] = MARGINALS_TYPE
+    known: Targets | None = None
 
     def run(self, out: Any = None, lazy: bool = False) -> Any:
         """Return the results; with ``lazy``, a lazy sequence of them for a lazy one of images."""
@@ -48,6 +51,11 @@ class Job:
                 return out
             return stack(results, n) if self.images.is_stack else list(results)
 
+    def windows(self, index: int) -> Any:
+        """Return an image's results as something to slice, which computes only what is asked."""
+        image = self.images[index]
+        return self._alone(index) if is_dask(image.source) else _Windows(self, index, image)
+
     def _alone(self, index: int) -> Any:
         with Threads(self.n_jobs) as threads:
             return self._one(index, None, threads)
@@ -62,8 +70,20 @@ class Job:
         return self.tiler.run(compute, image, known, target, threads, progress)
 
 
+@dataclass(frozen=True)
+class _Windows:
+    job: Job
+    index: int
+    image: Image
+
+    def __getitem__(self, key: Window) -> NDArray[Any]:
+        job, window = self.job, whole(self.image.shape)[: 3 - len(key)] + key
+        with Threads(job.n_jobs) as threads:
+            return job.tiler.run_on_window(job.computes[self.index], self.image, window, threads)
+
+
 def known_labels(known: Targets | None, index: int, image: Image) -> LabelMap | None:
-    if known is None:
+    if known is None or known.lacks(index):
         return None
     label_map = known[index]
     label_map.check_fits(image)
@@ -79,8 +99,7 @@ def stack(results: Iterable[NDArray[Any]], n: int) -> Any:
     if n == 1:
         return first[None]
     stacked = np.empty((n, *first.shape), first.dtype)
-    for index in range(n):
-        result = next(results) if index else first
+    for index, result in enumerate(chain([first], results)):
         if np.ma.isMaskedArray(result):
             stacked = np.ma.asarray(stacked)
         stacked[index] = result

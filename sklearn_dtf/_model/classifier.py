@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.image import Crop
+from .._data.state import require
 from .._features.extracted import Extractor
 from .._features.scene import Scene
 from .._features.split_tests import Proposer, Tests, box_tests, check_tests, reach_of
@@ -28,12 +29,12 @@ def fixed_tests(proposer: Proposer, rng: np.random.Generator) -> Tests:
     return np.unique(np.concatenate(tests), axis=0)
 
 
-def all_probabilities(estimator: Any, rows: NDArray[Any], n_classes: int) -> NDArray[np.float32]:
-    """Return a column for every class, also for those that the estimator has not seen."""
+def all_probabilities(
+    estimator: Any, rows: NDArray[Any], columns: NDArray[np.integer], n_classes: int
+) -> NDArray[np.float32]:
+    """Return a column for every class; the estimator has seen only those in ``columns``."""
     probabilities = np.zeros((len(rows), n_classes), np.float32)
-    probabilities[:, estimator.classes_] = estimator.predict_proba(rows)[
-        :, : len(estimator.classes_)
-    ]
+    probabilities[:, columns] = estimator.predict_proba(rows)[:, : len(columns)]
     return probabilities
 
 
@@ -46,6 +47,7 @@ class FixedTests:
     def check(self) -> None:
         self.reader.check()
         check_tests(self.tests, self.reader.n_planes)
+        require(self.upsampler.width > 0 <= self.upsampler.sharpness, "it cannot be upsampled")
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,8 @@ class ClassifierLabeller:
 
         def predict(start: int) -> NDArray[np.float32]:
             responses = scene.respond(self.model.tests, cells[start : start + CELLS_PER_CALL])
-            return all_probabilities(
-                self.estimator, np.ascontiguousarray(responses.T), self.n_classes
-            )
+            rows, columns = np.ascontiguousarray(responses.T), self.estimator.classes_
+            return all_probabilities(self.estimator, rows, columns, self.n_classes)
 
         parts = threads.map(predict, range(0, len(cells), CELLS_PER_CALL))
         return np.concatenate(parts).reshape(*scene.shape, -1)

@@ -12,10 +12,6 @@ from .._runtime.threads import SERIAL
 from .tiling import Compute, Known, Tiler, on_user_axes
 
 
-def is_dask(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__")
-
-
 def run_lazily(
     tiler: Tiler,
     compute: Compute,

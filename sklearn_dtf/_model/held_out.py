@@ -1,5 +1,6 @@
 """The marginals of training images, from trees that have not seen them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,12 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.image import Crop, relative
+from .._data.images import Images
 from .._features._filters import pool
-from .._graph.lattice import Tile, in_cells, overlap
+from .._graph.lattice import Tile, in_cells, overlap, window_shape
 from .._runtime.threads import Threads
 from .field import Known
-from .labelling import Labeller
+from .labelling import Labeller, hold
+from .tiling import Compute
 from .upsampling import guide_of
+
+HeldOutImages = tuple[Images, list[Compute]]
+"""The training images, and for each what gives its held-out marginals."""
 
 
 @dataclass(frozen=True)
@@ -23,17 +29,21 @@ class HeldOut:
     tiles: Sequence[tuple[Tile, NDArray[np.float32]]]
 
     def __call__(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
-        for tile, marginals in self.tiles:
-            if overlap(tile.window, crop.window) == crop.window and len(self.tiles) == 1:
-                return self._on_pixels(crop, tile, marginals)
-        # No tree has seen the rest of the image, so there the model itself is held out.
-        result = self.labeller.marginals(crop, known, threads)
-        for tile, marginals in self.tiles:
-            core, window = overlap(tile.core, crop.window), overlap(tile.window, crop.window)
+        if len(self.tiles) == 1 and overlap(self.tiles[0][0].window, crop.window) == crop.window:
+            return hold(self._on_pixels(crop, *self.tiles[0]), known)
+        cores = [overlap(tile.core, crop.window) for tile, _ in self.tiles]
+        shape = window_shape(crop.window)
+        if sum(math.prod(window_shape(core)) for core in cores if core) == math.prod(shape):
+            result = np.empty((*shape, self.tiles[0][1].shape[3]), np.float32)
+        else:
+            # No tree has seen the rest of the image, so there the model itself is held out.
+            result = self.labeller.marginals(crop, known, threads)
+        for (tile, marginals), core in zip(self.tiles, cores, strict=True):
+            window = overlap(tile.window, crop.window)
             if core is not None and window is not None:
                 part = self._on_pixels(crop.part(window), tile, marginals)
                 result[relative(core, crop.window)] = part[relative(core, window)]
-        return result
+        return hold(result, known)
 
     def _on_pixels(
         self, crop: Crop, tile: Tile, marginals: NDArray[np.float32]

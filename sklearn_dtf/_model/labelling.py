@@ -57,7 +57,10 @@ class FieldLabeller:
         view = self.reader.view(crop, self.extractor)
         if known is not None:
             known = at_lattice_points(known, self.reader.channels.step)
-        return view, self.field.energies(view.scene, view.prior, threads), known
+        energies = self.field.energies(view.scene, view.prior, threads)
+        if view.scene.valid is not None:
+            energies.unary[~view.scene.valid] = 0
+        return view, energies, known
 
     def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
         view, energies, fixed = self.problem(crop, known, threads)

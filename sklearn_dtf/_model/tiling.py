@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.image import Crop, Image, Window, whole
+from .._data.image import Crop, Image, Shape, Window, relative, whole
+from .._data.lazy import is_dask
 from .._data.targets import LabelMap
 from .._features.channels import Channels
 from .._graph.lattice import Tile, blocks, lattice_shape, window_shape
@@ -31,8 +32,13 @@ class Tiler:
     cell_bytes: int
     classes: NDArray[Any]
 
-    def tiles(self, shape: tuple[int, ...]) -> list[Tile]:
-        """Return the fewest tiles that each take about ``TILE_BYTES`` to work on."""
+    def tiles(self, extent: Shape, region: Window | None = None) -> list[Tile]:
+        """Return the fewest tiles that each take about ``TILE_BYTES`` to work on.
+
+        They cover an image of shape ``extent``, or a ``region`` of it that starts on a cell.
+        """
+        region = region or whole(extent)
+        shape = window_shape(region)
         step = self.channels.step
         pixel_bytes = 4 * (3 * len(self.channels.center) + 2 * len(self.classes) + 6)
         allowed = TILE_BYTES // (self.cell_bytes + pixel_bytes * int(step.prod()))
@@ -43,7 +49,8 @@ class Tiler:
             sides = np.array(lattice_shape(window_shape(cores[0]), step))
             size = math.prod(np.minimum(sides + 2 * self.margin, lattice).tolist())
             if size <= allowed or n_cells < MIN_CORE_SHARE * size:
-                return [Tile.around(core, self.margin * step, shape) for core in cores]
+                moved = (_placed(core, region) for core in cores)
+                return [Tile.around(core, self.margin * step, extent) for core in moved]
             n_cells = min(int(0.8 * n_cells), allowed)
 
     def on_tile(
@@ -75,7 +82,7 @@ class Tiler:
             if out is None:
                 out = np.empty(shape, part.dtype)
             elif supplied:
-                _check_out(out, shape, part, image.name)
+                check_out(out, shape, part, image.name)
             if np.ma.is_masked(part) and not np.ma.isMaskedArray(out):
                 if supplied:
                     # A plain array has no mask, so pixels without data keep what it holds.
@@ -84,6 +91,31 @@ class Tiler:
                     out = np.ma.array(out, mask=False)
             out[tile.core[3 - image.ndim :]] = part
         return out
+
+    def run_on_window(
+        self, compute: Compute, image: Image, window: Window, threads: Threads
+    ) -> NDArray[Any]:
+        """Return the results on any window, without a mask, from the pixels around it alone."""
+        region = tuple(
+            slice(part.start // s * s, min(-(-part.stop // s) * s, n))
+            for part, s, n in zip(window, self.channels.step.tolist(), image.shape, strict=True)
+        )
+        axes, out = slice(3 - image.ndim, None), None
+        for tile in self.tiles(image.shape, region):
+            part = np.ma.filled(self.on_tile(compute, image, None, tile, threads), 0)
+            if out is None:
+                out = np.empty(window_shape(region)[axes] + part.shape[image.ndim :], part.dtype)
+            out[relative(tile.core, region)[axes]] = part
+        assert out is not None
+        return out[relative(window, region)[axes]]
+
+
+def _placed(inner: Window, outer: Window) -> Window:
+    """Undo ``relative``."""
+    return tuple(
+        slice(part.start + around.start, part.stop + around.start)
+        for part, around in zip(inner, outer, strict=True)
+    )
 
 
 def on_user_axes(
@@ -98,11 +130,16 @@ def on_user_axes(
     return np.ma.array(part, mask=np.broadcast_to(mask, part.shape).copy())
 
 
-def _check_out(out: Any, shape: tuple[int, ...], part: NDArray[Any], name: str) -> None:
+def check_out(out: Any, shape: tuple[int, ...], part: NDArray[Any], name: str) -> None:
     if tuple(getattr(out, "shape", ())) != shape:
         raise ValueError(
             f"out must hold an array of shape {shape} for {name}, got "
             f"{getattr(out, 'shape', type(out).__name__)}. Pass one array for each image."
+        )
+    if is_dask(out) or not isinstance(out.dtype, np.dtype):
+        raise ValueError(
+            f"out must hold arrays that can be written to, such as NumPy's, Zarr's or memory maps, "
+            f"got {type(out).__name__} for {name}."
         )
     values = np.ma.getdata(part)
     if values.dtype.kind == out.dtype.kind == "f" or np.can_cast(values.dtype, out.dtype):
