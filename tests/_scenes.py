@@ -1,0 +1,83 @@
+"""Random scenes, tests and trees, and slow ways to read them."""
+
+import numpy as np
+
+from sklearn_dtf._features._boxes import N_KNOTS
+from sklearn_dtf._features.scene import Scene
+from sklearn_dtf._features.split_tests import TEST_SIZE
+from sklearn_dtf._trees.forest import Forest, tree_from_splits
+
+HALF_RANGE = 16384
+KNOTS = np.linspace(-HALF_RANGE, HALF_RANGE, N_KNOTS, dtype=np.float32)
+"""Under these knots, a plane of integers is held as it is."""
+N_PLANES = 3
+
+
+def random_scene(rng, shape, masked=False):
+    """Return a scene, and its planes."""
+    planes = rng.integers(-HALF_RANGE, HALF_RANGE, (N_PLANES, *shape)).astype(np.float32)
+    d, h, w = shape
+    valid = counts = None
+    if masked:
+        valid = rng.random(shape) < 0.7
+        counts = np.zeros((1, d, h + 1, w + 1), np.uint32)
+        counts[0, :, 1:, 1:] = valid.cumsum(0).cumsum(1).cumsum(2)
+    sums = np.zeros((N_PLANES, d, h + 1, w + 1), np.uint32)
+    scene = Scene(sums, counts, valid, np.zeros((*shape, 1), np.float32), np.ones(3))
+    scene.write(0, planes, [KNOTS] * N_PLANES)
+    return scene, planes
+
+
+def random_tests(rng, n, reach):
+    boxes = np.empty((n, 2, 8), np.int32)
+    boxes[..., 0] = rng.integers(N_PLANES, size=(n, 2))
+    boxes[:, 0, 1], boxes[:, 1, 1] = rng.choice([-1, 1], n), rng.integers(-1, 2, n)
+    reaches = rng.integers(reach + 1, size=(n, 2, 1, 3))
+    boxes[..., 2:] = np.sort(rng.integers(-reaches, reaches + 1, (n, 2, 2, 3)), 2).reshape(n, 2, 6)
+    tests = np.empty((n, TEST_SIZE), np.int32)
+    tests[:, :-1], tests[:, -1] = boxes.reshape(n, 16), rng.integers(2, size=n)
+    return tests
+
+
+def all_cells(shape):
+    return np.ascontiguousarray(np.argwhere(np.ones(shape)), np.int32)
+
+
+def slow_responses(planes, valid, test):
+    """Return one test's response at every cell."""
+    shape = planes.shape[1:]
+    valid = np.ones(shape, bool) if valid is None else valid
+    responses = np.zeros(shape)
+    for cell in np.ndindex(shape):
+        for plane, sign, *corners in test[:-1].reshape(2, 8):
+            low, high = np.clip(np.reshape(corners, (2, 3)) + cell, 0, np.subtract(shape, 1))
+            box = tuple(map(slice, low, high + 1))
+            values = planes[plane][box][valid[box]]
+            responses[cell] += sign * values.mean(dtype=float) if values.size else 0
+    return np.abs(responses) if test[-1] else responses
+
+
+def random_tree(rng, max_depth, reach=3):
+    """Return a tree with leaves at several depths."""
+    left, depths = [], [0]
+    while len(left) < len(depths):
+        node = len(left)
+        splits = depths[node] < max_depth and (node == 0 or rng.random() < 0.7)
+        left.append(len(depths) if splits else node)
+        depths += [depths[node] + 1] * (2 * splits)
+    n, left = len(left), np.array(left, np.int32)
+    threshold = np.float32(np.where(left == np.arange(n), np.inf, rng.normal(500, 2000, n)))
+    tests, gain = random_tests(rng, n, reach), np.ones(n, np.float32)
+    return tree_from_splits(tests, np.arange(n), threshold, left, gain, max(depths))
+
+
+def random_forest(rng, max_depths, reach=3):
+    return Forest.join([random_tree(rng, depth, reach) for depth in max_depths])
+
+
+def slow_path(forest, tree, responses):
+    """Return the nodes that a cell with the given ``(n_tests,)`` responses passes."""
+    path = [forest.roots[tree]]
+    while forest.left[node := path[-1]] != node:
+        path.append(forest.left[node] + (responses[forest.test[node]] > forest.threshold[node]))
+    return path
