@@ -182,6 +182,8 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         check_int("spatial_ndim", self.spatial_ndim, 1, 3, also=["auto"])
         check_int("channel_axis", self.channel_axis, -4, 3)
         check_int("n_jobs", self.n_jobs, -(2**16), also=[None])
+        if not isinstance(self.random_state, np.random.RandomState):
+            check_int("random_state", self.random_state, 0, 2**32 - 1, also=[None])
         check_int("verbose", self.verbose, 0, also=[True, False])
         check_count_or_share("max_samples", self.max_samples, [None])
 
@@ -200,7 +202,7 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         """
         self._check_params()
         fresh = copy.copy(self)
-        vars(fresh).pop("feature_names_in_", None)
+        fresh.__dict__.pop("feature_names_in_", None)
         if self._takes_table(X, y):
             fresh.spatial_ndim_ = 0
             return fresh, fresh._fit_table(X, y, sample_weight, held_out)
@@ -281,7 +283,7 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         if isinstance(state.get("_state"), dict):
             check_format(state["_state"].get("format"))
         # The format number answers for the state, so scikit-learn's own version does not matter.
-        vars(self).update({key: value for key, value in state.items() if key != "_sklearn_version"})
+        self.__dict__.update({k: v for k, v in state.items() if k != "_sklearn_version"})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -17,7 +17,7 @@ from ._data.table import merge_rows, read_rows
 from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures, cached_extractor, check_features
 from ._field_init import beliefs_from, fit_init
-from ._field_params import SAME_NAME, check_field_params, class_factors, given_settings
+from ._field_params import SAME_NAME, check_field_params, class_factors, continued, given_settings
 from ._graph.energies import ABSENT, Energies
 from ._graph.lattice import check_one_lattice
 from ._inference import trws
@@ -47,7 +47,7 @@ class DecisionTreeField(PixelEstimator):
         they are a few deep ones. ``max_depth=None`` means 64.
     max_features : int, float, {"auto", "sqrt", "log2"} or None, default="auto"
         How many of the current candidate tests, 256 or 512, a node of a unary tree tries.
-        ``"auto"`` is an eighth.
+        ``"auto"`` is an eighth, or on a table the square root of the number of columns.
     max_samples : int or float, default=None
         The number, or share, of labelled cells sampled for training; by default 200,000. Memory in
         ``fit`` follows it, at about 10 kB for each.
@@ -323,9 +323,9 @@ class DecisionTreeField(PixelEstimator):
     def _fit_images(
         self, X: Any, y: Any, sample_weight: Any, held_out: bool, classes: Any = None
     ) -> HeldOutImages | None:
-        given = given_settings(self.get_params(deep=False), self.spatial_ndim_)
         with Threads(self.n_jobs) as threads:
             source = self._source(X, y, sample_weight, threads, classes)
+            given = given_settings(self.get_params(deep=False), source.ndim, self.n_features_in_)
             source.class_factors = class_factors(self.class_weight, self.class_prior, source.survey)
             self.init_, beliefs = fit_init(self, X, y, sample_weight, source.rng)
             source.images = source.images.with_beliefs(beliefs)
@@ -335,7 +335,7 @@ class DecisionTreeField(PixelEstimator):
                 and hasattr(self, "_state")
                 and self._saved("situation") == situation
             ):
-                given = given.continuing(from_plain(Choices, self._saved("settings")))
+                given = continued(given, from_plain(Choices, self._saved("settings")), self.decoder)
             data, outcome = fit_field(source, given, refines=self.init_ is not None)
             field, settings = outcome.field, outcome.settings
             self._save(

@@ -1,5 +1,6 @@
 """The parameters of ``DecisionTreeField``, checked and turned into settings for a fit."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,9 +10,15 @@ from numpy.typing import NDArray
 
 from ._data.labels import class_weights
 from ._data.offsets import read_offsets
-from ._data.params import check_choice, check_count_or_share, check_int, check_real
+from ._data.params import (
+    check_choice,
+    check_classifier,
+    check_count_or_share,
+    check_int,
+    check_real,
+)
 from ._features.image_features import check_features
-from ._learning.settings import Settings
+from ._learning.settings import Choices, Settings
 from ._learning.survey import Survey
 from ._model.field import DECODERS, INFERENCES
 from ._trees.forest import MAX_DEPTH
@@ -42,18 +49,10 @@ def check_field_params(params: Mapping[str, Any]) -> None:
     check_real("unary_sigma", params["unary_sigma"], also=["auto"])
     check_real("pairwise_sigma", params["pairwise_sigma"], also=["auto"])
     check_count_or_share("max_features", params["max_features"], ["auto", "sqrt", "log2", None])
-    init = params["init"]
-    if not hasattr(init, "predict_proba") and not (init is None or _equals(init, "precomputed")):
-        raise ValueError(
-            f"init must be None, 'precomputed' or a classifier with predict_proba, got {init!r}."
-        )
+    check_classifier("init", params["init"], [None, "precomputed"])
 
 
-def _equals(value: Any, word: str) -> bool:
-    return isinstance(value, str) and value == word
-
-
-def given_settings(params: Mapping[str, Any], ndim: int) -> Settings:
+def given_settings(params: Mapping[str, Any], ndim: int, n_channels: int) -> Settings:
     """Return what the user has decided, with all that follows from it."""
     features = check_features(params["features"])
     values = {name: params[name] for name in (*SAME_NAME, "max_features", "max_samples")}
@@ -63,8 +62,10 @@ def given_settings(params: Mapping[str, Any], ndim: int) -> Settings:
     given = replace(given, max_depth=given.max_depth and min(given.max_depth, MAX_DEPTH))
     if not ndim:
         given = given.fill(scopes=(), symmetries=(0,), objective="marginal")
+        if given.max_features == "auto":
+            given = replace(given, max_features=math.isqrt(n_channels))
         return given if given.objective == "pseudolikelihood" else replace(given, inference=None)
-    if not _equals(params["offsets"], "auto"):
+    if not (isinstance(params["offsets"], str) and params["offsets"] == "auto"):
         given = given.fill(scopes=read_offsets(params["offsets"], ndim))
         given = given.fill(stride=1) if given.scopes else given
     higher_order = any(len(scope) > 2 for scope in given.scopes or ())
@@ -83,6 +84,16 @@ def given_settings(params: Mapping[str, Any], ndim: int) -> Settings:
     if given.inference == "gibbs" or params["decoder"] != "mpm":
         given = given.fill(objective="pseudolikelihood")
     return given
+
+
+def continued(given: Settings, earlier: Choices, decoder: str) -> Settings:
+    """Return the settings of a warm start; factors that the new ones cannot take are not kept."""
+    pairwise_only = decoder == "trws" or given.inference not in (None, "gibbs")
+    if pairwise_only and any(len(scope) > 2 for scope in earlier.scopes or ()):
+        earlier = replace(earlier, scopes=None, pairwise_depth=None)
+    if any(len(scope) > 2 for scope in given.scopes or ()):
+        earlier = replace(earlier, pairwise_depth=None)
+    return given.continuing(earlier)
 
 
 def class_factors(class_weight: Any, class_prior: Any, survey: Survey) -> NDArray[np.float64]:

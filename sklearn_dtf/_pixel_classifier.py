@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from ._data.image import whole
 from ._data.images import Images
 from ._data.labels import encode_labels
+from ._data.params import check_classifier
 from ._data.state import from_plain, require, to_plain
 from ._data.table import read_rows, read_table
 from ._estimator import PixelEstimator
@@ -118,11 +119,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
 
     def _check_params(self) -> None:
         super()._check_params()
-        if not hasattr(self.estimator, "predict_proba"):
-            raise ValueError(
-                f"estimator must be a classifier with predict_proba, got {self.estimator!r}. "
-                "CalibratedClassifierCV adds it to one that has none."
-            )
+        check_classifier("estimator", self.estimator)
 
     def _fit_clone(
         self, rows: NDArray[Any], labels: NDArray[np.int32], weights: NDArray[Any], seed: int
@@ -200,6 +197,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
                 return ClassifierLabeller(model, estimator, source.n_classes, None)
 
             source.progress.say(f"fitting {self.estimator!r} on {rows.shape[0]} cells")
+            assert settings.stride is not None
             self.estimator_, self.stride_ = fit(None).estimator, settings.stride
             self._save(model=to_plain(model))
             if not held_out:

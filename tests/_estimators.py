@@ -19,7 +19,7 @@ def scenes(n, shape=(20, 24), seed=0, noise=20):
     y = np.zeros((n, *shape), np.uint8)
     for labels in y:
         for label, start in zip((1, 2), rng.permutation(2), strict=True):
-            sides = np.maximum(np.array(shape) // 2, 1)
+            sides = np.maximum(np.array(shape) // (2 if len(shape) > 1 else 3), 1)
             corner = rng.integers(np.array(shape) - sides + 1)
             corner[-1] = start * (shape[-1] - sides[-1])
             labels[tuple(map(slice, corner, corner + sides))] = label

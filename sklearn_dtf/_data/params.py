@@ -5,9 +5,11 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 
 def _is_among(value: Any, choices: Collection[Any]) -> bool:
-    return (value is None or isinstance(value, str | bool)) and value in choices
+    return (value is None or isinstance(value, str | bool | np.bool_)) and value in choices
 
 
 def _refuse(name: str, value: Any, expected: str, also: Collection[Any]) -> ValueError:
@@ -35,6 +37,13 @@ def check_real(name: str, value: Any, *, also: Collection[Any] = ()) -> None:
     is_real = isinstance(value, Real) and not isinstance(value, bool)
     if not (0 < float(value) < math.inf if is_real else _is_among(value, also)):
         raise _refuse(name, value, "a positive number", also)
+
+
+def check_classifier(name: str, value: Any, also: Collection[Any] = ()) -> None:
+    """Refuse a value that is neither an estimator with probabilities nor one of ``also``."""
+    if isinstance(value, type) or not (hasattr(value, "predict_proba") or _is_among(value, also)):
+        error = _refuse(name, value, "an instance of a classifier with predict_proba", also)
+        raise ValueError(f"{error} CalibratedClassifierCV adds that to one that has none.")
 
 
 def check_count_or_share(name: str, value: Any, also: Collection[Any]) -> None:

@@ -31,7 +31,7 @@ def check_plausible(targets: Targets) -> None:
         if label_map.ndim > 1 and n_labels > PHOTOGRAPH_LABELS:
             both = labelled[..., 1:] & labelled[..., :-1]
             changes = np.count_nonzero(both & (values[..., 1:] != values[..., :-1]))
-            if changes > PHOTOGRAPH_CHANGES * max(np.count_nonzero(both), 100):
+            if changes > PHOTOGRAPH_CHANGES * max(int(both.sum()), 100):
                 raise ValueError(
                     f"{label_map.name} has {n_labels} different labels that change from pixel to "
                     "pixel. Was a photograph passed as the labels, or X and y swapped? If these "

@@ -78,4 +78,5 @@ def merge_rows(
     order = np.random.default_rng(0).permutation(len(first))
     places = np.full(len(rows), -1)
     places[used] = np.argsort(order)[inverse.ravel()]
-    return used[first[order]], np.bincount(places[used], weights[used]), places
+    summed = np.asarray(np.bincount(places[used], weights[used]), np.float64)
+    return used[first[order]], summed, places

@@ -10,7 +10,7 @@ from .._graph.lattice import blocks
 from .patches import Patch, class_counts
 
 N_FOLDS = 4
-RUNS_PER_FOLD = 6
+RUNS_PER_FOLD = 3
 REGIONS = 16
 
 
@@ -47,13 +47,14 @@ def deal_rows(labels: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np
 def _assign_regions(
     patches: Sequence[Patch], totals: NDArray[np.float64], style: str, rng: np.random.Generator
 ) -> None:
-    groups, counts = [], []
+    groups = []
+    counts: list[NDArray[np.float64]] = []
     for patch in patches:
         group = _strokes(patch, totals) if style == "strokes" else _regions(patch.labels.shape)
         used = patch.weights > 0
         count = np.zeros((group.max() + 1, len(totals)))
         np.add.at(count, (group[used], patch.labels[used]), 1)
-        groups.append(group + sum(map(len, counts)))
+        groups.append(group + sum(len(earlier) for earlier in counts))
         counts.append(count)
     folds = _deal(np.concatenate(counts), rng)
     for patch, group in zip(patches, groups, strict=True):

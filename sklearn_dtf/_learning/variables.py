@@ -56,7 +56,7 @@ def draw_variables(
     emphasis = (counts.sum() / np.maximum(counts, 1)) ** balance
     emphasis = np.minimum(emphasis / emphasis.min(), 30)
     rates = _rates(counts * len(symmetries), emphasis, size)
-    parts = []
+    parts: list[tuple[NDArray[Any], ...]] = []
     for index, patch in enumerate(patches):
         cells = np.argwhere(patch.weights > 0).astype(np.int32)
         labels = patch.labels[tuple(cells.T)]
@@ -72,7 +72,7 @@ def draw_variables(
     scene, seen_as, cells, labels, weights, folds = map(np.concatenate, zip(*parts, strict=True))
     weights = weights * (emphasis / rates)[labels]
     sites = Sites([patch.scene for patch in patches], channels, scene, seen_as, cells)
-    return Variables(sites, labels, np.float32(weights / weights.mean()), folds, emphasis)
+    return Variables(sites, labels, (weights / weights.mean()).astype(np.float32), folds, emphasis)
 
 
 def _rates(

@@ -86,7 +86,8 @@ class Tiler:
             if np.ma.is_masked(part) and not np.ma.isMaskedArray(out):
                 if supplied:
                     # A plain array has no mask, so pixels without data keep what it holds.
-                    part = np.where(part.mask, out[tile.core[3 - image.ndim :]], part.data)
+                    held = out[tile.core[3 - image.ndim :]]
+                    part = np.where(np.ma.getmaskarray(part), held, np.ma.getdata(part))
                 else:
                     out = np.ma.array(out, mask=False)
             out[tile.core[3 - image.ndim :]] = part
