@@ -1,10 +1,15 @@
 from libc.stdint cimport int32_t, uint32_t
 
 
+cdef enum:
+    RUN = 96  # Cells that are answered at a time; a multiple of 8.
+
+
 cdef struct Integrals:
     const uint32_t* sums
     const uint32_t* counts  # NULL when every cell has data
     int32_t d, h, w
+    Py_ssize_t n_planes, plane_size
 
 
 cdef struct Box:

@@ -10,6 +10,7 @@ import numpy as np
 from libc.math cimport fabsf
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
+from sklearn_dtf._runtime.lanes cimport inlined
 from sklearn_dtf._runtime.simd cimport vectorized
 
 cdef enum:
@@ -69,155 +70,181 @@ cdef Integrals describe(
     if counts is not None:
         image.counts = &counts[0, 0, 0, 0]
     image.d, image.h, image.w = sums.shape[1], sums.shape[2] - 1, sums.shape[3] - 1
+    image.n_planes = sums.shape[0]
+    image.plane_size = sums.shape[1] * sums.shape[2] * sums.shape[3]
     return image
 
 
-cdef inline int clamp(int value, int high) noexcept nogil:
-    return min(max(value, 0), high)
+cdef inline int32_t clamp(int32_t value, int32_t high) noexcept nogil:
+    # Typed, since Cython would compare with a literal as a long, which no compiler vectorises.
+    cdef int32_t zero = 0
+    return min(max(value, zero), high)
 
 
-cdef struct Band:
-    # A box's extent on the first two axes, as offsets of rows in an integral image.
-    Py_ssize_t top, bottom, back
-    int cells
+cdef inline uint32_t choose(bint condition, uint32_t yes, uint32_t no) noexcept nogil:
+    cdef uint32_t mask = -<uint32_t>condition
+    return (yes & mask) | (no & ~mask)
 
 
-cdef inline Band band_at(const Integrals* image, const Box* box, int z, int y) noexcept nogil:
-    cdef Band band
-    cdef Py_ssize_t row = image.w + 1, sheet = row * (image.h + 1)
-    cdef int z0 = clamp(z + box.low[0], image.d - 1), z1 = clamp(z + box.high[0], image.d - 1)
-    cdef int y0 = clamp(y + box.low[1], image.h - 1), y1 = clamp(y + box.high[1], image.h - 1)
-    band.top = z1 * sheet + y0 * row
-    band.bottom = z1 * sheet + (y1 + 1) * row
-    band.back = (z1 - z0 + 1) * sheet if z0 else 0
-    band.cells = (z1 - z0 + 1) * (y1 - y0 + 1)
-    return band
-
-
-cdef inline const uint32_t* plane_of(const Integrals* image, const Box* box) noexcept nogil:
-    return image.sums + <Py_ssize_t>box.channel * image.d * (image.h + 1) * (image.w + 1)
-
-
-cdef inline int32_t box_sum(const uint32_t* plane, const Band* band, int x0, int x1) noexcept nogil:
-    cdef const uint32_t* top = plane + band.top
-    cdef const uint32_t* bottom = plane + band.bottom
-    cdef uint32_t total = bottom[x1] - bottom[x0] - top[x1] + top[x0]
-    if band.back:
-        top -= band.back
-        bottom -= band.back
-        total -= bottom[x1] - bottom[x0] - top[x1] + top[x0]
-    return <int32_t>total
-
-
-cdef inline float box_mean(
-    const Integrals* image, const uint32_t* plane, const Box* box, const Band* band, int x
+cdef inline inlined add_quotients(
+    const Box* box, const uint32_t* totals, const uint32_t* sizes, Py_ssize_t n, float* out
 ) noexcept nogil:
-    cdef int x0 = clamp(x + box.low[2], image.w - 1), x1 = clamp(x + box.high[2], image.w - 1) + 1
-    cdef int cells = band.cells * (x1 - x0)
-    if image.counts != NULL:
-        cells = max(box_sum(image.counts, band, x0, x1), 1)
-    return <float>box_sum(plane, band, x0, x1) / <float>(box.sign * cells)
+    cdef Py_ssize_t i
+    cdef int32_t sign = box.sign, one = 1
+    for i in range(n):
+        out[i] += <float><int32_t>totals[i] / <float>(sign * max(<int32_t>sizes[i], one))
 
 
-cdef vectorized add_box_row(
-    const Integrals* image, const Box* box, int z, int y, int x, int n, float* out
+cdef inline inlined finish(const Test* test, Py_ssize_t n, float* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n if test.absolute else 0):
+        out[i] = fabsf(out[i])
+
+
+cdef inline inlined add_strip(
+    const uint32_t* array, Py_ssize_t size, Py_ssize_t top, Py_ssize_t bottom, int32_t w,
+    int32_t low, int32_t high, Py_ssize_t n, uint32_t* totals,
 ) noexcept nogil:
-    cdef Band band = band_at(image, box, z, y)
-    cdef const uint32_t* plane = plane_of(image, box)
-    cdef const uint32_t* top = plane + band.top
-    cdef const uint32_t* bottom = plane + band.bottom
-    cdef Py_ssize_t low = x + box.low[2], high = x + box.high[2] + 1, i, back = band.back
-    cdef float cells = box.sign * band.cells * (high - low), rows = box.sign * band.cells
-    cdef uint32_t fixed
-    # From `start` to `stop` the box is inside the row, and the loop is a vector loop.
-    cdef Py_ssize_t start = clamp(-low, n), stop = max(clamp(image.w + 1 - high, n), start)
-    cdef Py_ssize_t first = 0, last = n
-    cdef float border
-    if image.counts != NULL:
-        start = stop = n
-    elif back:
-        for i in range(start, stop):
-            out[i] += <float><int32_t>(
-                bottom[i + high] - bottom[i + low] - top[i + high] + top[i + low]
-                - bottom[i + high - back] + bottom[i + low - back]
-                + top[i + high - back] - top[i + low - back]
-            ) / cells
-    else:
-        for i in range(start, stop):
-            out[i] += <float><int32_t>(
-                bottom[i + high] - bottom[i + low] - top[i + high] + top[i + low]
-            ) / cells
-        if high - low <= image.w:
-            # The box is cut on one side at most, so the borders are vector loops too.
-            first = min(clamp(1 - high, n), start)
-            border = box_mean(image, plane, box, &band, x)
-            for i in range(first):
-                out[i] += border
-            for i in range(first, start):
-                out[i] += <float><int32_t>(bottom[i + high] - top[i + high]) / (
-                    rows * <float><int32_t>(i + high)
-                )
-            last = max(clamp(image.w - low, n), stop)
-            fixed = bottom[image.w] - top[image.w]
-            for i in range(stop, last):
-                out[i] += <float><int32_t>(fixed - bottom[i + low] + top[i + low]) / (
-                    rows * <float><int32_t>(image.w - low - i)
-                )
-            border = box_mean(image, plane, box, &band, x + n - 1)
-            for i in range(last, n):
-                out[i] += border
-            return
-    for i in range(start):
-        out[i] += box_mean(image, plane, box, &band, x + i)
-    for i in range(stop, n):
-        out[i] += box_mean(image, plane, box, &band, x + i)
+    """Add the sums between the rows at `top` and `bottom`, from column `i + low` to `i + high`."""
+    cdef const uint32_t* a = array + top
+    cdef const uint32_t* b = array + bottom
+    cdef uint32_t first = b[1] - a[1], last = b[w - 1] - a[w - 1], whole = b[w] - a[w]
+    cdef uint32_t start, stop
+    cdef int32_t x0, x1
+    cdef Py_ssize_t i
+    if min(top, bottom) + low < 0 or max(top, bottom) + high + n > size:
+        for i in range(n):
+            x0, x1 = clamp(i + low, w - 1), clamp(i + high - 1, w - 1) + 1
+            totals[i] += b[x1] - a[x1] - b[x0] + a[x0]
+        return
+    # A vector loop: it reads on into the neighbouring rows, and then discards what it found there.
+    x0, x1 = low, high
+    for i in range(n):
+        start, stop = b[i + low] - a[i + low], b[i + high] - a[i + high]
+        start = choose(x0 < 0, 0, choose(x0 >= w, last, start))
+        stop = choose(x1 < 1, first, choose(x1 > w, whole, stop))
+        totals[i] += stop - start
+        x0 += 1
+        x1 += 1
+
+
+cdef vectorized _respond_row(
+    const Integrals* image, const Test* test, int z, int y, int x, int count, float* out
+) noexcept nogil:
+    cdef uint32_t[RUN] totals, sizes
+    cdef const Box* box
+    cdef Py_ssize_t n = (count + 7) // 8 * 8, i, which, base, top, bottom
+    cdef Py_ssize_t row = image.w + 1, sheet = row * (image.h + 1), size = image.plane_size
+    cdef int32_t w = image.w, last = w - 1, one = 1, z0, z1, y0, y1, x0, x1, low, high, rows, layer
+    for i in range(n):
+        out[i] = 0
+    for which in range(2):
+        box = &test.boxes[which]
+        if not box.sign:
+            continue
+        z0, z1 = clamp(z + box.low[0], image.d - 1), clamp(z + box.high[0], image.d - 1)
+        y0, y1 = clamp(y + box.low[1], image.h - 1), clamp(y + box.high[1], image.h - 1) + 1
+        low, high = x + box.low[2], x + box.high[2] + 1
+        rows = 0 if image.counts != NULL else (z1 - z0 + 1) * (y1 - y0)
+        x0, x1 = low, high - 1
+        for i in range(n):
+            totals[i] = 0
+            sizes[i] = rows * <int32_t>(clamp(x1, last) - clamp(x0, last) + one)
+            x0 += one
+            x1 += one
+        base = box.channel * size
+        # The layer before the box is taken away, by swapping its rows.
+        for layer in range(2 if z0 else 1):
+            top = (z0 - 1) * sheet + y1 * row if layer else z1 * sheet + y0 * row
+            bottom = (z0 - 1) * sheet + y0 * row if layer else z1 * sheet + y1 * row
+            add_strip(
+                image.sums, size * image.n_planes, base + top, base + bottom, w, low, high, n,
+                totals,
+            )
+            if image.counts != NULL:
+                add_strip(image.counts, size, top, bottom, w, low, high, n, sizes)
+        add_quotients(box, totals, sizes, n, out)
+    finish(test, n, out)
 
 
 cdef void respond_row(
     const Integrals* image, const Test* test, int z, int y, int x, int n, float* out
 ) noexcept nogil:
-    """Write the responses at `n` cells of a row."""
-    cdef int i
-    for i in range(n):
-        out[i] = 0
-    for i in range(2):
-        if test.boxes[i].sign:
-            add_box_row(image, &test.boxes[i], z, y, x, n, out)
-    if test.absolute:
-        for i in range(n):
-            out[i] = fabsf(out[i])
+    """Write the responses at `n` cells of a row, at most `RUN`, to `RUN` floats."""
+    _respond_row(image, test, z, y, x, n, out)
 
 
-cdef vectorized add_box_cells(
-    const Integrals* image, const Box* box, const int32_t[:, ::1] cells, float* out
+cdef struct Corners:
+    # Where the boxes of a run of cells lie in a plane.
+    int32_t start[RUN]
+    int32_t right[RUN]
+    int32_t down[RUN]
+    int32_t back[RUN]
+
+
+cdef inline inlined sum_boxes(
+    const uint32_t* plane, const Corners* corners, bint deep, Py_ssize_t n, uint32_t* totals
 ) noexcept nogil:
-    cdef const uint32_t* plane = plane_of(image, box)
-    cdef Band band
-    cdef Py_ssize_t i
-    for i in range(cells.shape[0]):
-        band = band_at(image, box, cells[i, 0], cells[i, 1])
-        out[i] += box_mean(image, plane, box, &band, cells[i, 2])
+    cdef Py_ssize_t i, right, down
+    cdef const uint32_t* at
+    for i in range(n):
+        at, right, down = plane + corners.start[i], corners.right[i], corners.down[i]
+        totals[i] = at[down + right] - at[down] - at[right] + at[0]
+        if deep and corners.back[i]:
+            at -= corners.back[i]
+            totals[i] -= at[down + right] - at[down] - at[right] + at[0]
+
+
+cdef vectorized respond_cells(
+    const Integrals* image, const Test* test, const int32_t* zs, const int32_t* ys,
+    const int32_t* xs, Py_ssize_t n, float* out,
+) noexcept nogil:
+    cdef uint32_t[RUN] totals, sizes
+    cdef Corners corners
+    cdef Box box
+    cdef Py_ssize_t i, which
+    cdef int32_t d = image.d, h = image.h, w = image.w, z0, z1, y0, y1, x0, x1
+    for which in range(2):
+        box = test.boxes[which]
+        if not box.sign:
+            continue
+        for i in range(n):
+            y0, y1 = clamp(ys[i] + box.low[1], h - 1), clamp(ys[i] + box.high[1], h - 1) + 1
+            x0, x1 = clamp(xs[i] + box.low[2], w - 1), clamp(xs[i] + box.high[2], w - 1) + 1
+            corners.start[i] = y0 * (w + 1) + x0
+            corners.right[i] = x1 - x0
+            corners.down[i] = (y1 - y0) * (w + 1)
+            sizes[i] = (y1 - y0) * (x1 - x0)
+        for i in range(n if d > 1 else 0):
+            z0, z1 = clamp(zs[i] + box.low[0], d - 1), clamp(zs[i] + box.high[0], d - 1)
+            corners.start[i] += z1 * (h + 1) * (w + 1)
+            corners.back[i] = (z1 - z0 + 1) * (h + 1) * (w + 1) if z0 else 0
+            sizes[i] *= z1 - z0 + 1
+        sum_boxes(image.sums + box.channel * image.plane_size, &corners, d > 1, n, totals)
+        if image.counts != NULL:
+            sum_boxes(image.counts, &corners, d > 1, n, sizes)
+        add_quotients(&box, totals, sizes, n, out)
+    finish(test, n, out)
 
 
 def respond(
     const uint32_t[:, :, :, ::1] sums,
     const uint32_t[:, :, :, ::1] counts,
     const int32_t[:, ::1] tests,
-    const int32_t[:, ::1] cells,
+    cells,
 ):
     """Return the (n_tests, n_cells) responses at the given (z, y, x) cells."""
     cdef Integrals image = describe(sums, counts)
-    result = np.zeros((tests.shape[0], cells.shape[0]), np.float32)
+    cdef const int32_t[:, ::1] axes = np.ascontiguousarray(cells.T)
+    cdef Py_ssize_t n = axes.shape[1], t, run, i
+    result = np.zeros((tests.shape[0], n), np.float32)
     cdef float[:, ::1] out = result
-    cdef const Test* test
-    cdef Py_ssize_t t, i
     with nogil:
         for t in range(tests.shape[0]):
-            test = <const Test*>&tests[t, 0]
-            for i in range(2):
-                if test.boxes[i].sign:
-                    add_box_cells(&image, &test.boxes[i], cells, &out[t, 0])
-            if test.absolute:
-                for i in range(cells.shape[0]):
-                    out[t, i] = fabsf(out[t, i])
+            for run in range((n + RUN - 1) // RUN):
+                i = run * RUN
+                respond_cells(
+                    &image, <const Test*>&tests[t, 0], &axes[0, i], &axes[1, i], &axes[2, i],
+                    min(<Py_ssize_t>RUN, n - i), &out[t, i],
+                )
     return result

@@ -1,5 +1,6 @@
 """The public description of what the trees may ask of an image."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,10 @@ class ImageFeatures(BaseEstimator):
         self.extractor = extractor
         self.memory = memory
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Only parameters are held, so the version of scikit-learn that saved them does not matter.
+        vars(self).update({key: value for key, value in state.items() if key != "_sklearn_version"})
+
 
 def check_features(features: Any) -> ImageFeatures:
     if features is None:
@@ -99,8 +104,7 @@ def cached_extractor(features: ImageFeatures) -> Extractor | None:
     extractor = features.extractor
     if extractor is None or features.memory is None:
         return extractor
-    cached = check_memory(features.memory).cache(_extract)
-    return lambda image: cached(extractor, image)
+    return partial(check_memory(features.memory).cache(_extract), extractor)
 
 
 def _extract(extractor: Extractor, image: NDArray[Any]) -> Any:

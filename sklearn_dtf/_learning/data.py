@@ -35,7 +35,10 @@ N_GLIMPSES = 12
 GLIMPSE_PIXELS = 2**19
 LINEAR_VALUES = 50_000_000
 """The linear part is fitted on at most so many variables times features."""
+PLAIN = ("channel", "component")
 MIN_IMAGES_FOR_POSITION = 8
+REACH = {"dense": 32, "points": 12, "strokes": 4}
+"""Far context needs many independent labels: a few strokes are each told apart by it."""
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Source:
     progress: Progress
 
     def __post_init__(self) -> None:
+        self.pilot_seed = int(self.rng.integers(2**63))
         self.n_classes = len(self.survey.classes)
         self.style = self.survey.style if self.ndim else "rows"
         self.extractor: Extractor | None = cached_extractor(self.features) if self.ndim else None
@@ -104,7 +108,7 @@ class Source:
             return replace(settings, stride=1, reach=0, position=False)
         assert settings.stride is not None
         side = typical_side(self.survey, self.unit_channels) / settings.stride
-        reach = 32 if self.style == "dense" and self.ndim < 3 else 12
+        reach = REACH[self.style] if self.ndim < 3 else min(REACH[self.style], 12)
         n_labelled = sum(occupied.any() for occupied in self.survey.occupied)
         position = self.style == "dense" and n_labelled >= MIN_IMAGES_FOR_POSITION
         return settings.fill(reach=math.ceil(min(reach, side / 2)), position=bool(position))
@@ -161,6 +165,8 @@ class Data:
     reader: Reader
     patches: list[Patch]
     reach: int
+    position: bool = True
+    """Whether the trees may use the planes of position, if there are any."""
 
     @cached_property
     def folds(self) -> list[int]:
@@ -172,14 +178,18 @@ class Data:
         return self.patches[0].prior is not None
 
     def draw(
-        self, size: int, balance: float = 0.0, symmetries: tuple[int, ...] = (0,)
+        self,
+        size: int,
+        balance: float = 0.0,
+        symmetries: tuple[int, ...] = (0,),
+        rng: np.random.Generator | None = None,
     ) -> Variables:
         source, channels = self.source, self.reader.channels
         return draw_variables(
-            self.patches, channels, source.n_classes, size, source.rng, balance, symmetries
+            self.patches, channels, source.n_classes, size, rng or source.rng, balance, symmetries
         )
 
-    def proposer(self) -> Proposer:
+    def proposer(self, textures: bool = True) -> Proposer:
         """Return a source of tests; half of them read the prior's marginals, if there are any."""
         reader = self.reader
         n_channels, n_own = len(reader.channels.knots), reader.n_planes - reader.n_context
@@ -188,7 +198,9 @@ class Data:
         if self.source.ndim:
             # The channels themselves are few beside the textures, but often say most.
             plain = len(reader.channels.center)
+            odds[:n_channels] = [textures or kind in PLAIN for kind, *_ in reader.channels.names()]
             odds[:plain] = max(0.1 * n_channels / plain, 1)
+        odds[reader.channels.position_planes()] *= self.position
         return Proposer(odds, self.reach, reader.channels.cell_size)
 
     def add_extracted(self, maps: list[NDArray[np.float32]], size: int, linear: bool) -> None:

@@ -1,4 +1,4 @@
-"""``objective="marginal"``: pairwise weights fitted through inference, on held-out unary energies."""
+"""The marginal objective: pairwise weights fitted through inference, on held-out energies."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,17 +16,18 @@ from .._trees.forest import Forest
 from .data import Data
 from .factor_trees import grow_factor_tree
 from .marginal_loss import MarginalLoss, Weights
-from .optimize import Vector, minimize
+from .optimize import Vector
 from .outcome import ByPatch, Outcome
+from .patches import count_variables
 from .pieces import Piece, choose_windows, loss_of_marginals
 from .settings import Settings
 from .size import affordable_depth, check_size
 from .strokes import contrast_factors
 from .unary_fit import default_sigma, fit_unary, sample_size
 
-N_STEPS = {"mean_field": 5, "bp": 3}
-MAX_ITER = 30
-TRIAL_ITER = 10
+N_STEPS = {"mean_field": 4, "bp": 3}
+TRIAL_EFFORT = 0.3
+TRIAL_PIECES = 60
 TREE_SAMPLES = 50_000
 AXIS_DISTANCES = (1, 3, 7, 15)
 DIAGONAL_DISTANCES = (2, 5)
@@ -95,7 +96,8 @@ def _fit_factors(
     weights = [patch.weights * factors[patch.labels] for patch in patches]
     # The cost of a cell grows with the square of the number of classes.
     budget = settings.n_samples(sum(own.size for own in weights))
-    budget = max(int(budget * min(2, 150 / source.n_classes**2)), 20_000)
+    budget = max(int(budget * min(10 if scopes else 3, 1000 / source.n_classes**2)), 20_000)
+    budget *= 2 if count_variables(patches) < 0.5 * sum(own.size for own in weights) else 1
     windows = choose_windows(weights, budget, source.rng)
     source.threads.map(held_out, windows)
     trees = _grow_trees(data, settings, scopes, held_out if source.style == "points" else None)
@@ -113,7 +115,7 @@ def _fit_factors(
         n_types, sigma, start = _choose(data, settings, pieces, trees, inference)
     sigma = sigma or 1.0
     loss = MarginalLoss(pieces, trees[:n_types], inference, source.threads)
-    fitted = loss.unpack(minimize(loss, loss.sigma(sigma), start, MAX_ITER, source.progress))
+    fitted = loss.unpack(loss.fit(sigma, start, 1, source.rng, source.progress))
     types = [replace(kind, tables=own) for kind, own in zip(types, fitted.tables, strict=False)]
     return types, fitted, settings.fill(pairwise_sigma=sigma)
 
@@ -153,20 +155,20 @@ def _choose(
     """Return how many factor types to keep, their prior, and weights to start from."""
     threads, say = data.source.threads, data.source.progress.say
     train = [piece for index, piece in enumerate(pieces) if index % 3 != 1]
-    test = pieces[1::3] or pieces
+    test = pieces[1::3][:: len(pieces) // (3 * TRIAL_PIECES) + 1] or pieces
 
     def trial(n_types: int, sigma: float, start: Vector | None) -> tuple[float, Vector]:
         loss = MarginalLoss(train, trees[:n_types], inference, threads)
-        weights = minimize(loss, loss.sigma(sigma), start, TRIAL_ITER)
+        weights = loss.fit(sigma, start, TRIAL_EFFORT, data.source.rng)
         score = loss_of_marginals(test, map(loss.unpack(weights).on, test), inference, threads)
         say(f"{n_types} factor types, pairwise_sigma={sigma:.3g}: held-out loss {score:.4f}")
         return score, weights
 
     total = sum(float(piece.weights.sum()) for piece in pieces)
-    sigmas = np.array([2, 8, 32]) / np.sqrt(total)
+    sigmas = np.array([4, 16, 64]) / np.sqrt(total)
     best: tuple[float, float, Vector | None] = (np.inf, 1.0, None)
     for sigma in [settings.pairwise_sigma] if settings.pairwise_sigma else sigmas.tolist():
-        score, weights = trial(len(trees), sigma, best[2])
+        score, weights = trial(len(trees), sigma, None)
         if score >= best[0]:
             break
         best = (score, sigma, weights)

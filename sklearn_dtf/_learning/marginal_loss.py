@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +11,17 @@ from numpy.typing import NDArray
 from .._graph.energies import ABSENT, Energies
 from .._inference import belief_propagation_loss, mean_field_loss
 from .._model.field import Inference
+from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import Threads
 from .._trees.forest import Forest
-from .optimize import Vector
+from .optimize import Vector, descend, minimize
 from .pieces import Piece
 
+MAX_ITER = 30
+FULL_BATCH_CELLS = 50_000
+BATCH_CELLS = 10_000
+N_STEPS = 400
+RATE = 0.05
 POTTS_LOOSENESS = 10.0
 """A node's reward for equal labels is shared by all classes, so it gets a wider prior."""
 
@@ -76,7 +84,44 @@ class MarginalLoss:
         scale, bias = np.exp(weights[0].clip(-5, 5)), np.float32(weights[1 : 1 + n_classes])
         return Weights(float(scale), bias, np.split(tables, self._cuts)[:-1])
 
+    def fit(
+        self,
+        pairwise_sigma: float,
+        start: Vector | None,
+        effort: float,
+        rng: np.random.Generator,
+        progress: Progress = QUIET,
+    ) -> Vector:
+        """Return fitted weights; ``effort`` is the share of the usual number of steps.
+
+        Cells of one image err together, so seeing many images matters more than converging on
+        a few: a large sample is passed over only once or twice, a few pieces at a time.
+        """
+        sigma, n_cells = self.sigma(pairwise_sigma), sum(p.labels.size for p in self._pieces)
+        if n_cells <= FULL_BATCH_CELLS or not len(self._cuts):
+            return minimize(self, sigma, start, round(effort * MAX_ITER), progress)
+        n_batches = max(min(n_cells // BATCH_CELLS, len(self._pieces) // 2), 1)
+
+        def estimate(batch: NDArray[np.intp], weights: Vector) -> Vector:
+            return n_batches * self._sum([self._pieces[i] for i in batch], weights)[1]
+
+        epochs = (np.array_split(rng.permutation(len(self._pieces)), n_batches) for _ in count())
+        gradients = (partial(estimate, batch) for epoch in epochs for batch in epoch)
+        rates = RATE * np.minimum(sigma, 0.2)
+        start = self._smoothing(pairwise_sigma) if start is None else start
+        return descend(gradients, round(effort * N_STEPS), sigma, start, rates, progress)
+
+    def _smoothing(self, pairwise_sigma: float) -> Vector:
+        """Return weights that trade some of a cell's own evidence for that of its neighbours."""
+        reward = min(0.75 / len(self._cuts), POTTS_LOOSENESS * pairwise_sigma)
+        nodes = np.zeros((self._cuts[-1], 1 + self._n_classes**2))
+        nodes[np.r_[0, self._cuts[:-1]], 0] = reward
+        return np.r_[-0.4 * reward * len(self._cuts), np.zeros(self._n_classes), nodes.ravel()]
+
     def __call__(self, weights: Vector) -> tuple[float, Vector]:
+        return self._sum(self._pieces, weights)
+
+    def _sum(self, pieces: Sequence[Piece], weights: Vector) -> tuple[float, Vector]:
         current = self.unpack(weights)
 
         def on_piece(piece: Piece) -> tuple[float, Vector]:
@@ -88,7 +133,7 @@ class MarginalLoss:
             return loss, np.concatenate(parts, dtype=np.float64)
 
         total, gradient = 0.0, np.zeros(1)
-        for loss, own in self._threads.imap(on_piece, self._pieces):
+        for loss, own in self._threads.imap(on_piece, pieces):
             total, gradient = total + loss, gradient + own
         head, tables = np.split(gradient, [1 + self._n_classes])
         nodes = self._paths.T @ tables.reshape(-1, self._n_classes**2)

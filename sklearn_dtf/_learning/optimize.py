@@ -1,5 +1,6 @@
-"""L-BFGS under a Gaussian prior, for every objective."""
+"""Minimising a loss under a Gaussian prior: by L-BFGS, or stochastically where it is large."""
 
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy import optimize
 from .._runtime.progress import QUIET, Progress
 
 Vector = NDArray[np.float64]
+
+MOMENTUM, MEMORY = 0.8, 0.98
 
 
 class Objective(Protocol):
@@ -49,3 +52,23 @@ def minimize(
         options={"maxiter": max_iter, "maxfun": 2 * max_iter, "ftol": 1e-6, "maxls": 10},
     )
     return result.x * scale
+
+
+def descend(
+    gradients: Iterable[Callable[[Vector], Vector]],
+    n_steps: int,
+    sigma: Vector,
+    start: Vector,
+    rates: Vector,
+    progress: Progress = QUIET,
+) -> Vector:
+    """Minimise the same by Adam, with one of the unbiased ``gradients`` of the loss for each step."""
+    weights, mean, square = start, np.zeros_like(start), np.zeros_like(start)
+    steps = progress.track(range(1, n_steps + 1), n_steps, "fitting weights")
+    for step, estimate in zip(steps, gradients, strict=False):
+        gradient = estimate(weights) + weights / sigma**2
+        mean += (1 - MOMENTUM) * (gradient - mean)
+        square += (1 - MEMORY) * (gradient**2 - square)
+        direction = mean / (1 - MOMENTUM**step) / (np.sqrt(square / (1 - MEMORY**step)) + 1e-9)
+        weights = weights - min(1, 2 * (1 - step / n_steps) + 0.02) * rates * direction
+    return weights

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.offsets import Scope
+from .._graph.energies import ABSENT
+from .._graph.lattice import shifted
 from .._graph.factors import FactorType, place_factors
 from .._graph.unary import Unary
 from .._model.field import Field, Inference
@@ -29,9 +31,29 @@ from .variables import Variables
 N_STEPS = {"mean_field": 20, "bp": 12, "gibbs": 0}
 MAX_ITER = 200
 TRIAL_ITER = 35
+MAX_BP_TYPES = 8
+"""With more factor types BP is slow, and its loops many."""
+ROUGHNESS = 0.5
 TRIAL_CELLS = 60_000
 UNARY_SIGMAS = (0.03, 0.1, 0.3)
 PAIRWISE_SIGMAS = (0.001, 0.003, 0.01, 0.05, 0.5, 5.0)
+
+
+def is_rough(data: Data) -> bool:
+    """Tell whether most classes seldom lie beside themselves, so that labels are not regions.
+
+    On regions, true neighbours give a label away, and the pseudo-likelihood learns little else.
+    """
+    if data.source.style != "dense":
+        return False
+    counts = np.zeros((2, data.source.n_classes))
+    for patch in data.patches[:: len(data.patches) // 50 + 1]:
+        for offset in np.eye(3, dtype=np.int32):
+            beside = shifted(patch.labels, offset, ABSENT)
+            both = (patch.labels != ABSENT) & (beside != ABSENT)
+            np.add.at(counts, (np.intp(patch.labels == beside)[both], patch.labels[both]), 1)
+    counts = counts[:, counts.any(axis=0)]
+    return bool(counts.size and np.mean(counts[0] / counts.sum(axis=0)) > ROUGHNESS)
 
 
 def settle_structure(data: Data, settings: Settings) -> Settings:
@@ -76,7 +98,11 @@ class _Problem:
 
 
 def _grow(data: Data, settings: Settings, variables: Variables) -> _Problem:
-    source, patches, proposer = data.source, data.patches, data.proposer()
+    source, patches, proposer = (
+        data.source,
+        data.patches,
+        data.proposer(settings.textures is not False),
+    )
     assert settings.n_estimators and settings.max_depth and settings.min_samples_leaf
     scopes, depth = settings.scopes or [], settings.pairwise_depth or 0
     weights = variables.weights * np.float32(source.class_factors)[variables.labels]
@@ -131,9 +157,14 @@ def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
     trusted blindly, which is when inference collapses. Return the held-out log loss too.
     """
     source, fold = data.source, data.folds[0]
-    problem = _grow(data, settings, _draw(data, settings, without=fold))
+    variables, rough = _draw(data, settings, without=fold), is_rough(data)
+    # Labels that are not regions tend to follow from colours, and textures then only distract.
+    first = settings.fill(textures=not rough)
+    problem = _grow(data, first, variables)
     higher_order = any(len(kind.scope) > 2 for kind in problem.types)
     methods = ["gibbs"] if higher_order else ["bp", "mean_field"]
+    if len(problem.types) > MAX_BP_TYPES and settings.inference != "bp":
+        methods = methods[-1:]
     if settings.inference in methods:
         methods = [str(settings.inference)]
     factors = np.float32(source.class_factors)
@@ -141,7 +172,7 @@ def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
     budget = TRIAL_CELLS // (10 if higher_order else max(len(problem.types) // 4, 1))
     windows = choose_windows(weights, budget, source.rng)
 
-    def score(vector: Vector, method: str) -> float:
+    def score(problem: _Problem, vector: Vector, method: str) -> float:
         field = problem.field(vector, Inference(method, N_STEPS[method], 0))
         pieces = []
         for index, own in windows.items():
@@ -159,21 +190,31 @@ def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
     def attempt(sigmas: tuple[float, float]) -> float:
         if sigmas not in trials:
             vector = problem.fit(sigmas, trials[best()][1] if trials else None, TRIAL_ITER, QUIET)
-            trials[sigmas] = (score(vector, methods[0]), vector)
+            trials[sigmas] = (score(problem, vector, methods[0]), vector)
             source.progress.say(f"sigmas {sigmas}: held-out loss {trials[sigmas][0]:.4f}")
         return trials[sigmas][0]
 
-    pairwise = PAIRWISE_SIGMAS if problem.types else (1.0,)
+    pairwise = PAIRWISE_SIGMAS[:: -1 if rough else 1] if problem.types else (1.0,)
     for sigma in [settings.pairwise_sigma] if settings.pairwise_sigma else pairwise:
         if attempt((settings.unary_sigma or UNARY_SIGMAS[1], sigma)) > 1.2 * trials[best()][0]:
             break
     for sigma in [] if settings.unary_sigma else UNARY_SIGMAS:
         attempt((sigma, best()[1]))
     loss, vector = trials[best()]
+    if settings.textures is None and rough:
+        other = _grow(data, replace(first, textures=True), variables)
+        its_vector = other.fit(best(), None, TRIAL_ITER, QUIET)
+        if (its_loss := score(other, its_vector, methods[0])) < 0.8 * loss:
+            first, problem, vector, loss = (
+                replace(first, textures=True),
+                other,
+                its_vector,
+                its_loss,
+            )
     others = [] if settings.inference else methods[1:]
-    scores = {methods[0]: loss} | {method: score(vector, method) for method in others}
+    scores = {methods[0]: loss} | {method: score(problem, vector, method) for method in others}
     method = min(scores, key=scores.__getitem__)
-    chosen = settings.fill(unary_sigma=best()[0], pairwise_sigma=best()[1], inference=method)
+    chosen = first.fill(unary_sigma=best()[0], pairwise_sigma=best()[1], inference=method)
     return chosen, scores[method]
 
 

@@ -27,6 +27,7 @@ class Choices:
     reach: int | None = None
     position: bool | None = None
     symmetries: tuple[int, ...] | None = None
+    textures: bool | None = None
     upsampler: Upsampler | None = None
 
 
@@ -63,13 +64,13 @@ class Settings(Choices):
         """Return how many tests are candidates at a time."""
         return max(usual, self.max_features) if isinstance(self.max_features, int) else usual
 
-    def n_tried(self, n_candidates: int) -> int:
+    def n_tried(self, n_candidates: int, usual_share: float = 1 / 8) -> int:
         """Return how many of the candidate tests a node tries."""
         rule = self.max_features
         if isinstance(rule, float):
             return max(int(rule * n_candidates), 1)
         named = {
-            "auto": n_candidates // 8,
+            "auto": int(usual_share * n_candidates),
             "sqrt": math.isqrt(n_candidates),
             "log2": n_candidates.bit_length() - 1,
             None: n_candidates,

@@ -29,7 +29,6 @@ class Survey:
     occupied: list[NDArray[np.bool_]]
     """For each image, the blocks of ``grain`` pixels that hold a label with weight."""
     grain: NDArray[np.int32]
-    labelled_share: float
     style: str
     """``"dense"``; ``"points"``, scattered; or ``"strokes"``, which keep away from boundaries."""
 
@@ -39,8 +38,9 @@ class _Tally:
     labels: NDArray[Any]
     counts: NDArray[np.float64]
     occupied: NDArray[np.bool_]
-    contacts: NDArray[np.int64]
-    """Pixels; labelled ones; those beside the same label; beside another; beside none."""
+    contacts: NDArray[np.float64]
+    """Pixels; labelled ones; the sum of the labelled shares of their neighbours; labelled
+    pixels beside another label; those beside an unlabelled pixel."""
 
 
 def survey_labels(targets: Targets, classes: NDArray[Any] | None, threads: Threads) -> Survey:
@@ -56,7 +56,7 @@ def survey_labels(targets: Targets, classes: NDArray[Any] | None, threads: Threa
 
     found, shapes, occupied = None, [], []
     weights: dict[Any, float] = {}
-    contacts = np.zeros(5, np.int64)
+    contacts = np.zeros(5)
     for label_map, tallies in threads.imap(read, range(len(targets))):
         shapes.append(label_map.shape)
         occupied.append(np.zeros(lattice_shape(label_map.shape, grain), bool))
@@ -72,13 +72,8 @@ def survey_labels(targets: Targets, classes: NDArray[Any] | None, threads: Threa
         raise ValueError("sample_weight is zero on every labelled pixel; some must be above zero.")
     classes = found if classes is None else classes
     counts = np.array([weights.get(label, 0.0) for label in classes.tolist()])
-    pixels, labelled, same, other, rim = contacts
-    style = "dense"
-    if labelled < DENSE_SHARE * pixels and same < 0.9 * labelled and rim > 0.9 * labelled:
-        style = "points"
-    elif labelled < DENSE_SHARE * pixels and other < 0.1 * rim:
-        style = "strokes"
-    return Survey(classes, counts, shapes, occupied, grain, labelled / pixels, style)
+    style = _style(*contacts)
+    return Survey(classes, counts, shapes, occupied, grain, style)
 
 
 def _tally(
@@ -90,15 +85,29 @@ def _tally(
     used, weights = values[labelled], label_map.weights(window)
     labels = merge_classes(None, distinct_labels(used), label_map.name)
     counts = np.bincount(np.searchsorted(labels, used), weights[labelled], minlength=len(labels))
-    same, other = np.zeros((2, *values.shape), bool)
-    for axis in range(3):
-        before, after = ((slice(None),) * axis + (part,) for part in np.s_[:-1, 1:])
-        both = labelled[before] & labelled[after]
-        equal = values[before] == values[after]
-        for side in (before, after):
-            same[side] |= both & equal
-            other[side] |= both & ~equal
-    rim = labelled & ndimage.maximum_filter(~labelled, 3) if not labelled.all() else ~labelled
-    contacts = [np.count_nonzero(part) for part in (labelled, same, other, rim)]
     occupied = pool(labelled & (weights > 0), grain) > 0
-    return _Tally(labels, np.float64(counts), occupied, np.array([values.size, *contacts]))
+    return _Tally(labels, counts.astype(np.float64), occupied, _contacts(values, labelled))
+
+
+def _contacts(values: NDArray[Any], labelled: NDArray[np.bool_]) -> NDArray[np.float64]:
+    n_labelled = np.count_nonzero(labelled)
+    if n_labelled == labelled.size:
+        return np.array([n_labelled, n_labelled, n_labelled, 0.0, 0.0])
+    around, other, n_around = labelled.astype(np.uint8), np.zeros(labelled.shape, bool), 1
+    for axis in np.flatnonzero(np.array(labelled.shape) > 1):
+        before, after = ((slice(None),) * axis + (part,) for part in np.s_[:-1, 1:])
+        differ = labelled[before] & labelled[after] & (values[before] != values[after])
+        other[before] |= differ
+        other[after] |= differ
+        around, n_around = ndimage.correlate1d(around, [1, 1, 1], axis, mode="mirror"), 3 * n_around
+    shares = (around[labelled] - 1) / max(n_around - 1, 1)
+    return np.array([labelled.size, n_labelled, shares.sum(), other.sum(), (shares < 1).sum()])
+
+
+def _style(pixels: float, labelled: float, company: float, other: float, rim: float) -> str:
+    if labelled >= DENSE_SHARE * pixels:
+        return "dense"
+    # Scattered labels have about as many labelled neighbours as any pixel has.
+    if company / labelled < min(3 * labelled / pixels + 0.04, 0.7):
+        return "points"
+    return "strokes" if other < 0.1 * rim else "dense"

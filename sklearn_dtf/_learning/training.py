@@ -5,20 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from .._features.scene import n_context_planes
-from .._graph.energies import ABSENT
-from .._graph.lattice import shifted
 from .._model.probabilities import mean_log_loss, softmin
 from .data import Data, Source
 from .marginal_fit import fit_marginal
 from .outcome import Outcome
-from .pseudolikelihood_fit import choose_priors, fit_pseudolikelihood, settle_structure
+from .pseudolikelihood_fit import choose_priors, fit_pseudolikelihood, is_rough, settle_structure
 from .settings import Settings
 from .unary_fit import UnaryFit, choose_sigma, choose_symmetries, fit_unary, settle_trees
 from .upsampler_fit import choose_upsampler
 
 STRIDE_SHARE = 0.6
 """The stride's own mistakes may be at most this share of the model's."""
-ROUGHNESS = 0.5
+POSITION_LEAD = 1.03
+"""Position also lets trees memorise a sequence of similar images, so it must clearly help."""
 PSEUDOLIKELIHOOD_LEAD = 0.6
 """The pilot of the marginal objective has no pairwise terms, so it must be beaten clearly."""
 
@@ -39,12 +38,17 @@ def fit_field(source: Source, given: Settings, refines: bool) -> tuple[Data, Out
             settings = source.settle_features(given.fill(stride=max(fine)))
             data = source.load(settings, n_context)
             pilot = _pilot(data, settings)
-    if pilot is not None and settings.objective is None and _is_rough(data, settings):
+    joined = settings.scopes is None or len(settings.scopes) > 0
+    if pilot is not None and settings.objective is None and joined and is_rough(data):
         settings = _try_pseudolikelihood(data, settings, pilot)
 
     if settings.objective == "pseudolikelihood":
         outcome = fit_pseudolikelihood(data, settings)
     else:
+        if pilot is not None and given.position is None and settings.position:
+            without = _pilot(replace(data, position=False), settings)
+            if without.boosted.loss < POSITION_LEAD * pilot.boosted.loss:
+                data.position, pilot, settings = False, without, replace(settings, position=False)
         if pilot is not None and settings.symmetries is None:
             settings = settings.fill(symmetries=choose_symmetries(data, pilot))
         settings = settle_trees(data, settings.fill(objective="marginal", symmetries=(0,)))
@@ -65,25 +69,11 @@ def _needs_pilot(source: Source, given: Settings) -> bool:
 def _pilot(data: Data, settings: Settings) -> UnaryFit:
     plain = replace(settings, symmetries=(0,))
     pilot = fit_unary(data, settle_trees(data, plain), pilot=True)
-    data.source.progress.say(f"stride {settings.stride}: held-out class error {pilot.error:.3f}")
+    data.source.progress.say(
+        f"pilot at stride {settings.stride}: held-out loss {pilot.boosted.loss:.3f}, "
+        f"mean class error {pilot.error:.3f}"
+    )
     return pilot
-
-
-def _is_rough(data: Data, settings: Settings) -> bool:
-    """Tell whether most classes seldom lie beside themselves, so that labels are not regions.
-
-    On regions, true neighbours give a label away, and the pseudo-likelihood learns little else.
-    """
-    if data.source.style != "dense" or (settings.scopes is not None and not settings.scopes):
-        return False
-    counts = np.zeros((2, data.source.n_classes))
-    for patch in data.patches[:: len(data.patches) // 50 + 1]:
-        for offset in np.eye(3, dtype=np.int32):
-            beside = shifted(patch.labels, offset, ABSENT)
-            both = (patch.labels != ABSENT) & (beside != ABSENT)
-            np.add.at(counts, (np.intp(patch.labels == beside)[both], patch.labels[both]), 1)
-    counts = counts[:, counts.any(axis=0)]
-    return bool(counts.size and np.mean(counts[0] / counts.sum(axis=0)) > ROUGHNESS)
 
 
 def _try_pseudolikelihood(data: Data, settings: Settings, pilot: UnaryFit) -> Settings:

@@ -18,7 +18,7 @@ from .variables import Variables
 BALANCE = 0.5
 PILOT_TREES = 48
 PILOT_SAMPLES = 40_000
-SYMMETRY_TOLERANCE = 0.04
+SYMMETRY_TOLERANCE = {"dense": 0.04, "points": 0.1, "strokes": 0.2}
 """The share of its gain that a model may lose on mirror images that count as likely ones."""
 
 
@@ -28,12 +28,14 @@ class UnaryFit:
     variables: Variables
     boosted: Boosted
     start_loss: float
+    held_out: NDArray[np.intp]
+    """The variables that one of the members has not seen."""
 
     @property
     def error(self) -> float:
         """The held-out error, averaged over the classes."""
-        labels = self.variables.labels
-        wrong = self.boosted.energies.argmin(axis=1) != labels
+        labels = self.variables.labels[self.held_out]
+        wrong = self.boosted.energies[self.held_out].argmin(axis=1) != labels
         sizes = np.bincount(labels)
         return float(np.mean(np.bincount(labels, wrong)[sizes > 0] / sizes[sizes > 0]))
 
@@ -59,17 +61,21 @@ def fit_unary(data: Data, settings: Settings, pilot: bool = False) -> UnaryFit:
     source, size = data.source, sample_size(data, settings)
     assert settings.n_estimators and settings.max_depth and settings.min_samples_leaf
     n_trees, folds = settings.n_estimators, data.folds
+    rng = source.rng
     if pilot:
+        # All pilots draw alike, so that they differ by their settings and not by luck.
+        rng = np.random.default_rng(source.pilot_seed)
         folds, size = folds[:2], min(size, PILOT_SAMPLES)
         n_trees = min(PILOT_TREES, max(n_trees // 4, 2))
-    variables = data.draw(size, BALANCE, settings.symmetries or (0,))
+    variables = data.draw(size, BALANCE, settings.symmetries or (0,), rng)
     n_candidates = settings.n_candidates(256 if pilot or size < 20_000 else 512)
     growth = Growth(
         n_trees,
         settings.max_depth,
         settings.min_samples_leaf,
         n_candidates,
-        settings.n_tried(n_candidates),
+        # Of the many splits that part a few strokes, the best is no truer than the others.
+        settings.n_tried(n_candidates, 1 / 64 if source.style == "strokes" else 1 / 8),
         rate=min((0.5 if data.has_prior else 1.0) * 1.8 / (n_trees / len(folds)) ** 0.5, 0.5),
         ridge=(settings.unary_sigma or default_sigma(size)) ** -2,
         share=min(40_000 / len(variables), 0.3),
@@ -77,13 +83,13 @@ def fit_unary(data: Data, settings: Settings, pilot: bool = False) -> UnaryFit:
     start, keep, bias = _start(data, variables)
     folds = folds[:n_trees]
     progress = QUIET if pilot else source.progress
-    boosted = boost(
-        variables, start, folds, growth, data.proposer(), source.rng, source.threads, progress
-    )
+    boosted = boost(variables, start, folds, growth, data.proposer(), rng, source.threads, progress)
     # The trees are grown with rare classes emphasised; this takes the emphasis out again.
     unary = boosted.unary(folds, keep, bias + np.log(variables.emphasis / source.class_factors))
     start_loss = mean_log_loss(softmin(start), variables.labels, variables.weights)
-    return UnaryFit(unary, variables, boosted, start_loss)
+    return UnaryFit(
+        unary, variables, boosted, start_loss, np.flatnonzero(np.isin(variables.folds, folds))
+    )
 
 
 def default_sigma(size: int) -> float:
@@ -133,7 +139,9 @@ def choose_symmetries(data: Data, pilot: UnaryFit) -> tuple[int, ...]:
 
     plain, *mirrored = data.source.threads.map(loss, [0, *generators])
     # Where the loss is tiny, even a small part of the gain would be a large part of the errors.
-    allowed = SYMMETRY_TOLERANCE * min(max(pilot.start_loss - plain, 0), 2 * plain + 0.05)
+    allowed = SYMMETRY_TOLERANCE[data.source.style] * min(
+        max(pilot.start_loss - plain, 0), 2 * plain + 0.05
+    )
     allowed += plain / np.sqrt(len(held_out))
     data.source.progress.say(f"held-out loss {plain:.3f}; on mirror images {np.round(mirrored, 3)}")
     return combinations(
@@ -145,5 +153,5 @@ def choose_sigma(data: Data, settings: Settings, pilot: UnaryFit) -> float:
     """Return the prior on the leaves' weights: the usual one, unless a tighter one is better."""
     size = len(pilot.variables)
     tighter = replace(settings, unary_sigma=default_sigma(size) / 3, symmetries=(0,))
-    better = fit_unary(data, tighter, pilot=True).boosted.loss < pilot.boosted.loss * 0.99
+    better = fit_unary(data, tighter, pilot=True).boosted.loss < pilot.boosted.loss * 0.98
     return default_sigma(sample_size(data, settings)) / (3 if better else 1)

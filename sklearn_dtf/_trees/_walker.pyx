@@ -4,12 +4,13 @@ import numpy as np
 
 from libc.stdint cimport int32_t, uint32_t
 
-from sklearn_dtf._features._boxes cimport Integrals, Test, describe, respond_row
-from sklearn_dtf._runtime.lanes cimport LANES, add_lanes
+from sklearn_dtf._features._boxes cimport RUN, Integrals, Test, describe, respond_row
+from sklearn_dtf._runtime.lanes cimport LANES, add_lanes, inlined
 from sklearn_dtf._runtime.simd cimport vectorized
 
+
 cdef enum:
-    RUN = 96
+    TOP_LEVELS = 4
 
 
 cdef struct Node:
@@ -18,32 +19,42 @@ cdef struct Node:
     int32_t left
 
 
-cdef inline void descend(
-    const Node* nodes, const float* responses, int root, int depth, int n, int32_t* at
+cdef inline inlined descend(
+    const Node* nodes, const float* responses, int32_t root, int32_t end, int depth, Py_ssize_t n,
+    int32_t* at,
 ) noexcept nogil:
     # A leaf leads to itself, so all cells take `depth` steps and no branch depends on the data.
-    cdef const Node* node = nodes + root
-    cdef const float* first = responses + <Py_ssize_t>node.test * RUN
-    cdef float threshold = node.threshold
-    cdef int32_t left = node.left
-    cdef Py_ssize_t i
-    for i in range(n):
-        at[i] = left + (first[i] > threshold)
-    for _ in range(depth - 1):
+    cdef const Node* node
+    cdef const float* own
+    cdef float threshold
+    cdef int32_t q, step, mask
+    cdef Py_ssize_t i, padded = (n + 7) // 8 * 8
+    for i in range(padded):
+        at[i] = root
+    # The top levels have so few nodes that it is quicker to ask each of all cells, in vector loops.
+    for q in range(root, min(root + (1 << TOP_LEVELS) - 1, end)):
+        own = responses + <Py_ssize_t>nodes[q].test * RUN
+        threshold, step = nodes[q].threshold, nodes[q].left - q
+        for i in range(padded):
+            mask = -<int32_t>(at[i] == q)
+            at[i] += mask & (step + <int32_t>(own[i] > threshold))
+    for _ in range(depth - TOP_LEVELS):
         for i in range(n):
             node = nodes + at[i]
             at[i] = node.left + (responses[<Py_ssize_t>node.test * RUN + i] > node.threshold)
 
 
 cdef vectorized walk_run(
-    const Node* nodes, const float* responses, const int32_t[::1] roots,
+    const Node* nodes, int32_t n_nodes, const float* responses, const int32_t[::1] roots,
     const int32_t[::1] depths, const float* tables, Py_ssize_t width, int n, float* sums,
     int32_t* leaves, Py_ssize_t leaf_step,
 ) noexcept nogil:
     cdef int32_t[RUN] at
+    cdef int32_t end
     cdef Py_ssize_t tree, i, k
     for tree in range(roots.shape[0]):
-        descend(nodes, responses, roots[tree], depths[tree], n, at)
+        end = roots[tree + 1] if tree + 1 < roots.shape[0] else n_nodes
+        descend(nodes, responses, roots[tree], end, depths[tree], n, at)
         if tables == NULL:
             for i in range(n):
                 leaves[tree * leaf_step + i] = at[i] - roots[tree]
@@ -90,12 +101,12 @@ def walk(
                 )
             if summing:
                 walk_run(
-                    first, &responses[0, 0], roots, depths, &tables[0, 0], tables.shape[1], n,
-                    &totals[start, 0], NULL, 0,
+                    first, nodes.shape[0], &responses[0, 0], roots, depths, &tables[0, 0],
+                    tables.shape[1], n, &totals[start, 0], NULL, 0,
                 )
             else:
                 walk_run(
-                    first, &responses[0, 0], roots, depths, NULL, 0, n,
+                    first, nodes.shape[0], &responses[0, 0], roots, depths, NULL, 0, n,
                     NULL, &leaves[0, start], leaves.shape[1],
                 )
             start += n
