@@ -8,11 +8,13 @@ from sklearn_dtf import DecisionTreeField, IoUDecisionRule
 from sklearn_dtf.datasets import make_shapes
 from sklearn_dtf.metrics import mean_iou_score, pixel_accuracy_score
 
-X_train, y_train = make_shapes(40, random_state=0)
-X_test, y_test = make_shapes(40, random_state=1)
+# The rule gains where a model is unsure of a rare class: here small spots, in heavy noise.
+X_train, y_train = make_shapes(30, shape=(64, 64), noise=0.3, random_state=0)
+X_test, y_test = make_shapes(60, shape=(64, 64), noise=0.3, random_state=1)
 
 print(f"Training on {len(X_train)} generated images...", flush=True)
-field = DecisionTreeField(n_jobs=-1, random_state=0)
+# The defaults use more trees and samples, and take several times as long.
+field = DecisionTreeField(n_estimators=100, max_samples=20_000, n_jobs=-1, random_state=0)
 rule = IoUDecisionRule(random_state=0)
 model = make_pipeline(field, rule).fit(X_train, y_train)
 

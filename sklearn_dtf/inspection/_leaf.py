@@ -150,6 +150,8 @@ class LeafDisplay:
     def plot(self, ax: Any = None, *, names: Any = None) -> Self:
         """Draw the three panels. The factor's first cell is magenta, and its second white.
 
+        The image is faded wherever the leaf is not active.
+
         Parameters
         ----------
         ax : array-like of three matplotlib Axes, default=None
@@ -179,7 +181,7 @@ class LeafDisplay:
         self.figure_.colorbar(drawn, ax=table, shrink=0.8)
 
         show(where, np.nan_to_num(self.image, nan=1), f"active at {self.share:.1%} of the cells")
-        show(where, self.active[..., None] * np.array([1.0, 0.0, 1.0, 0.8]))
+        show(where, ~self.active[..., None] * np.array([1.0, 1.0, 1.0, 0.85]))
         return self
 
 
