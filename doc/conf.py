@@ -1,10 +1,10 @@
 """Sphinx settings. Build the manual with ``python -m sphinx -W doc doc/_build``."""
 
-from importlib.metadata import version as installed_version
+import sklearn_dtf
 
 project = "sklearn_dtf"
 author = "The sklearn_dtf developers"
-release = version = installed_version("sklearn-dtf")
+release = version = sklearn_dtf.__version__
 
 extensions = [
     "sphinx.ext.autodoc",
@@ -17,6 +17,7 @@ default_role = "literal"
 
 autodoc_default_options = {"members": True}
 autodoc_typehints = "none"
+toc_object_entries_show_parents = "hide"
 numpydoc_show_class_members = False
 
 sphinx_gallery_conf = {
@@ -25,7 +26,17 @@ sphinx_gallery_conf = {
     "ignore_pattern": r"quickstart\.py",
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
+    "write_computation_times": False,
 }
 
 html_show_copyright = False
 html_theme_options = {"page_width": "1100px", "description": "Label pixels with scikit-learn"}
+
+
+def escape_shapes(app, what, name, obj, options, lines):
+    """Keep the attribute in a shape such as ``(n_features_in_,)`` from being read as a link."""
+    lines[:] = [line.replace("_,)", r"\_,)") for line in lines]
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", escape_shapes, priority=900)
