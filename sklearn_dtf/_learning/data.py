@@ -33,7 +33,7 @@ BYTES_PER_SAMPLE = 8000
 MIN_BYTES = 2**28
 N_GLIMPSES = 12
 GLIMPSE_PIXELS = 2**19
-LINEAR_VALUES = 50_000_000
+LINEAR_VALUES = 36_000_000
 """The linear part is fitted on at most so many variables times features."""
 PLAIN = ("channel", "component")
 MIN_IMAGES_FOR_POSITION = 8
@@ -210,7 +210,10 @@ class Data:
             raise ValueError(f"The extractor gave {sorted(depths)} features; expected one number.")
         step = self.reader.channels.step
         extents = [window_shape(patch.tile.window) for patch in self.patches]
-        variables = self.draw(min(size, LINEAR_VALUES // depths.pop()), balance=0.5)
+        # Cells between the entries of a coarse map are mixtures of those, and add little.
+        n_entries = sum(math.prod(coarse.shape[:3]) for coarse in maps)
+        size = min(size, LINEAR_VALUES // depths.pop(), max(n_entries, 5000))
+        variables = self.draw(size, balance=0.5)
         features = np.concatenate(
             [at_cells(maps[i], extents[i], step, cells) for i, cells in variables.by_scene()]
         )

@@ -13,7 +13,7 @@ from .optimize import Vector, minimize
 from .variables import Variables
 
 SIGMAS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
-MAX_ITER = 40
+MAX_ITER = 25
 
 
 @dataclass

@@ -165,7 +165,7 @@ def _choose(
         return score, weights
 
     total = sum(float(piece.weights.sum()) for piece in pieces)
-    sigmas = np.array([4, 16, 64]) / np.sqrt(total)
+    sigmas = np.array([3, 12, 48]) / np.sqrt(total)
     best: tuple[float, float, Vector | None] = (np.inf, 1.0, None)
     for sigma in [settings.pairwise_sigma] if settings.pairwise_sigma else sigmas.tolist():
         score, weights = trial(len(trees), sigma, None)

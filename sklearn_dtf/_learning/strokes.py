@@ -15,7 +15,7 @@ from .._trees.forest import Forest, tree_from_splits
 from .data import Data
 from .settings import Settings
 
-TOTAL_REWARD = 2.0
+TOTAL_REWARD = 3.5
 """In a flat region, the energy by which all neighbours together favour their own label."""
 N_PROBES = 2000
 

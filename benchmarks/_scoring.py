@@ -1,0 +1,90 @@
+"""Fitting a model and scoring it image by image, with argmax and with the IoU rule."""
+
+import multiprocessing
+import resource
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sklearn_dtf import IoUDecisionRule
+
+CHUNK = 8
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Confusion matrices of the argmax and of the rule, and the argmax's believed right pixels."""
+
+    confusions: NDArray[np.int64]
+    believed: float
+
+    def __add__(self, other: "Scores") -> "Scores":
+        return Scores(self.confusions + other.confusions, self.believed + other.believed)
+
+    def figures(self) -> list[float]:
+        """Return, in percent, accuracy and mean IoU of each decision, then believed accuracy."""
+        figures = []
+        for confusion in self.confusions:
+            right = np.diag(confusion)
+            union = confusion.sum(axis=0) + confusion.sum(axis=1) - right
+            figures += [right.sum() / confusion.sum(), np.mean(right[union > 0] / union[union > 0])]
+        return [100 * value for value in (*figures, self.believed / self.confusions[0].sum())]
+
+    def __str__(self) -> str:
+        return describe(self.figures())
+
+
+def describe(figures: Any) -> str:
+    return "argmax {:5.2f} / {:5.2f}   rule {:5.2f} / {:5.2f}   believed {:5.2f}".format(*figures)
+
+
+def total(scores: Iterable[Scores]) -> Scores:
+    first, *others = scores
+    return sum(others, first)
+
+
+def score_marginals(
+    marginals: Sequence[Any], y: Sequence[Any], classes: NDArray[Any], rule: Any = None
+) -> list[Scores]:
+    """Score each image. Without a ``rule``, one is fitted on these marginals, without labels."""
+    rule = rule or IoUDecisionRule(classes=classes).fit(marginals)
+    scores, n = [], len(classes)
+    for own, decided, labels in zip(marginals, rule.predict(marginals), y, strict=True):
+        scored = np.isin(labels, classes)
+        truth = np.searchsorted(classes, labels[scored])
+        best = own.argmax(axis=-1)
+        guesses = (best[scored], np.searchsorted(classes, decided[scored]))
+        confusions = [np.bincount(truth * n + g, minlength=n * n).reshape(n, n) for g in guesses]
+        believed = np.take_along_axis(own, best[..., None], -1)[scored].sum(dtype=np.float64)
+        scores.append(Scores(np.array(confusions), believed))
+    return scores
+
+
+def score_pipeline(pipeline: Any, X: Sequence[Any], y: Sequence[Any]) -> list[Scores]:
+    """Score each image, holding the marginals of only a few at a time."""
+    scores = []
+    for start in range(0, len(X), CHUNK):
+        marginals = pipeline[0].predict_proba(list(X[start : start + CHUNK]))
+        labels = list(y[start : start + CHUNK])
+        scores += score_marginals(marginals, labels, pipeline[0].classes_, pipeline[-1])
+    return scores
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
+
+
+def peak_gigabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Run ``function`` in a new process, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -1,0 +1,177 @@
+"""Our time beside each peer's, on the same data and threads, with the quality that each reached.
+
+python benchmarks/speed.py DATA [--model MODEL] [--parts unary photograph ...]
+
+MODEL is the default pipeline, as saved by labelmefacade.py; without it one is fitted.
+"""
+
+import argparse
+from typing import Any
+
+import _datasets
+import joblib
+import numpy as np
+import solvers
+from _peers import ScikitImageForest, dense_crf, tune_crf
+from _scoring import score_marginals, timed, total
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
+
+from sklearn_dtf import DecisionTreeField, IoUDecisionRule, PixelClassifier
+from sklearn_dtf._learning._losses import row_loss
+from sklearn_dtf._trees.forest import pad_columns
+from sklearn_dtf.metrics import mean_iou_score, pixel_accuracy_score
+
+N_TREES, DEPTH, N_SAMPLES = 100, 10, 100_000
+
+
+def report(work: str, ours: float, peer: float, quality: str) -> None:
+    print(
+        f"{work:34} ours {ours:7.3f} s  peer {peer:7.3f} s  {peer / ours:5.1f}x  {quality}",
+        flush=True,
+    )
+
+
+def facades(options: Any, every: int) -> tuple[Any, ...]:
+    X, y, X_test, y_test = _datasets.labelmefacade(options.data)
+    return list(X), list(y), list(X_test[::every]), list(y_test[::every])
+
+
+def unary(options: Any) -> None:
+    X, y, X_test, y_test = facades(options, 20)
+    common = {"stride": 4, "max_samples": N_SAMPLES, "n_jobs": 2, "random_state": 0}
+    forest = RandomForestClassifier(N_TREES, max_depth=DEPTH, n_jobs=2)
+    models = [
+        DecisionTreeField(N_TREES, max_depth=DEPTH, offsets=[], **common),
+        PixelClassifier(forest, **common),
+    ]
+    fitting = [timed(model.fit, X, y)[1] for model in models]
+    forest_of_peer = models[1].estimator_
+    forest_of_peer.set_params(n_jobs=1)  # Both now work on two images at a time.
+    labels, predicting = zip(*(timed(model.predict, X_test) for model in models), strict=True)
+    quality = "accuracy {:.1%} against {:.1%}".format(
+        *(pixel_accuracy_score(y_test, p) for p in labels)
+    )
+    report("fit the unary model", *fitting, quality)
+    report("predict with it", *predicting, quality)
+
+
+def default_pipeline(options: Any, X: Any, y: Any) -> Any:
+    if options.model:
+        return joblib.load(options.model)
+    return make_pipeline(DecisionTreeField(n_jobs=2, random_state=0), IoUDecisionRule()).fit(X, y)
+
+
+def photograph(options: Any) -> None:
+    X, y, X_test, y_test = facades(options, 106)
+    pipeline = default_pipeline(options, X, y)
+    pipeline[0].n_jobs = pipeline[1].n_jobs = 1
+    peer = ScikitImageForest().fit(X[::4], y[::4])
+    peer.model.n_jobs = 1
+
+    def theirs() -> list[Any]:
+        return [dense_crf(image, peer.marginals(image), (3, 2, 60)).argmax(-1) for image in X_test]
+
+    labels, seconds = zip(timed(pipeline.predict, X_test), timed(theirs), strict=True)
+    quality = "mean IoU {:.1%} against {:.1%}".format(*(mean_iou_score(y_test, p) for p in labels))
+    report("a new photograph to labels", *np.divide(seconds, len(X_test)), quality)
+
+
+class Given:
+    """Probabilities to refine, from a small unary model that has seen none of the images."""
+
+    ignore = _datasets.STANFORD_VOID
+
+    def __init__(self, X: Any, y: Any) -> None:
+        settings = {"offsets": [], "max_samples": 50_000, "n_jobs": 2, "random_state": 0}
+        model = DecisionTreeField(100, ignore_label=self.ignore, **settings).fit(X, y)
+        self.predict_proba, self.classes_ = model.predict_proba, model.classes_
+
+    def stacked(self, X: Any) -> list[Any]:
+        return [np.dstack(pair) for pair in zip(X, self.predict_proba(X), strict=True)]
+
+
+def refine(options: Any) -> None:
+    X, y, X_test, y_test = (list(part) for part in _datasets.stanford(options.data, 1))
+    given, X, y, X_test, y_test = Given(X[::4], y[::4]), X[1::4], y[1::4], X_test[::3], y_test[::3]
+    field = DecisionTreeField(
+        init="precomputed", ignore_label=given.ignore, n_jobs=2, random_state=0
+    )
+    field.fit(given.stacked(X), y).set_params(n_jobs=1)
+    setting = tune_crf(given, X[::12], y[::12])
+    pairs = list(zip(X_test, given.predict_proba(X_test), strict=True))
+    marginals, seconds = zip(
+        timed(field.predict_proba, given.stacked(X_test)),
+        timed(lambda: [dense_crf(*pair, setting) for pair in pairs]),
+        strict=True,
+    )
+    scores = [total(score_marginals(own, y_test, given.classes_)).figures()[3] for own in marginals]
+    quality = "mean IoU with the rule {:.1f}% against {:.1f}%".format(*scores)
+    report("refine given probabilities", *np.divide(seconds, len(X_test)), quality)
+
+
+def pseudolikelihood(options: Any) -> None:
+    """Nine classes, eight unary trees and four neighbours, on 200,000 variables."""
+    rng, n, n_classes, n_rows = np.random.default_rng(0), 200_000, 9, 20_000
+    rows = rng.normal(size=(n_rows, n_classes)).astype(np.float32)
+    entries = rng.integers(n_rows, size=(n, 12), dtype=np.int32)
+    labels, weights = rng.integers(n_classes, size=n, dtype=np.int32), np.ones(n, np.float32)
+    columns, by_class, every = entries.T.astype(np.intp, order="C"), rows.T.copy(), np.arange(n)
+
+    def in_numpy() -> tuple[float, Any]:
+        energies = sum(by_class.take(column, axis=1) for column in columns)
+        energies -= energies.min(axis=0)
+        odds = np.exp(-energies)
+        totals = odds.sum(axis=0)
+        loss = (energies[labels, every] + np.log(totals)).sum(dtype=np.float64)
+        residuals = -odds / totals
+        residuals[labels, every] += 1
+        sums = [sum(np.bincount(c, own, n_rows) for c in columns) for own in np.float64(residuals)]
+        return loss, np.transpose(sums)
+
+    padded = pad_columns(rows)
+    ours, (_, gradient) = solvers.timed(
+        lambda: row_loss(padded, entries, labels, weights, n_classes)
+    )
+    peer, (_, expected) = solvers.timed(in_numpy)
+    gap = np.abs(gradient[:, :n_classes] - expected).max()
+    report("pseudo-likelihood and gradient", ours, peer, f"gradients differ by {gap:.0e}")
+
+
+def inference(options: Any) -> None:
+    for work, compare in (
+        ("a Gibbs sweep", solvers.gibbs_sweep),
+        ("MAP on a Potts grid", solvers.potts_map),
+    ):
+        result = compare()
+        report(work, result.ours, result.peer, result.quality)
+
+
+def threads(options: Any) -> None:
+    X, y, X_test, _ = facades(options, 20)
+    settings = {"n_estimators": 320, "max_samples": 100_000, "random_state": 0}
+    fields = [DecisionTreeField(n_jobs=n, **settings) for n in (2, 1)]
+    fitting = [timed(field.fit, X[::2], y[::2])[1] for field in fields]
+    labels, predicting = zip(*(timed(field.predict, X_test) for field in fields), strict=True)
+    same = all(map(np.array_equal, *labels))
+    report("fit, two threads against one", *fitting, f"same labels: {same}")
+    report("predict, two threads against one", *predicting, f"same labels: {same}")
+
+
+def main() -> None:
+    parts = {
+        p.__name__: p for p in (unary, photograph, refine, pseudolikelihood, inference, threads)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--model")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    with threadpool_limits(1):
+        for name in options.parts:
+            parts[name](options)
+
+
+if __name__ == "__main__":
+    main()
