@@ -8,7 +8,7 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memset
 
 from sklearn_dtf._inference.blocks cimport MAX_BLOCK, Blocks, Link, Node, leaf_of
-from sklearn_dtf._inference.lanes cimport (
+from sklearn_dtf._runtime.lanes cimport (
     LANES, MAX_CLASSES, add, at_most, decay, inlined, lanes, load, logarithm, minimum,
     multiply, splat, store, subtract,
 )

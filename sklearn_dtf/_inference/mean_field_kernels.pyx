@@ -6,7 +6,7 @@ kept relative to the last class: two classes need one float, and nine fit one ve
 
 from libc.string cimport memset
 
-from sklearn_dtf._inference.lanes cimport (
+from sklearn_dtf._runtime.lanes cimport (
     LANES, add, add_scaled, inlined, lanes, load, softmin, splat, store,
 )
 from sklearn_dtf._runtime.simd cimport vectorized

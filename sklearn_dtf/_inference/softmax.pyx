@@ -2,7 +2,7 @@
 
 from libc.math cimport log
 
-from sklearn_dtf._inference.lanes cimport softmin
+from sklearn_dtf._runtime.lanes cimport softmin
 from sklearn_dtf._runtime.simd cimport vectorized
 
 

@@ -3,7 +3,7 @@
 from libc.math cimport fabsf
 
 from sklearn_dtf._inference.edges cimport Edges, find_edge, write_belief
-from sklearn_dtf._inference.lanes cimport (
+from sklearn_dtf._runtime.lanes cimport (
     LANES, MAX_CLASSES, add, add_scaled, decay, inlined, lanes, load, logarithm, minimum, multiply,
     smallest, splat, store, subtract,
 )

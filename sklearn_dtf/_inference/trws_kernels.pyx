@@ -1,7 +1,7 @@
 """Passes of sequential tree-reweighted message passing; see ``edges`` for the layout."""
 
 from sklearn_dtf._inference.edges cimport Edges, find_edge, write_belief
-from sklearn_dtf._inference.lanes cimport (
+from sklearn_dtf._runtime.lanes cimport (
     LANES, MAX_CLASSES, add, inlined, lanes, load, minimum, multiply, smallest, splat, store,
     subtract,
 )

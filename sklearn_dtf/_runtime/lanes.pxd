@@ -1,4 +1,4 @@
-# Eight floats at a time, and an exponential that compilers can vectorise.
+# Eight floats at a time, and an exponential and a logarithm that compilers can vectorise.
 #
 # A function declared as `cdef inline inlined f(...) noexcept nogil` returns nothing and is always
 # inlined, so that it shares its caller's instruction set and sees its constant arguments.
@@ -12,24 +12,36 @@ cdef extern from *:
     typedef float dtf_lanes __attribute__((vector_size(32), aligned(4), may_alias));
     #define dtf_load(p) (*(const dtf_lanes *)(p))
     #define dtf_store(p, v) (*(dtf_lanes *)(p) = (v))
-    #define dtf_add_scaled(v, s, p) ((v) + (float)(s) * dtf_load(p))
+    #define dtf_add(a, b) ((a) + (b))
+    #define dtf_subtract(a, b) ((a) - (b))
+    #define dtf_multiply(a, b) ((a) * (b))
+    #define dtf_splat(s) ((float)(s) - (dtf_lanes){0})
+    typedef int32_t dtf_mask __attribute__((vector_size(32)));
+    #define dtf_at_most(a, b) ((dtf_lanes)(((a) <= (b)) & (dtf_mask)dtf_splat(1)))
+    #define dtf_minimum(a, b) __extension__({ \\
+        dtf_lanes x_ = (a), y_ = (b); \\
+        dtf_mask less_ = x_ < y_; \\
+        (dtf_lanes)(((dtf_mask)x_ & less_) | ((dtf_mask)y_ & ~less_)); })
     #else
     #define DTF_ALWAYS
     typedef struct { float x[8]; } dtf_lanes;
-    static inline dtf_lanes dtf_load(const float *p) {
-        dtf_lanes v;
-        memcpy(&v, p, sizeof v);
-        return v;
-    }
+    #define DTF_LANEWISE(signature, value) static inline dtf_lanes signature { \\
+        dtf_lanes v; \\
+        for (int i = 0; i < 8; i++) v.x[i] = (value); \\
+        return v; }
+    DTF_LANEWISE(dtf_load(const float *p), p[i])
+    DTF_LANEWISE(dtf_splat(float s), s)
+    DTF_LANEWISE(dtf_add(dtf_lanes a, dtf_lanes b), a.x[i] + b.x[i])
+    DTF_LANEWISE(dtf_subtract(dtf_lanes a, dtf_lanes b), a.x[i] - b.x[i])
+    DTF_LANEWISE(dtf_multiply(dtf_lanes a, dtf_lanes b), a.x[i] * b.x[i])
+    DTF_LANEWISE(dtf_at_most(dtf_lanes a, dtf_lanes b), a.x[i] <= b.x[i] ? 1.0f : 0.0f)
+    DTF_LANEWISE(dtf_minimum(dtf_lanes a, dtf_lanes b), a.x[i] < b.x[i] ? a.x[i] : b.x[i])
     static inline void dtf_store(float *p, dtf_lanes v) { memcpy(p, &v, sizeof v); }
-    static inline dtf_lanes dtf_add_scaled(dtf_lanes v, float s, const float *p) {
-        for (int i = 0; i < 8; i++) v.x[i] += s * p[i];
-        return v;
-    }
     #endif
+    #define dtf_add_scaled(v, s, p) dtf_add(v, dtf_multiply(dtf_splat(s), dtf_load(p)))
     #define DTF_INLINED DTF_ALWAYS void
     #define DTF_LANES 8
-    #define dtf_add_lanes(p, q) dtf_store(p, dtf_add_scaled(dtf_load(p), 1.0f, q))
+    #define dtf_add_lanes(p, q) dtf_store(p, dtf_add(dtf_load(p), dtf_load(q)))
     #if defined(__GNUC__)
     #define dtf_prefetch(p) __builtin_prefetch(p)
     #else
@@ -50,21 +62,53 @@ cdef extern from *:
         memcpy(&power, &bits, 4);
         return x < cut ? series * power : 0.0f;
     }
+
+    /* log(2^n m) with m within a factor sqrt(2) of 1, by the series of atanh. */
+    static inline DTF_ALWAYS float dtf_log(float x) {
+        uint32_t bits, n;
+        float m, t, u;
+        memcpy(&bits, &x, 4);
+        n = (bits + 0x004afb0du) >> 23;
+        bits -= (n - 127u) << 23;
+        memcpy(&m, &bits, 4);
+        t = (m - 1.0f) / (m + 1.0f);
+        u = t * t;
+        return ((int32_t)n - 127) * 0.693147181f
+            + t * (2.0f + u * (2.0f / 3 + u * (2.0f / 5 + u * (2.0f / 7))));
+    }
     """
     ctypedef void inlined "DTF_INLINED"
     ctypedef struct lanes "dtf_lanes":
         pass
     enum:
         LANES "DTF_LANES"
+        MAX_CLASSES "256"
 
     lanes load "dtf_load"(const float* source) noexcept nogil
     void store "dtf_store"(float* target, lanes value) noexcept nogil
+    lanes splat "dtf_splat"(float value) noexcept nogil
+    lanes add "dtf_add"(lanes a, lanes b) noexcept nogil
+    lanes subtract "dtf_subtract"(lanes a, lanes b) noexcept nogil
+    lanes multiply "dtf_multiply"(lanes a, lanes b) noexcept nogil
+    lanes minimum "dtf_minimum"(lanes a, lanes b) noexcept nogil
+    # 1 where a <= b, else 0
+    lanes at_most "dtf_at_most"(lanes a, lanes b) noexcept nogil
     # value + scale * load(source)
     lanes add_scaled "dtf_add_scaled"(lanes value, float scale, const float* source) noexcept nogil
     void add_lanes "dtf_add_lanes"(float* target, const float* source) noexcept nogil
     void prefetch "dtf_prefetch"(const void* address) noexcept nogil
     # exp(-x) for 0 <= x < cut <= 87, and 0 from there on
     float decay "dtf_decay"(float x, float cut) noexcept nogil
+    # log(x) of a normal, positive x
+    float logarithm "dtf_log"(float x) noexcept nogil
+
+
+cdef inline float smallest(const float* values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef float least = values[0]
+    for k in range(1, n):
+        least = min(least, values[k])
+    return least
 
 
 cdef inline inlined softmin(
@@ -74,9 +118,7 @@ cdef inline inlined softmin(
     cdef Py_ssize_t i, k
     cdef float least, total
     for i in range(n_cells):
-        least = energy[i * n_classes]
-        for k in range(1, n_classes):
-            least = min(least, energy[i * n_classes + k])
+        least = smallest(energy + i * n_classes, n_classes)
         for k in range(n_classes):
             out[i * n_classes + k] = energy[i * n_classes + k] - least
     for i in range(n_cells * n_classes):
