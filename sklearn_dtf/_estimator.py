@@ -19,6 +19,7 @@ from ._data.plausibility import check_plausible
 from ._data.state import FORMAT, check_format, require
 from ._data.table import is_table, read_table
 from ._data.targets import MAX_CLASSES, Targets
+from ._features.channels import Channels
 from ._features.image_features import check_features
 from ._learning.data import Source
 from ._learning.survey import survey_labels
@@ -30,6 +31,8 @@ from ._model.tiling import Compute, Tiler
 from ._runtime.progress import Progress
 from ._runtime.threads import Threads
 from .metrics import pixel_accuracy_score
+
+MAX_STRIDE = 64
 
 
 @dataclass(frozen=True)
@@ -178,7 +181,7 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
 
     def _check_params(self) -> None:
         check_features(self.features)
-        check_int("stride", self.stride, 1, 64, also=["auto"])
+        check_int("stride", self.stride, 1, MAX_STRIDE, also=["auto"])
         check_int("spatial_ndim", self.spatial_ndim, 1, 3, also=["auto"])
         check_int("channel_axis", self.channel_axis, -4, 3)
         check_int("n_jobs", self.n_jobs, -(2**16), also=[None])
@@ -245,6 +248,10 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         require(part in self._state, f"its {part} is missing")
         return self._state[part]
 
+    def _check_lattice(self, channels: Channels) -> None:
+        require(channels.ndim == self.spatial_ndim_, "its number of axes does not match")
+        require(channels.step.max() <= MAX_STRIDE, "its stride is impossible")
+
     def _images(self, X: Any) -> Images:
         """Return new data as a batch; a table is one chain."""
         if not self.spatial_ndim_:
@@ -260,7 +267,6 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
 
     def _job(self, images: Images, computes: list[Compute], labeller: Labeller) -> Job:
         reader, n_classes = labeller.reader, len(self.classes_)
-        require(reader.channels.ndim == self.spatial_ndim_, "its number of axes does not match")
         cell_bytes = 4 * (2 * reader.n_planes + 10 * n_classes + 40)
         tiler = Tiler(reader.channels, labeller.margin, cell_bytes, self.classes_)
         progress = Progress(self.verbose)

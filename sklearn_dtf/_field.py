@@ -361,6 +361,7 @@ class DecisionTreeField(PixelEstimator):
     def _labeller(self) -> FieldLabeller:
         field = from_plain(Field, self._saved("field"))
         field.check()
+        self._check_lattice(field.reader.channels)
         require(field.n_classes == len(self.classes_), "its classes do not match its weights")
         check_choice("decoder", self.decoder, DECODERS)
         return FieldLabeller(field, cached_extractor(check_features(self.features)), self.decoder)

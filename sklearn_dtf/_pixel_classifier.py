@@ -100,8 +100,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
 
     def predict_proba(self, X: Any, *, known: Any = None, out: Any = None) -> Any:
         """Return each pixel's probability of each class; see :class:`DecisionTreeField`."""
-        self._saved("format")
-        if self.spatial_ndim_:
+        if self._saved("model") is not None or self.spatial_ndim_:
             return super().predict_proba(X, known=known, out=out)
         rows = read_table(self, X, reset=False)
         probabilities, chain = self._on_rows(self.estimator_, rows), Images([rows], 1, -1)
@@ -112,8 +111,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
 
     def predict(self, X: Any, *, known: Any = None, out: Any = None) -> Any:
         """Return one label map for each image; see :class:`DecisionTreeField`."""
-        self._saved("format")
-        if self.spatial_ndim_:
+        if self._saved("model") is not None or self.spatial_ndim_:
             return super().predict(X, known=known, out=out)
         return _into(out, self.classes_[self.predict_proba(X, known=known).argmax(axis=1)])
 
@@ -156,7 +154,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         seed, used = int(source.rng.integers(2**31)), (indices >= 0) & (weights > 0)
         self.estimator_ = self._fit_clone(rows[used], indices[used], weights[used], seed)
         self.stride_ = 1
-        self._save()
+        self._save(model=None)
         if not held_out:
             return None
         probabilities = self._on_rows(self.estimator_, rows)
@@ -214,6 +212,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
     def _labeller(self) -> ClassifierLabeller:
         model = from_plain(FixedTests, self._saved("model"))
         model.check()
+        self._check_lattice(model.reader.channels)
         require(len(self.classes_) > self.estimator_.classes_.max(), "its classes do not match")
         extractor = cached_extractor(check_features(self.features))
         return ClassifierLabeller(model, self.estimator_, len(self.classes_), extractor)

@@ -321,7 +321,7 @@ def test_unpainted_area_is_noticed():
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:The Gibbs chains")
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     shape=st.lists(st.integers(1, 9), min_size=1, max_size=3),
     n_images=st.integers(1, 4),

@@ -5,6 +5,7 @@ A change to what the arrays mean raises ``FORMAT`` and brings a migration from t
 """
 
 import dataclasses
+import math
 import types
 import typing
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 FORMAT = 1
+LARGEST_WEIGHT = 1e30
+"""Sums of such weights stay finite in float32."""
 
 Record = TypeVar("Record")
 
@@ -62,6 +65,9 @@ def _rebuild(kind: Any, plain: Any, name: str) -> Any:
             isinstance(plain, int | float if kind is float else kind),
             f"{name} is not of type {kind.__name__}",
         )
+        if kind in (int, float):
+            possible = 0 <= plain <= 2**32 if kind is int else math.isfinite(plain)
+            require(possible, f"{name} is out of range")
         return plain
     # What is left is NDArray[scalar], whose arguments differ between releases of NumPy.
     scalar = (typing.get_args(arguments[-1]) or arguments)[-1]
@@ -70,4 +76,6 @@ def _rebuild(kind: Any, plain: Any, name: str) -> Any:
         f"{name} is not an array of {scalar.__name__}",
     )
     require(not np.isnan(plain).any(), f"{name} contains NaN")
+    if scalar is np.float32 and name != "threshold":  # That of a leaf is infinite.
+        require((np.abs(plain) < LARGEST_WEIGHT).all(), f"{name} is out of range")
     return np.asarray(plain, dtype=scalar, order="C")
