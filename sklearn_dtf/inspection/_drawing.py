@@ -80,7 +80,7 @@ def for_screen(image: Any) -> NDArray[np.float64]:
         )
     image = image.reshape(*image.shape[:2], -1)
     colours = np.ma.getdata(image)[..., [0, 1, 2] if image.shape[2] > 2 else [0, 0, 0]]
-    valid = ~np.ma.getmaskarray(image).any(axis=2) & np.isfinite(colours).all(axis=2)
+    valid: Any = ~np.ma.getmaskarray(image).any(axis=2) & np.isfinite(colours).all(axis=2)
     colours, low, high = colours.astype(float), 0.0, 255.0
     if image.dtype != np.uint8 and valid.any():
         low, high = np.percentile(colours[valid], [0.5, 99.5])

@@ -126,7 +126,7 @@ class LeafDisplay:
         counts = np.sum([np.bincount(own[own != ABSENT], None, len(tables)) for own in leaves], 0)
         if not counts.any():
             raise ValueError(f"No image of X has room for the offset {estimator.offsets_[factor]}.")
-        check_int("leaf", leaf, 0, np.count_nonzero(counts) - 1)
+        check_int("leaf", leaf, 0, int(np.count_nonzero(counts)) - 1)
         node = np.argsort(-counts, kind="stable")[leaf]
 
         side, scope = step[1:], types[factor].scope[:, 1:]

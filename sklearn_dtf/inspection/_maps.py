@@ -181,7 +181,7 @@ class MarginalDisplay:
         -------
         display : MarginalDisplay
         """
-        marginals = np.ma.asarray(load(self.marginals), float)
+        marginals: Any = np.ma.asarray(load(self.marginals), float)
         n_classes = len(self.classes) if self.classes is not None else marginals.shape[-1]
         if marginals.ndim != 3 or marginals.shape[2] != n_classes:
             raise ValueError(
