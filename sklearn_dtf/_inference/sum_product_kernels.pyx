@@ -184,11 +184,13 @@ cdef vectorized send_back(
     SumProduct self, bint forward, const float* along, const float* against, float* by_along,
     float* by_against, float* by_unary, double* by_tables, Py_ssize_t start, Py_ssize_t stop,
 ) noexcept nogil:
-    # The gradient by a message sums to zero, so its normalisation has no adjoint.
+    # The gradient by a message sums to zero, but any rounding in that sum would grow from cell to
+    # cell, so its mean is taken out.
     cdef Py_ssize_t K = self.n_classes, width = self.width // LANES * LANES
     cdef Py_ssize_t visit, cell, kind, row, receiver, a, b, v, slot
     cdef float[MAX_CLASSES] belief, by_belief, scaled, terms
-    cdef float by_cavity
+    cdef float by_cavity, mean
+    cdef const float* by_message
     cdef double* by_row
     cdef Message message
     message.own_kernel = &self.scratch[0, 0]
@@ -205,8 +207,12 @@ cdef vectorized send_back(
                 continue
             slot = (cell * self.n_types + kind) * K
             compose(self, row, belief, against + slot, &message)
+            by_message = by_along + (receiver * self.n_types + kind) * K
+            mean = 0
             for a in range(K):
-                scaled[a] = by_along[(receiver * self.n_types + kind) * K + a] / message.sums[a]
+                mean += by_message[a] / K
+            for a in range(K):
+                scaled[a] = (by_message[a] - mean) / message.sums[a]
             for b in range(K):
                 if message.weights[b] == 0:
                     continue
