@@ -213,6 +213,8 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         model = from_plain(FixedTests, self._saved("model"))
         model.check()
         self._check_lattice(model.reader.channels)
+        n_tests = len(model.tests)
+        require(getattr(self.estimator_, "n_features_in_", n_tests) == n_tests, "a test is missing")
         require(len(self.classes_) > self.estimator_.classes_.max(), "its classes do not match")
         extractor = cached_extractor(check_features(self.features))
         return ClassifierLabeller(model, self.estimator_, len(self.classes_), extractor)
