@@ -57,7 +57,9 @@ class Channels:
         samples = []
         for crop in crops:
             rows = pixel_rows(crop.pixels, crop.valid)
-            rows = np.float64(rows[:: len(rows) * len(crops) // MEASURED_PIXELS + 1 | 1])
+            rows = np.asarray(
+                rows[:: len(rows) * len(crops) // MEASURED_PIXELS + 1 | 1], np.float64
+            )
             if normalize and crop.overview is not None:
                 rows = (rows - crop.overview.mean(0)) / _deviation(crop.overview)
             samples.append(rows)
@@ -68,7 +70,17 @@ class Channels:
         scale = _deviation(clipped)
         mixing = _principal_axes((clipped - center) / scale) if ndim else np.zeros((0, len(scale)))
         step, knots = np.ones(3, np.int32), np.zeros((0, N_KNOTS), np.float32)
-        return cls(ndim, step, spacing, normalize, False, center, scale, np.float32(mixing), knots)
+        return cls(
+            ndim,
+            step,
+            spacing,
+            normalize,
+            False,
+            center,
+            scale,
+            np.asarray(mixing, np.float32),
+            knots,
+        )
 
     def on_lattice(self, stride: int, crops: Sequence[Crop]) -> Self:
         """Return the recipe for a stride, with knots that suit the planes of ``crops``."""
@@ -80,7 +92,7 @@ class Channels:
             cells = cells[:: max(len(cells) * len(crops) // 5000, 1) | 1]
             flat = [plane.ravel() for plane in planes]
             samples.append([np.r_[row[cells], row.min(), row.max()] for row in flat])
-        knots = np.float32([_knots(row) for row in np.concatenate(samples, axis=1)])
+        knots = np.asarray([_knots(row) for row in np.concatenate(samples, axis=1)], np.float32)
         for plane in self.position_planes():
             knots[plane] = np.linspace(-1, 1, N_KNOTS)
         return replace(channels, knots=knots)
@@ -180,7 +192,7 @@ class Channels:
         planes = []
         for axis in range(3 - self.ndim, 3):
             centers = crop.window[axis].start + (np.arange(shape[axis]) + 0.5) * self.step[axis]
-            line = np.float32(2 * centers / crop.extent[axis] - 1)
+            line = np.asarray(2 * centers / crop.extent[axis] - 1, np.float32)
             planes.append(np.broadcast_to(line.reshape(-1, *(1,) * (2 - axis)), shape))
         return planes
 

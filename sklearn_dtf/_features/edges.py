@@ -37,4 +37,4 @@ def smooth_within_edges(
     for axis in [*links, *reversed(links)]:
         outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
         spread(work.reshape(outer, shape[axis], inner, -1), links[axis].reshape(outer, -1, inner))
-    return work[..., : values.shape[3]] / np.maximum(work[..., -1:], np.float32(1e-20))
+    return np.divide(work[..., : values.shape[3]], work[..., -1:].clip(1e-20))

@@ -22,7 +22,7 @@ COMPONENT_KNOTS = np.linspace(-5, 5, N_KNOTS, dtype=np.float32)
 def extract(
     extractor: Extractor, crop: Crop, ndim: int, step: NDArray[np.int32]
 ) -> NDArray[np.float32]:
-    """Return the ``(d, h, w, depth)`` map of a crop; one finer than the lattice is thinned to it."""
+    """Return the ``(d, h, w, depth)`` map of a crop, no finer than the lattice."""
     pixels = fill_no_data(crop.pixels, crop.valid)[(0,) * (3 - ndim)]
     image = np.array(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
     features = np.asarray(extractor(image), np.float32)
@@ -79,7 +79,8 @@ def at_cells(
     values = np.zeros((len(cells[0]), coarse.shape[3]), np.float32)
     for corner in np.ndindex(*np.minimum(coarse.shape[:3], 2)):
         weight = np.prod([s[2] if c else 1 - s[2] for s, c in zip(sides, corner, strict=True)], 0)
-        values += weight[:, None] * coarse[tuple(s[c] for s, c in zip(sides, corner, strict=True))]
+        index = tuple(s[1] if c else s[0] for s, c in zip(sides, corner, strict=True))
+        values += weight[:, None] * coarse[index]
     return values
 
 
@@ -99,7 +100,9 @@ class Projection:
         variances, axes = np.linalg.eigh(standardized.T @ standardized / len(features))
         axes = (axes / np.sqrt(variances.clip(1e-6)))[:, ::-1][:, :n_components]
         weights = axes / deviation[:, None]
-        return cls(np.ascontiguousarray(weights, np.float32), np.float32(-mean @ weights))
+        return cls(
+            np.ascontiguousarray(weights, np.float32), np.asarray(-mean @ weights, np.float32)
+        )
 
     def __call__(
         self, coarse: NDArray[np.float32], extent: Shape, step: NDArray[np.int32]

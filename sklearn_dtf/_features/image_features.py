@@ -65,7 +65,9 @@ class ImageFeatures(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Only parameters are held, so the version of scikit-learn that saved them does not matter.
-        vars(self).update({key: value for key, value in state.items() if key != "_sklearn_version"})
+        self.__dict__.update(
+            {key: value for key, value in state.items() if key != "_sklearn_version"}
+        )
 
 
 def check_features(features: Any) -> ImageFeatures:

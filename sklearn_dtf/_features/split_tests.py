@@ -7,7 +7,7 @@ sign and the lowest and highest offset on three axes; then whether the result is
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from .._data.state import require
 from ._boxes import MAX_BOX_CELLS
@@ -24,7 +24,7 @@ def boxes_of(tests: Tests) -> NDArray[np.int32]:
     return tests[:, :-1].reshape(len(tests), 2, 8)
 
 
-def box_tests(planes: NDArray[np.integer], centers: object = 0, halves: object = 0) -> Tests:
+def box_tests(planes: NDArray[np.integer], centers: ArrayLike = 0, halves: ArrayLike = 0) -> Tests:
     """Return tests that each read one box."""
     tests = np.zeros((len(planes), TEST_SIZE), np.int32)
     box = boxes_of(tests)[:, 0]
@@ -33,7 +33,7 @@ def box_tests(planes: NDArray[np.integer], centers: object = 0, halves: object =
     return tests
 
 
-def differences(first: Tests, second: Tests, absolute: object) -> Tests:
+def differences(first: Tests, second: Tests, absolute: ArrayLike) -> Tests:
     """Return the tests ``first - second``, of tests that read one box."""
     tests = first.copy()
     boxes_of(tests)[:, 1] = boxes_of(second)[:, 0]

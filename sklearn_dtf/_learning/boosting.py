@@ -59,9 +59,9 @@ class Boosted:
         return Unary(
             Forest.join([tree for tree, _ in trees]),
             np.concatenate([tables for _, tables in trees]),
-            np.int32(owners),
+            np.asarray(owners, np.int32),
             keep,
-            np.float32(bias),
+            np.asarray(bias, np.float32),
         )
 
 

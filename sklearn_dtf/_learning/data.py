@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.image import Crop
+from .._data.image import Crop, Shape
 from .._data.images import Images
 from .._data.targets import Targets
 from .._data.value_range import ValueRange, common_range
@@ -155,7 +155,8 @@ class Source:
             maps = [self._extracted[patch.image, repr(patch.tile.window)] for patch in patches]
             data.add_extracted(maps, size, linear)
         if n_context:
-            self.threads.map(lambda patch: patch.scene.show(softmin(patch.prior)), patches)
+            shown = zip(patches, data.priors, strict=True)
+            self.threads.map(lambda pair: pair[0].scene.show(softmin(pair[1])), shown)
         return data
 
 
@@ -174,8 +175,9 @@ class Data:
         return np.unique(np.concatenate(found)).tolist()
 
     @property
-    def has_prior(self) -> bool:
-        return self.patches[0].prior is not None
+    def priors(self) -> list[NDArray[np.float32]]:
+        """The patches' prior energies; either all have them or none has."""
+        return [patch.prior for patch in self.patches if patch.prior is not None]
 
     def draw(
         self,
@@ -224,12 +226,14 @@ class Data:
         if not linear:
             return
         offsets = np.zeros((len(variables), self.source.n_classes), np.float32)
-        if self.has_prior:
-            offsets = variables.gather([patch.prior for patch in self.patches])
+        if self.priors:
+            offsets = variables.gather(self.priors)
         whole, members = fit_linear(features, offsets, variables, self.folds)
         self.reader = replace(self.reader, linear=whole)
+
+        def predict(coarse: NDArray[np.float32], extent: Shape, fold: int) -> NDArray[np.float32]:
+            return members.get(fold, whole)(coarse, extent, step)
+
         for patch, coarse, extent in zip(self.patches, maps, extents, strict=True):
-            held_out = patch.by_fold(
-                lambda f, c=coarse, e=extent: members.get(f, whole)(c, e, step)
-            )
+            held_out = patch.by_fold(partial(predict, coarse, extent))
             patch.prior = held_out if patch.prior is None else patch.prior + held_out

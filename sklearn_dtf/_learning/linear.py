@@ -27,7 +27,7 @@ class LinearLoss:
 
     def __post_init__(self) -> None:
         squares = np.einsum("i,ij,ij->j", self.weights, self.features, self.features)
-        self.curvature = np.repeat(0.03 * np.float64(squares), self.offsets.shape[1])
+        self.curvature = np.repeat(0.03 * np.asarray(squares, np.float64), self.offsets.shape[1])
 
     def energies(self, weights: Vector) -> NDArray[np.float32]:
         matrix = weights.astype(np.float32).reshape(self.features.shape[1], -1)
@@ -53,12 +53,12 @@ def fit_linear(
     mean, deviation = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
     deviation[deviation == 0] = 1
     design = np.ones((len(features), len(mean) + 1), np.float32)
-    design[:, :-1] = (features - np.float32(mean)) / np.float32(deviation)
+    design[:, :-1] = (features - np.asarray(mean, np.float32)) / np.asarray(deviation, np.float32)
     # Turned to their principal axes the features are uncorrelated, and L-BFGS is quick.
-    axes = np.linalg.eigh(np.float64(design[:, :-1].T @ design[:, :-1]))[1]
-    design[:, :-1] = design[:, :-1] @ np.float32(axes)
+    axes = np.linalg.eigh(np.asarray(design[:, :-1].T @ design[:, :-1], np.float64))[1]
+    design[:, :-1] = design[:, :-1] @ np.asarray(axes, np.float32)
     n_classes, log_emphasis = offsets.shape[1], np.log(variables.emphasis)
-    offsets = np.float32(offsets - log_emphasis)
+    offsets = np.asarray(offsets - log_emphasis, np.float32)
 
     def loss_on(rows: NDArray[np.bool_]) -> LinearLoss:
         return LinearLoss(
@@ -71,7 +71,9 @@ def fit_linear(
     def projection(weights: Vector) -> Projection:
         matrix = weights.reshape(-1, n_classes)
         slopes = axes @ matrix[:-1] / deviation[:, None]
-        return Projection(np.float32(slopes), np.float32(matrix[-1] - mean @ slopes))
+        return Projection(
+            np.asarray(slopes, np.float32), np.asarray(matrix[-1] - mean @ slopes, np.float32)
+        )
 
     held_out = variables.folds == folds[0]
     train, test = loss_on(~held_out | held_out.all()), loss_on(held_out | ~held_out.any())

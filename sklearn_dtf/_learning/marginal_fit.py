@@ -92,7 +92,7 @@ def _fit_factors(
     inference: Inference,
 ) -> tuple[list[FactorType], Weights, Settings]:
     source, patches = data.source, data.patches
-    factors = np.float32(source.class_factors)
+    factors = np.asarray(source.class_factors, np.float32)
     weights = [patch.weights * factors[patch.labels] for patch in patches]
     # The cost of a cell grows with the square of the number of classes.
     budget = settings.n_samples(sum(own.size for own in weights))

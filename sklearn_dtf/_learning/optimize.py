@@ -62,7 +62,7 @@ def descend(
     rates: Vector,
     progress: Progress = QUIET,
 ) -> Vector:
-    """Minimise the same by Adam, with one of the unbiased ``gradients`` of the loss for each step."""
+    """Minimise the same by Adam; each step takes the next unbiased estimate of the gradient."""
     weights, mean, square = start, np.zeros_like(start), np.zeros_like(start)
     steps = progress.track(range(1, n_steps + 1), n_steps, "fitting weights")
     for step, estimate in zip(steps, gradients, strict=False):

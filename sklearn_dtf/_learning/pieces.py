@@ -35,7 +35,7 @@ class Piece:
             Factors(f.scope, confine(f.leaves[window], f.scope, inside), f.tables)
             for f in energies.factors
         )
-        unary, labels = (np.array(part[window]) for part in (energies.unary, patch.labels))
+        unary, labels = energies.unary[window].copy(), patch.labels[window].copy()
         return cls(Energies(unary, factors), labels, np.array(weights[window]))
 
     def using(self, unary: NDArray[np.float32], tables: Sequence[NDArray[np.float32]]) -> Energies:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .._data.offsets import Scope
 from .._graph.energies import ABSENT
-from .._graph.lattice import shifted
 from .._graph.factors import FactorType, place_factors
+from .._graph.lattice import shifted
 from .._graph.unary import Unary
 from .._model.field import Field, Inference
 from .._model.upsampling import Upsampler
@@ -51,7 +51,9 @@ def is_rough(data: Data) -> bool:
         for offset in np.eye(3, dtype=np.int32):
             beside = shifted(patch.labels, offset, ABSENT)
             both = (patch.labels != ABSENT) & (beside != ABSENT)
-            np.add.at(counts, (np.intp(patch.labels == beside)[both], patch.labels[both]), 1)
+            np.add.at(
+                counts, (np.asarray(patch.labels == beside, np.intp)[both], patch.labels[both]), 1
+            )
     counts = counts[:, counts.any(axis=0)]
     return bool(counts.size and np.mean(counts[0] / counts.sum(axis=0)) > ROUGHNESS)
 
@@ -70,7 +72,7 @@ def settle_structure(data: Data, settings: Settings) -> Settings:
         min_samples_leaf=1 + size // 10_000,
         pairwise_depth=affordable_depth(7, source.n_classes, order),
     )
-    check_size(settings, settings.scopes or [], source.n_classes, size)
+    check_size(settings, settings.scopes or (), source.n_classes, size)
     return settings
 
 
@@ -104,8 +106,8 @@ def _grow(data: Data, settings: Settings, variables: Variables) -> _Problem:
         data.proposer(settings.textures is not False),
     )
     assert settings.n_estimators and settings.max_depth and settings.min_samples_leaf
-    scopes, depth = settings.scopes or [], settings.pairwise_depth or 0
-    weights = variables.weights * np.float32(source.class_factors)[variables.labels]
+    scopes, depth = settings.scopes or (), settings.pairwise_depth or 0
+    weights = variables.weights * np.asarray(source.class_factors, np.float32)[variables.labels]
     variables = replace(variables, weights=weights)
     n_candidates = settings.n_candidates(256)
     growth = Growth(
@@ -138,7 +140,7 @@ def _grow(data: Data, settings: Settings, variables: Variables) -> _Problem:
         variables.labels,
         variables.weights,
         source.n_classes,
-        variables.gather([patch.prior for patch in patches]) if data.has_prior else None,
+        variables.gather(data.priors) if data.priors else None,
         source.threads,
     )
     return _Problem(data, forest, types, loss)
@@ -167,7 +169,7 @@ def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
         methods = methods[-1:]
     if settings.inference in methods:
         methods = [str(settings.inference)]
-    factors = np.float32(source.class_factors)
+    factors = np.asarray(source.class_factors, np.float32)
     weights = [p.weights * factors[p.labels] * (p.folds == fold) for p in data.patches]
     budget = TRIAL_CELLS // (10 if higher_order else max(len(problem.types) // 4, 1))
     windows = choose_windows(weights, budget, source.rng)

@@ -28,7 +28,9 @@ def contrast_factors(data: Data, scopes: Sequence[Scope], settings: Settings) ->
         tree, shares = Forest.stump(), [0.5]
         if settings.pairwise_depth:
             tree, shares = _contrast_tree(data, scope), [0, 0, 0, 1, 0.7, 0.3, 0]
-        types.append(FactorType(scope, tree, -reward * np.float32(shares)[:, None, None] * equal))
+        types.append(
+            FactorType(scope, tree, -reward * np.asarray(shares, np.float32)[:, None, None] * equal)
+        )
     return types
 
 
@@ -37,7 +39,7 @@ def _contrast_tree(data: Data, scope: Scope) -> Forest:
     names = data.reader.channels.names()
     plane = np.array([names.index(("region", 0, 0))])
     ends = [box_tests(plane, offset.clip(-MAX_REACH, MAX_REACH)) for offset in scope]
-    test = differences(*ends, absolute=True)
+    test = differences(ends[0], ends[1], absolute=True)
     rng, count = data.source.rng, N_PROBES // len(data.patches) + 1
     contrasts = [
         patch.scene.respond(test, rng.integers(patch.scene.shape, size=(count, 3), dtype=np.int32))
@@ -47,4 +49,6 @@ def _contrast_tree(data: Data, scope: Scope) -> Forest:
         np.quantile(np.concatenate(contrasts, axis=1), [0.5, 0.25, 0.75]), [np.inf] * 4
     ]
     left = np.array([1, 3, 5, 3, 4, 5, 6], np.int32)
-    return tree_from_splits(test, 0 * left, np.float32(threshold), left, np.zeros(7, np.float32), 2)
+    return tree_from_splits(
+        test, 0 * left, np.asarray(threshold, np.float32), left, np.zeros(7, np.float32), 2
+    )

@@ -51,7 +51,7 @@ def settle_trees(data: Data, settings: Settings) -> Settings:
     size = sample_size(data, settings)
     few = data.source.style == "strokes"
     return settings.fill(
-        n_estimators=96 if few else 800 if size > 50_000 and not data.has_prior else 400,
+        n_estimators=96 if few else 800 if size > 50_000 and not data.priors else 400,
         max_depth=4 if few else 6,
         min_samples_leaf=1 + size // 10_000,
     )
@@ -76,7 +76,7 @@ def fit_unary(data: Data, settings: Settings, pilot: bool = False) -> UnaryFit:
         n_candidates,
         # Of the many splits that part a few strokes, the best is no truer than the others.
         settings.n_tried(n_candidates, 1 / 64 if source.style == "strokes" else 1 / 8),
-        rate=min((0.5 if data.has_prior else 1.0) * 1.8 / (n_trees / len(folds)) ** 0.5, 0.5),
+        rate=min((0.5 if data.priors else 1.0) * 1.8 / (n_trees / len(folds)) ** 0.5, 0.5),
         ridge=(settings.unary_sigma or default_sigma(size)) ** -2,
         share=min(40_000 / len(variables), 0.3),
     )
@@ -101,17 +101,17 @@ def _start(
 ) -> tuple[NDArray[np.float32], float, NDArray[np.float64]]:
     """Return the energies that the trees start from, which are ``keep * prior + bias``."""
     n_classes = data.source.n_classes
-    if not data.has_prior:
+    if not data.priors:
         shares = np.bincount(variables.labels, variables.weights, n_classes) / len(variables)
         bias = -np.log(shares + 1e-9)
-        return np.tile(np.float32(bias), (len(variables), 1)), 0.0, bias
-    prior = variables.gather([patch.prior for patch in data.patches])
+        return np.tile(np.asarray(bias, np.float32), (len(variables), 1)), 0.0, bias
+    prior = variables.gather(data.priors)
     bias = -np.log(variables.emphasis)
     keep = min(
         (0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.5),
         key=lambda k: mean_log_loss(softmin(k * prior + bias), variables.labels, variables.weights),
     )
-    return np.float32(keep * prior + bias), keep, bias
+    return np.asarray(keep * prior + bias, np.float32), keep, bias
 
 
 def choose_symmetries(data: Data, pilot: UnaryFit) -> tuple[int, ...]:
@@ -123,7 +123,7 @@ def choose_symmetries(data: Data, pilot: UnaryFit) -> tuple[int, ...]:
     if not generators or not len(rows):
         return (0,)
     held_out = variables.take(rows[:: len(rows) // 8000 + 1])
-    prior = held_out.gather([patch.prior for patch in data.patches]) if data.has_prior else 0.0
+    prior = held_out.gather(data.priors) if data.priors else 0.0
     members = {owner: pilot.unary.member(owner) for owner in owners}
     shift = pilot.unary.bias - np.log(variables.emphasis / data.source.class_factors)
 

@@ -70,7 +70,7 @@ class Field:
     @property
     def n_weights(self) -> int:
         linear = self.reader.linear
-        tables = sum(part.tables.size for part in (self.unary, *self.factor_types))
+        tables = self.unary.tables.size + sum(kind.tables.size for kind in self.factor_types)
         return tables + (0 if linear is None else linear.weights.size)
 
     @property
@@ -97,8 +97,9 @@ class Field:
         require(self.inference.method in INFERENCES, "its inference is unknown")
         require(self.inference.n_steps >= 0, "its number of steps is negative")
         require(self.upsampler.width > 0 <= self.upsampler.sharpness, "it cannot be upsampled")
-        for part in (self.unary, *self.factor_types):
-            part.check(self.reader.n_planes, self.n_classes)
+        self.unary.check(self.reader.n_planes, self.n_classes)
+        for kind in self.factor_types:
+            kind.check(self.reader.n_planes, self.n_classes)
 
 
 def margin_for(reader: Reader, reach: NDArray[np.integer]) -> NDArray[np.int64]:

@@ -121,7 +121,7 @@ class Candidates:
         column, limit, left, gain, depth = grow(criterion, max_depth, n_tried, 1e-6, seed)
         tree = tree_from_splits(self.tests, column, self.edges[column, limit], left, gain, depth)
         leaves = route_bins(self.bins, column, limit, left, depth)
-        return Grown(tree, leaves, np.bincount(column, gain, minlength=len(self.tests)))
+        return Grown(tree, leaves, np.bincount(column, gain, len(self.tests)).astype(np.float64))
 
     def _put(self, columns: NDArray[np.intp], tests: Tests) -> None:
         sites = self._sites

@@ -40,7 +40,15 @@ class Forest:
     def stump(cls) -> Self:
         """Return a tree that is only a leaf."""
         zero, tests = np.zeros(1, np.int32), np.zeros((1, TEST_SIZE), np.int32)
-        return cls(tests, zero, np.float32([np.inf]), zero, np.float32([0]), zero, zero)
+        return cls(
+            tests,
+            zero,
+            np.asarray([np.inf], np.float32),
+            zero,
+            np.asarray([0], np.float32),
+            zero,
+            zero,
+        )
 
     @classmethod
     def join(cls, forests: Sequence["Forest"]) -> Self:
@@ -97,7 +105,7 @@ class Forest:
         boxes = boxes_of(self.tests)[self.test]
         used = np.abs(boxes[..., SIGN])
         shares = self.gain[:, None] * used / np.maximum(used.sum(axis=1, keepdims=True), 1)
-        return np.bincount(boxes[..., PLANE].ravel(), shares.ravel(), minlength=n_planes)
+        return np.bincount(boxes[..., PLANE].ravel(), shares.ravel(), n_planes).astype(np.float64)
 
     def leaves(self, scene: Scene) -> NDArray[np.int32]:
         """Return ``(n_trees, d, h, w)`` leaves, each counted from the root of its tree."""
@@ -150,7 +158,7 @@ class Forest:
         require(self.roots.shape == self.depths.shape == (self.roots.size,), "a depth is missing")
         require(((self.depths >= 0) & (self.depths <= MAX_DEPTH)).all(), "a depth is impossible")
         require(((self.test >= 0) & (self.test < len(self.tests))).all(), "a test is missing")
-        sizes = np.diff(self.roots.astype(np.int64), append=n)
+        sizes = np.append(self.roots[1:], n) - self.roots.astype(np.int64)
         require(self.roots[:1].tolist() == [0] and (sizes > 0).all(), "its roots are out of order")
         ends = np.repeat(self.roots + sizes, sizes)
         inside = (self.left > np.arange(n)) & (self.left < ends - 1)
