@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.image import Crop
+from ._data.image import Crop, whole
 from ._data.images import Images
 from ._data.labels import check_classes
 from ._data.params import check_count_or_share, check_int
@@ -21,18 +21,19 @@ from ._data.table import is_table, read_table
 from ._data.targets import MAX_CLASSES, Targets
 from ._features.channels import Channels
 from ._features.image_features import check_features
-from ._learning.data import Source
+from ._learning.source import Source
 from ._learning.survey import survey_labels
-from ._model.batches import Job
+from ._model.batches import Job, known_labels
 from ._model.field import Known
 from ._model.held_out import HeldOutImages
-from ._model.labelling import Labeller
+from ._model.labelling import Labeller, hold
 from ._model.tiling import Compute, Tiler
 from ._runtime.progress import Progress
 from ._runtime.threads import Threads
 from .metrics import pixel_accuracy_score
 
 MAX_STRIDE = 64
+MIN_ROWS_TO_HOLD_OUT = 100
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,8 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         there are few images. The next step of a pipeline thus sees what it will see on new
         images, and the result differs from ``fit(X, y).transform(X)``.
 
-        On a table the two are the same, as scikit-learn requires of a transformer; there
-        :func:`~sklearn.model_selection.cross_val_predict` gives held-out probabilities.
+        A table is held out by rows. With fewer than 100 it has none to spare, and the two are the
+        same.
 
         Parameters
         ----------
@@ -122,8 +123,11 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
             As from :meth:`predict_proba`.
         """
         if self._takes_table(X, y):
-            fresh, _ = self._fitted_copy(X, y, sample_weight, held_out=False)
-            marginals = fresh.transform(X, known=known)
+            enough = len(np.asarray(y)) >= MIN_ROWS_TO_HOLD_OUT
+            fresh, held_out = self._fitted_copy(X, y, sample_weight, held_out=enough)
+            marginals = (
+                fresh._hold_rows(held_out, known) if enough else fresh.transform(X, known=known)
+            )
         else:
             fresh, job = self._fitted_copy(X, y, sample_weight, held_out=True)
             marginals = replace(job, known=fresh._known(known, job.images)).run(lazy=True)
@@ -264,6 +268,17 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
             return None
         labels = labels if self.spatial_ndim_ else [labels]
         return Targets(labels, len(images), images.ndim, self.ignore_label, None, name)
+
+    def _hold_rows(self, probabilities: NDArray[np.float32], known: Any) -> NDArray[np.float32]:
+        """Make the known rows of a table certain, in place."""
+        if known is not None:
+            rows = Images([probabilities], 1, -1)
+            label_map = known_labels(self._known(known, rows), 0, rows[0])
+            assert label_map is not None
+            hold(
+                probabilities[None, None], label_map.indices(whole(label_map.shape), self.classes_)
+            )
+        return probabilities
 
     def _job(self, images: Images, computes: list[Compute], labeller: Labeller) -> Job:
         reader, n_classes = labeller.reader, len(self.classes_)

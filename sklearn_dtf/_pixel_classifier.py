@@ -11,21 +11,19 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 from ._data.image import whole
-from ._data.images import Images
 from ._data.labels import encode_labels
 from ._data.params import check_classifier
 from ._data.state import from_plain, require, to_plain
 from ._data.table import read_rows, read_table
 from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures, cached_extractor, check_features
+from ._learning.data import load_data
 from ._learning.folds import deal_rows
 from ._learning.held_out import held_out_marginals
 from ._learning.patches import count_variables
 from ._learning.settings import Settings
-from ._model.batches import known_labels
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
 from ._model.held_out import HeldOutImages
-from ._model.labelling import hold
 from ._model.tiling import check_out
 from ._model.upsampling import Upsampler
 from ._runtime.threads import SERIAL, Threads
@@ -103,11 +101,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         if self._saved("model") is not None or self.spatial_ndim_:
             return super().predict_proba(X, known=known, out=out)
         rows = read_table(self, X, reset=False)
-        probabilities, chain = self._on_rows(self.estimator_, rows), Images([rows], 1, -1)
-        labels = known_labels(self._known(known, chain), 0, chain[0])
-        if labels is not None:
-            hold(probabilities[None, None], labels.indices(whole(labels.shape), self.classes_))
-        return _into(out, probabilities)
+        return _into(out, self._hold_rows(self._on_rows(self.estimator_, rows), known))
 
     def predict(self, X: Any, *, known: Any = None, out: Any = None) -> Any:
         """Return one label map for each image; see :class:`DecisionTreeField`."""
@@ -179,7 +173,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         with Threads(self.n_jobs) as threads:
             source = self._source(X, y, sample_weight, threads)
             settings = source.settle_features(given)
-            data = source.load(settings, 0, linear=False)
+            data = load_data(source, settings, 0, linear=False)
             variables = data.draw(settings.n_samples(count_variables(data.patches)))
             tests = fixed_tests(data.proposer(), source.rng)
             rows = np.ascontiguousarray(variables.sites.responses(tests).T)

@@ -101,6 +101,16 @@ def test_wrappers_for_tables(make):
 
 
 @on_tables
+def test_fit_transform_holds_out_the_rows_of_a_table(make):
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(200, 60)), rng.integers(2, size=200)
+    model = make()
+    held_out = model.fit_transform(rows, labels)
+    assert np.mean(held_out.argmax(axis=1) == labels) < 0.62
+    assert not np.allclose(held_out, model.transform(rows), atol=1e-3)
+
+
+@on_tables
 def test_unlabelled_and_known_rows(make):
     labels = np.where(np.arange(len(ROWS)) % 3, KINDS, -1)
     model, without = make(ignore_label=-1).fit(ROWS, labels), labels >= 0

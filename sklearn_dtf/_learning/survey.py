@@ -91,7 +91,7 @@ def _tally(
 
 def _contacts(values: NDArray[Any], labelled: NDArray[np.bool_]) -> NDArray[np.float64]:
     n_labelled = np.count_nonzero(labelled)
-    if n_labelled == labelled.size:
+    if n_labelled in (0, labelled.size):
         return np.array([n_labelled, n_labelled, n_labelled, 0.0, 0.0])
     around, other, n_around = labelled.astype(np.uint8), np.zeros(labelled.shape, bool), 1
     for axis in np.flatnonzero(np.array(labelled.shape) > 1):
@@ -108,6 +108,6 @@ def _style(pixels: float, labelled: float, company: float, other: float, rim: fl
     if labelled >= DENSE_SHARE * pixels:
         return "dense"
     # Scattered labels have about as many labelled neighbours as any pixel has.
-    if company / labelled < min(3 * labelled / pixels + 0.04, 0.7):
+    if company / labelled < min(1.5 * labelled / pixels + 0.04, 0.7):
         return "points"
     return "strokes" if other < 0.1 * rim else "dense"

@@ -6,11 +6,12 @@ import numpy as np
 
 from .._features.scene import n_context_planes
 from .._model.probabilities import mean_log_loss, softmin
-from .data import Data, Source
+from .data import Data, load_data
 from .marginal_fit import fit_marginal
 from .outcome import Outcome
 from .pseudolikelihood_fit import choose_priors, fit_pseudolikelihood, is_rough, settle_structure
 from .settings import Settings
+from .source import Source
 from .unary_fit import UnaryFit, choose_sigma, choose_symmetries, fit_unary, settle_trees
 from .upsampler_fit import choose_upsampler
 
@@ -27,7 +28,7 @@ def fit_field(source: Source, given: Settings, refines: bool) -> tuple[Data, Out
     has_prior = refines or source.extractor is not None
     n_context = n_context_planes(source.n_classes) if has_prior else 0
     settings = source.settle_features(given)
-    data = source.load(settings, n_context)
+    data = load_data(source, settings, n_context)
     pilot = None
     if given.objective != "pseudolikelihood" and _needs_pilot(source, given):
         pilot = _pilot(data, settings)
@@ -36,7 +37,7 @@ def fit_field(source: Source, given: Settings, refines: bool) -> tuple[Data, Out
         if max(fine) != settings.stride:
             del data, pilot
             settings = source.settle_features(given.fill(stride=max(fine)))
-            data = source.load(settings, n_context)
+            data = load_data(source, settings, n_context)
             pilot = _pilot(data, settings)
     joined = settings.scopes is None or len(settings.scopes) > 0
     if pilot is not None and settings.objective is None and joined and is_rough(data):
