@@ -235,3 +235,14 @@ def test_a_scene_of_many_bands_with_no_data_and_polygons():
     assert_array_equal(labels.mask, scene.mask[0])
     assert (labels == TRUTH[0]).mean() > 0.9
     assert_allclose(model[0].feature_importances_.sum(), 1)
+
+
+def test_strokes_survive_a_drift_in_brightness_that_they_did_not_show():
+    rng = np.random.default_rng(0)
+    truth = np.tile(np.arange(96) % 16 < 6, (96, 1)).astype(int)
+    image = 100 + 30 * truth + rng.normal(0, 5, truth.shape)
+    painted = np.zeros(truth.shape, bool)
+    painted[20:60, [18, 26, 35, 43, 50, 59, 67, 75]] = True
+    drifting = image + np.linspace(-25, 25, 96)
+    model = DecisionTreeField(random_state=0).fit([drifting], [np.ma.array(truth, mask=~painted)])
+    assert model.score([drifting + 25], [truth]) > 0.85

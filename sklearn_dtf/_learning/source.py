@@ -24,8 +24,7 @@ from .survey import Survey
 N_GLIMPSES = 12
 GLIMPSE_PIXELS = 2**19
 MIN_IMAGES_FOR_POSITION = 8
-REACH = {"dense": 32, "points": 12, "strokes": 4}
-"""Far context needs many independent labels: a few strokes are each told apart by it."""
+REACH, VOLUME_REACH = 32, 12
 
 
 @dataclass
@@ -96,7 +95,7 @@ class Source:
             return replace(settings, stride=1, reach=0, position=False)
         assert settings.stride is not None
         side = typical_side(self.survey, self.unit_channels) / settings.stride
-        reach = REACH[self.style] if self.ndim < 3 else min(REACH[self.style], 12)
+        reach = REACH if self.ndim < 3 else VOLUME_REACH
         n_labelled = sum(occupied.any() for occupied in self.survey.occupied)
         position = self.style == "dense" and n_labelled >= MIN_IMAGES_FOR_POSITION
         return settings.fill(reach=math.ceil(min(reach, side / 2)), position=bool(position))
