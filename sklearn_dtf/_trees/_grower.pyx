@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport log
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
@@ -11,6 +12,7 @@ from sklearn_dtf._runtime.simd cimport vectorized
 
 cdef enum:
     BINS = 32
+    WORK_BETWEEN_INTERRUPTS = 20000000
 
 N_BINS = BINS
 N_STATISTICS = LANES
@@ -259,7 +261,7 @@ def grow(Criterion criterion, int max_depth, int n_columns, double min_gain, uin
     cdef float[::1] gains = gain_array
     cdef int32_t[::1] members = np.arange(n, dtype=np.int32), spare = np.empty(n, np.int32)
     cdef int32_t[::1] columns = np.arange(width, dtype=np.int32)
-    cdef Py_ssize_t node = 0, n_nodes = 1, i, j, n_left, n_right
+    cdef Py_ssize_t node = 0, n_nodes = 1, i, j, n_left, n_right, work = 0
     cdef int32_t* own
     cdef Split best
     cdef bint goes_right
@@ -274,6 +276,11 @@ def grow(Criterion criterion, int max_depth, int n_columns, double min_gain, uin
                     j = i + next_random(&seed) % (width - i)
                     columns[i], columns[j] = columns[j], columns[i]
                 criterion.search(own, size[node], &columns[0], n_columns, &best)
+                work += (<Py_ssize_t>size[node] + 8 * BINS) * n_columns
+                if work > WORK_BETWEEN_INTERRUPTS:
+                    work = 0
+                    with gil:
+                        PyErr_CheckSignals()
             if best.column < 0:
                 limit[node], left[node] = BINS - 1, node
             else:
