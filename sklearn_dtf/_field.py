@@ -47,7 +47,7 @@ class DecisionTreeField(PixelEstimator):
         they are a few deep ones. ``max_depth=None`` means 64.
     max_features : int, float, {"auto", "sqrt", "log2"} or None, default="auto"
         How many of the current candidate tests, 256 or 512, a node of a unary tree tries.
-        ``"auto"`` is an eighth; fewer on strokes; on a table, the root of its number of columns.
+        ``"auto"`` is an eighth; fewer on sparse labels; on a table, the root of its columns.
     max_samples : int or float, default=None
         The number, or share, of labelled cells sampled for training; by default 200,000. Memory in
         ``fit`` follows it, at about 10 kB for each.

@@ -17,7 +17,6 @@ Tests = NDArray[np.int32]
 TEST_SIZE = 17
 PLANE, SIGN, LOW, HIGH = 0, 1, slice(2, 5), slice(5, 8)
 MAX_REACH = 1024
-SURROUND_SHARE = 0.6
 
 
 def boxes_of(tests: Tests) -> NDArray[np.int32]:
@@ -67,6 +66,7 @@ class Proposer:
     cell_size: NDArray[np.float64]
     near: float = np.inf
     """If this is below ``reach``, only the surrounds of centre-surround tests go beyond it."""
+    surround_share: float = 0.0
 
     def planes(self, n: int, rng: np.random.Generator) -> NDArray[np.int64]:
         return rng.choice(len(self.plane_odds), n, p=self.plane_odds / self.plane_odds.sum())
@@ -88,7 +88,7 @@ class Proposer:
         tests = np.where(kind[:, None] > 0.5, paired, first)
         if self.near < self.reach:
             surrounds = self._surrounds(planes, rng)
-            tests = np.where(rng.random((n, 1)) < SURROUND_SHARE, surrounds, tests)
+            tests = np.where(rng.random((n, 1)) < self.surround_share, surrounds, tests)
         return self._confine(tests)
 
     def vary(self, tests: Tests, rng: np.random.Generator) -> Tests:

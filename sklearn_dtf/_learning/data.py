@@ -29,8 +29,9 @@ EXTRACTOR_MARGIN = 512
 """In pixels."""
 LINEAR_VALUES = 36_000_000
 """The linear part is fitted on at most so many variables times features."""
-NEAR = {"points": 12, "strokes": 4}
-"""Far context needs many independent labels: a few strokes are each told apart by it."""
+SPARSE_CONTEXT = {"points": (12, 0.25), "strokes": (4, 0.6)}
+"""How far boxes move, and the share of centre-surround tests. Far context needs many independent
+labels: a few strokes are each told apart by it."""
 PLAIN = ("channel", "component")
 
 
@@ -77,8 +78,8 @@ class Data:
             odds[:n_channels] = [textures or kind in PLAIN for kind, *_ in reader.channels.names()]
             odds[:plain] = max(0.1 * n_channels / plain, 1)
         odds[reader.channels.position_planes()] *= self.position
-        near = NEAR.get(self.source.style, np.inf)
-        return Proposer(odds, self.reach, reader.channels.cell_size, near)
+        context = SPARSE_CONTEXT.get(self.source.style, ())
+        return Proposer(odds, self.reach, reader.channels.cell_size, *context)
 
     def add_extracted(self, maps: list[NDArray[np.float32]], size: int, linear: bool) -> None:
         """Show the maps' principal components to the trees, and fit the linear part."""

@@ -16,6 +16,8 @@ from .settings import Settings
 from .variables import Variables
 
 BALANCE = 0.5
+TRIED_SHARE = {"points": 1 / 32, "strokes": 1 / 64}
+"""Of the many splits that part a few labels, the best is no truer than the others."""
 PILOT_TREES = 48
 PILOT_SAMPLES = 40_000
 SYMMETRY_TOLERANCE = {"dense": 0.04, "points": 0.1, "strokes": 0.2}
@@ -74,8 +76,7 @@ def fit_unary(data: Data, settings: Settings, pilot: bool = False) -> UnaryFit:
         settings.max_depth,
         settings.min_samples_leaf,
         n_candidates,
-        # Of the many splits that part a few strokes, the best is no truer than the others.
-        settings.n_tried(n_candidates, 1 / 64 if source.style == "strokes" else 1 / 8),
+        settings.n_tried(n_candidates, TRIED_SHARE.get(source.style, 1 / 8)),
         rate=min((0.5 if data.priors else 1.0) * 1.8 / (n_trees / len(folds)) ** 0.5, 0.5),
         ridge=(settings.unary_sigma or default_sigma(size)) ** -2,
         share=min(40_000 / len(variables), 0.3),
