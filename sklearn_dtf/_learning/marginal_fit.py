@@ -35,9 +35,11 @@ DIAGONAL_DISTANCES = (2, 5)
 
 def fit_marginal(data: Data, settings: Settings) -> Outcome:
     source = data.source
+    # Scattered labels have no labelled neighbours, and trees grown on guesses confirm the guesses.
+    depth = 0 if source.style == "points" else 3
     settings = settings.fill(
         inference="mean_field",
-        pairwise_depth=affordable_depth(3, source.n_classes, 2),
+        pairwise_depth=affordable_depth(depth, source.n_classes, 2),
         unary_sigma=default_sigma(sample_size(data, settings)),
     )
     assert settings.inference and settings.pairwise_depth is not None
