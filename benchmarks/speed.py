@@ -47,8 +47,6 @@ def unary(options: Any) -> None:
         PixelClassifier(forest, **common),
     ]
     fitting = [timed(model.fit, X, y)[1] for model in models]
-    forest_of_peer = models[1].estimator_
-    forest_of_peer.set_params(n_jobs=1)  # Both now work on two images at a time.
     labels, predicting = zip(*(timed(model.predict, X_test) for model in models), strict=True)
     quality = "accuracy {:.1%} against {:.1%}".format(
         *(pixel_accuracy_score(y_test, p) for p in labels)

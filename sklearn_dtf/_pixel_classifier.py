@@ -1,5 +1,6 @@
 """Any scikit-learn classifier, on the field's features and with its interface."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 from ._data.image import whole
+from ._data.images import Images
 from ._data.labels import encode_labels
 from ._data.params import check_classifier
 from ._data.state import from_plain, require, to_plain
@@ -22,9 +24,11 @@ from ._learning.folds import deal_rows
 from ._learning.held_out import held_out_marginals
 from ._learning.patches import count_variables
 from ._learning.settings import Settings
+from ._model.batches import Job
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
 from ._model.held_out import HeldOutImages
-from ._model.tiling import check_out
+from ._model.labelling import Labeller
+from ._model.tiling import Compute, check_out
 from ._model.upsampling import Upsampler
 from ._runtime.threads import SERIAL, Threads
 
@@ -41,7 +45,8 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
     ----------
     estimator : classifier
         It must have ``predict_proba``. It is cloned, and takes this ``random_state`` if it has
-        none of its own.
+        none of its own. It is called from one thread, so to predict on several, set its own
+        ``n_jobs``.
     features : ImageFeatures, default=None
         What the classifier may ask of an image. It gets about 300 box means and differences.
     stride : int or "auto", default="auto"
@@ -201,7 +206,12 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
                 patch = data.patches[index]
                 return patch.by_fold(lambda fold: fit(fold).on_lattice(patch.scene))
 
+            source.threads = SERIAL  # See _job.
             return held_out_marginals(data, marginals, self._labeller())
+
+    def _job(self, images: Images, computes: list[Compute], labeller: Labeller) -> Job:
+        # A classifier need not be safe in threads: forests race on the warning filters.
+        return replace(super()._job(images, computes, labeller), n_jobs=None)
 
     def _labeller(self) -> ClassifierLabeller:
         model = from_plain(FixedTests, self._saved("model"))

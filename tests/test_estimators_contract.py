@@ -1,13 +1,18 @@
 """What every estimator promises on images, where scikit-learn's own checks cannot reach."""
 
 import pickle
+import threading
 
 import numpy as np
 import pytest
 from _estimators import ESTIMATORS, MODELS, X_NEW, Y_NEW, X, Y, accuracy, fitted, lazy, scenes
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
+
+from sklearn_dtf import PixelClassifier
+from sklearn_dtf.datasets import make_shapes
 
 every_model = pytest.mark.parametrize("make", MODELS)
 every_estimator = pytest.mark.parametrize("make", ESTIMATORS)
@@ -191,3 +196,18 @@ def test_an_interrupted_fit_leaves_the_model(make, n_jobs):
     with pytest.raises(KeyboardInterrupt):
         model.fit_transform(Interrupting(X[..., 0]), Y > 0)
     assert_array_equal(model.predict(X_NEW), fitted(make).predict(X_NEW))
+
+
+def test_a_wrapped_classifier_is_called_from_one_thread():
+    callers = set()
+
+    class Watched(DummyClassifier):
+        def predict_proba(self, X):
+            callers.add(threading.get_ident())
+            return super().predict_proba(X)
+
+    images, label_maps = make_shapes(6, shape=(24, 24), random_state=0)
+    model = PixelClassifier(Watched(), n_jobs=2)
+    model.fit_transform(images, label_maps)
+    model.predict(images)
+    assert callers == {threading.get_ident()}
