@@ -7,6 +7,7 @@ MODEL is the default pipeline, as saved by labelmefacade.py; without it one is f
 
 import argparse
 from typing import Any
+from unittest import mock
 
 import _datasets
 import joblib
@@ -19,8 +20,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from sklearn_dtf import DecisionTreeField, IoUDecisionRule, PixelClassifier
-from sklearn_dtf._learning._losses import row_loss
-from sklearn_dtf._trees.forest import pad_columns
+from sklearn_dtf._learning.pseudolikelihood import RowLoss
 from sklearn_dtf.metrics import mean_iou_score, pixel_accuracy_score
 
 N_TREES, DEPTH, N_SAMPLES = 100, 10, 100_000
@@ -110,31 +110,40 @@ def refine(options: Any) -> None:
 
 
 def pseudolikelihood(options: Any) -> None:
-    """Nine classes, eight unary trees and four neighbours, on 200,000 variables."""
-    rng, n, n_classes, n_rows = np.random.default_rng(0), 200_000, 9, 20_000
-    rows = rng.normal(size=(n_rows, n_classes)).astype(np.float32)
-    entries = rng.integers(n_rows, size=(n, 12), dtype=np.int32)
-    labels, weights = rng.integers(n_classes, size=n, dtype=np.int32), np.ones(n, np.float32)
-    columns, by_class, every = entries.T.astype(np.intp, order="C"), rows.T.copy(), np.arange(n)
+    """On the last step of a real fit, and on the same with its rows drawn at random."""
+    X, y, _, _ = facades(options, 845)
+    settings = {"unary_sigma": 0.1, "pairwise_sigma": 0.01, "inference": "bp", "random_state": 0}
+    field = DecisionTreeField(objective="pseudolikelihood", stride=8, n_jobs=2, **settings)
+    with mock.patch.object(RowLoss, "__call__", autospec=True, side_effect=RowLoss.__call__) as spy:
+        field.fit(X, y)
+    loss, rows = spy.call_args.args
+    entries, labels, weights = loss.sample
+    scattered = np.random.default_rng(0).integers(len(rows), size=entries.shape, dtype=np.int32)
+    print("{} variables in {} factors; {} rows of {} classes".format(*entries.shape, *rows.shape))
+    compare_losses("pseudo-likelihood and gradient", rows, entries, labels, weights)
+    compare_losses("the same, on random rows", rows, scattered, labels, weights)
+
+
+def compare_losses(work: str, rows: Any, entries: Any, labels: Any, weights: Any) -> None:
+    columns, by_class = entries.T.astype(np.intp, order="C"), rows.T.copy()
+    every, n_rows = np.arange(len(labels)), len(rows)
 
     def in_numpy() -> tuple[float, Any]:
         energies = sum(by_class.take(column, axis=1) for column in columns)
         energies -= energies.min(axis=0)
         odds = np.exp(-energies)
         totals = odds.sum(axis=0)
-        loss = (energies[labels, every] + np.log(totals)).sum(dtype=np.float64)
-        residuals = -odds / totals
-        residuals[labels, every] += 1
+        loss = (energies[labels, every] + np.log(totals)) @ weights
+        residuals = odds * (-weights / totals)
+        residuals[labels, every] += weights
         sums = [sum(np.bincount(c, own, n_rows) for c in columns) for own in np.float64(residuals)]
         return loss, np.transpose(sums)
 
-    padded = pad_columns(rows)
-    ours, (_, gradient) = solvers.timed(
-        lambda: row_loss(padded, entries, labels, weights, n_classes)
-    )
-    peer, (_, expected) = solvers.timed(in_numpy)
-    gap = np.abs(gradient[:, :n_classes] - expected).max()
-    report("pseudo-likelihood and gradient", ours, peer, f"gradients differ by {gap:.0e}")
+    loss = RowLoss(entries, labels, weights, rows.shape)
+    ours, (_, gradient) = solvers.timed(lambda: loss(rows), 20)
+    peer, (_, expected) = solvers.timed(in_numpy, 20)
+    gap = np.abs(gradient - expected).max()
+    report(work, ours, peer, f"gradients differ by {gap:.0e}")
 
 
 def inference(options: Any) -> None:

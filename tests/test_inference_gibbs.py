@@ -61,17 +61,18 @@ def test_samples_follow_the_joint_distribution(offsets):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 9, 20])
-def test_single_cells_are_drawn_from_their_conditionals(n_classes):
+@pytest.mark.parametrize("beta", [0.7, 1.0])
+def test_single_cells_are_drawn_from_their_conditionals(n_classes, beta):
     energies = random_field((1, 3, 4), n_classes, [*GRID, TRIPLE])
     chains = Chains(energies, 0)
     before, sums = chains.labelings(), np.zeros((12, n_classes, N_CHAINS), np.float32)
-    chains.sweep_cells(0.7, sums)
+    chains.sweep_cells(beta, sums)
     labels, after = before[5], chains.labelings()[5]
-    for cell in range(12):
+    for cell in np.concatenate(chains.groups):
         totals = []
         for labels.flat[cell] in range(n_classes):
             totals.append(energies.total(labels))
-        np.testing.assert_allclose(sums[cell, :, 5], softmax(-0.7 * np.array(totals)), atol=1e-5)
+        np.testing.assert_allclose(sums[cell, :, 5], softmax(-beta * np.array(totals)), atol=1e-5)
         labels.flat[cell] = after.flat[cell]
 
 

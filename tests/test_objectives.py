@@ -10,16 +10,15 @@ from scipy.special import log_softmax, softmax
 
 from sklearn_dtf._graph.energies import ABSENT, Energies
 from sklearn_dtf._graph.factors import FactorType, place_factors
-from sklearn_dtf._learning._losses import row_loss, sum_leaves
+from sklearn_dtf._learning._losses import sum_leaves
 from sklearn_dtf._learning.linear import LinearLoss
 from sklearn_dtf._learning.marginal_loss import MarginalLoss
 from sklearn_dtf._learning.pieces import Piece
-from sklearn_dtf._learning.pseudolikelihood import PseudoLikelihood, factor_entries
+from sklearn_dtf._learning.pseudolikelihood import PseudoLikelihood, RowLoss, factor_entries
 from sklearn_dtf._learning.variables import Variables
 from sklearn_dtf._model.field import Inference
 from sklearn_dtf._runtime.threads import SERIAL
 from sklearn_dtf._trees.candidates import Sites
-from sklearn_dtf._trees.forest import pad_columns
 
 seeds = st.integers(0, 2**32 - 1)
 N_CLASSES = 3
@@ -55,17 +54,17 @@ def test_sum_leaves_gives_both_derivatives(seed, n, n_classes):
     assert_allclose(sum_leaves(leaves, 6, p, labels, weights), expected, atol=1e-5)
 
 
-@given(seeds, st.integers(1, 80), st.integers(1, 19), st.integers(1, 5), st.sampled_from([1, 300]))
+@given(seeds, st.integers(1, 300), st.integers(1, 19), st.integers(1, 5), st.sampled_from([1, 300]))
 def test_row_loss_is_the_log_loss_of_summed_rows(seed, n, n_classes, n_entries, scale):
     rng = np.random.default_rng(seed)
     rows = scale * rng.standard_normal((9, n_classes), np.float32)
     entries = rng.integers(9, size=(n, n_entries), dtype=np.int32)
     labels, weights = random_targets(rng, n, n_classes)
-    loss, gradient = row_loss(pad_columns(rows), entries, labels, weights, n_classes)
+    loss, gradient = RowLoss(entries, labels, weights, rows.shape)(rows)
     energies = rows[entries].sum(axis=1)
     by_energy = weights[:, None] * (np.eye(n_classes)[labels] - softmax(-energies, axis=1))
     assert loss == pytest.approx(log_loss(energies, labels, weights), rel=1e-4, abs=1e-3)
-    assert_allclose(gradient, pad_columns(np.eye(9)[entries].sum(axis=1).T @ by_energy), atol=2e-3)
+    assert_allclose(gradient, np.eye(9)[entries].sum(axis=1).T @ by_energy, atol=2e-3)
 
 
 @pytest.mark.parametrize("with_prior", [False, True])

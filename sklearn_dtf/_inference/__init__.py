@@ -1,9 +1,9 @@
 """Inference: energies in, marginals or labels out."""
 
-from sklearn_dtf._inference.gibbs import R_HAT_THRESHOLD, anneal, gibbs_marginals, gibbs_samples
-from sklearn_dtf._inference.parallel_mean_field import mean_field, mean_field_loss
-from sklearn_dtf._inference.sum_product import belief_propagation, belief_propagation_loss
-from sklearn_dtf._inference.tree_reweighted import trws
+from .gibbs import R_HAT_THRESHOLD, anneal, gibbs_marginals, gibbs_samples
+from .parallel_mean_field import mean_field, mean_field_loss
+from .sum_product import belief_propagation, belief_propagation_loss
+from .tree_reweighted import trws
 
 __all__ = [
     "R_HAT_THRESHOLD",

@@ -13,7 +13,7 @@ cdef class Blocks:
 
     def __init__(self, links, free, uint64_t seed):
         self.links, self.others = links.records, links.others
-        self.leaves, self.strengths = links.leaves, links.strengths
+        self.first_rows, self.strengths = links.first_rows, links.strengths
         self.taken = np.where(free, 0, np.iinfo(np.int64).max)
         self.touched = np.zeros(len(free), np.int64)
         self.state = seed
@@ -34,9 +34,8 @@ cdef class Blocks:
 
     cdef Py_ssize_t grow(self, Py_ssize_t root, Node* nodes) noexcept nogil:
         """Grow a block depth first, and return its size."""
-        cdef Py_ssize_t size = 1, tip = 0, index, leaf, cell, other
+        cdef Py_ssize_t size = 1, tip = 0, index, row, cell, other
         cdef const Link* link
-        cdef const Link* reverse
         cdef float best, score
         if self.taken[root] >= self.sweep:
             return 0
@@ -47,18 +46,17 @@ cdef class Blocks:
             cell, best = nodes[tip].cell, 0
             for index in range(self.links.shape[0]):
                 link = &self.links[index]
-                leaf = leaf_of(self, link, cell)
-                if leaf < 0 or link.n_others != 1:
+                row = self.first_rows[cell, index]
+                if row < 0 or link.n_others != 1:
                     continue
                 other = cell + self.others[link.first_other]
                 if self.taken[other] >= self.sweep or self.touched[other] != 2 * self.block:
                     continue
-                score = self.strengths[link.first_leaf + leaf] * (1 + self.draw(1024))
+                score = self.strengths[row] * (1 + self.draw(1024))
                 if score > best:
-                    reverse = link + 1 if link.anchor == 0 else link - 1
                     best = score
                     nodes[size].cell, nodes[size].parent = other, tip
-                    nodes[size].first_row = reverse.first_row + leaf * reverse.n_rows
+                    nodes[size].first_row = self.first_rows[other, link.reverse]
             if best > 0:
                 self.take(nodes[size].cell)
                 tip = size
@@ -73,7 +71,7 @@ cdef class Blocks:
         self.taken[cell] = self.sweep
         for index in range(self.links.shape[0]):
             link = &self.links[index]
-            if leaf_of(self, link, cell) < 0:
+            if self.first_rows[cell, index] < 0:
                 continue
             for position in range(link.n_others):
                 other = cell + self.others[link.first_other + position]

@@ -3,7 +3,6 @@
 A factor is absent wherever its scope leaves the lattice, so a shift never wraps round an edge.
 """
 
-import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self, TypeAlias
@@ -11,7 +10,8 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_dtf._graph.energies import ABSENT, Energies
+from .._graph.energies import ABSENT, Energies
+from .._runtime.aligned import padded_zeros
 
 Floats: TypeAlias = NDArray[np.float32]
 Labels: TypeAlias = NDArray[np.int32]
@@ -21,9 +21,6 @@ FORBIDDEN = np.float32(1e30)
 """An energy that no factor outweighs, and that sums of a few do not overflow."""
 
 MAX_CLASSES = 256
-
-PADDING = 8
-"""The floats of a vector."""
 
 WORK_PER_CALL = 100_000_000
 """Table entries that a kernel may visit before Python looks for an interrupt."""
@@ -51,24 +48,6 @@ def flat_unary(energies: Energies, known: Labels | None = None) -> Floats:
     unary[cells] = FORBIDDEN
     unary[cells, labels[cells]] = 0
     return unary
-
-
-def padded_zeros(*shape: int) -> Floats:
-    """Return zeros from whose last element a kernel may read a whole vector.
-
-    They start where a vector does, since one that straddles two cache lines loads more slowly.
-    """
-    size = math.prod(shape)
-    memory = np.zeros(size + 2 * PADDING, np.float32)
-    start = -(memory.ctypes.data // memory.itemsize) % PADDING
-    return memory[start : start + size].reshape(shape)
-
-
-def padded_copy(array: Floats) -> Floats:
-    """Return a copy from whose last element a kernel may read a whole vector."""
-    copy = padded_zeros(*array.shape)
-    copy[...] = array
-    return copy
 
 
 def flat_targets(labels: Labels, weights: Floats) -> tuple[Labels, Floats]:

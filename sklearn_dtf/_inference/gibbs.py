@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from sklearn_dtf._graph.energies import Energies
-from sklearn_dtf._inference.chains import Chains
-from sklearn_dtf._inference.flat import Floats, Labels, flat_unary
-from sklearn_dtf._inference.gibbs_kernels import N_CHAINS
-from sklearn_dtf._inference.parallel_mean_field import mean_field
-from sklearn_dtf._inference.tree_reweighted import trws
+from .._graph.energies import Energies
+from .chains import Chains
+from .flat import Floats, Labels, flat_unary
+from .gibbs_kernels import N_CHAINS
+from .parallel_mean_field import mean_field
+from .tree_reweighted import trws
 
 R_HAT_THRESHOLD = 1.2
 """Above this diagnostic, the chains of `gibbs_marginals` have not mixed."""

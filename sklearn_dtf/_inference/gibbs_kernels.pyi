@@ -12,6 +12,7 @@ class Sampler(Blocks):
         self,
         links: Links,
         unary: Floats,
+        odds: tuple[Floats, Floats] | None,
         labels: NDArray[np.uint8],
         free: NDArray[np.bool_],
         rng: np.random.Generator,

@@ -5,20 +5,31 @@ cell are ``(n_classes, N_CHAINS)`` arrays, so all arithmetic runs across the cha
 """
 
 from libc.stdint cimport uint8_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from sklearn_dtf._inference.blocks cimport MAX_BLOCK, Blocks, Link, Node, leaf_of
+from sklearn_dtf._inference.blocks cimport MAX_BLOCK, Blocks, Link, Node
 from sklearn_dtf._runtime.lanes cimport (
     LANES, MAX_CLASSES, add, at_most, decay, inlined, lanes, load, logarithm, minimum,
-    multiply, splat, store, subtract,
+    multiply, splat, store, subtract, transpose,
 )
 from sklearn_dtf._runtime.simd cimport vectorized
 
 import numpy as np
 
+from sklearn_dtf._runtime.aligned import padded_zeros
+
+cdef extern from *:
+    """
+    #define dtf_join(total, row, by_odds) \\
+        ((by_odds) ? dtf_multiply(total, dtf_load(row)) : dtf_add(total, dtf_load(row)))
+    """
+    # Add a row of energies, or multiply by one of odds
+    lanes join "dtf_join"(lanes total, const float* row, bint by_odds) noexcept nogil
+
 cdef enum:
     CUT = 30  # classes less likely than exp(-CUT) are never drawn
-    BATCH = 32  # vectors of random numbers made at a time
+    BATCH = 8  # cells that are drawn together
+    N_GENERATORS = 256
 
 N_CHAINS = LANES
 
@@ -27,26 +38,30 @@ cdef class Sampler(Blocks):
     """Moves the ``(n_cells, N_CHAINS)`` labels in place. Only one thread may use an instance."""
 
     cdef const float[:, ::1] unary, rows
+    cdef const float[:, ::1] unary_odds, row_odds  # their exponentials, or None
     cdef uint8_t[:, ::1] labels
-    cdef float[:, :, ::1] block_energies
+    cdef float[:, :, ::1] work
     cdef uint32_t[:, ::1] generators
-    cdef float[BATCH * LANES] uniforms
+    cdef float[N_GENERATORS] uniforms
     cdef Py_ssize_t n_uniforms
 
-    def __init__(self, links, unary, labels, free, rng):
+    def __init__(self, links, unary, odds, labels, free, rng):
         super().__init__(links, free, rng.integers(2**63))
         self.unary, self.rows, self.labels = unary, links.rows, labels
-        self.block_energies = np.empty((MAX_BLOCK, unary.shape[1], LANES), np.float32)
-        self.generators = rng.integers(1, 2**32, (4, BATCH * LANES), np.uint32)
+        self.unary_odds, self.row_odds = odds or (None, None)
+        # A conditional is written in squares, the last of which may reach into the next one.
+        self.work = padded_zeros(MAX_BLOCK + LANES, unary.shape[1], LANES)
+        self.generators = rng.integers(1, 2**32, (4, N_GENERATORS), np.uint32)
 
     def move_cells(self, const Py_ssize_t[::1] cells, float beta, float[:, :, ::1] sums):
-        """Draw each cell at the inverse temperature ``beta``.
+        """Draw cells, of which no two share a factor, at the inverse temperature ``beta``.
 
         Unless it is None, ``sums`` gains the probabilities with which the labels were drawn.
         """
         cdef float* target = NULL if sums is None else &sums[0, 0, 0]
+        cdef bint by_odds = beta == 1 and self.row_odds is not None
         with nogil:
-            move_cells(self, &cells[0], cells.shape[0], beta, target)
+            move_cells(self, &cells[0], cells.shape[0], beta, target, by_odds)
 
     def move_blocks(self, Py_ssize_t[::1] cells, float beta, float[:, :, ::1] sums):
         """Shuffle the cells, and draw a block round each that this sweep has not yet moved."""
@@ -62,7 +77,7 @@ cdef class Sampler(Blocks):
 cdef inline inlined refill(Sampler self) noexcept nogil:
     """Advance many of Marsaglia's xorshift128 generators by one step."""
     cdef uint32_t* state = &self.generators[0, 0]
-    cdef Py_ssize_t i, n = BATCH * LANES
+    cdef Py_ssize_t i, n = N_GENERATORS
     cdef uint32_t oldest, newest
     for i in range(n):
         oldest, newest = state[i] ^ (state[i] << 11), state[3 * n + i]
@@ -70,115 +85,162 @@ cdef inline inlined refill(Sampler self) noexcept nogil:
         newest ^= (newest >> 19) ^ oldest ^ (oldest >> 8)
         state[3 * n + i] = newest
         self.uniforms[i] = <int>(newest >> 9) * <float>(1.0 / 8388608)
-    self.n_uniforms = BATCH
+    self.n_uniforms = n
 
 
 cdef inline inlined write_conditional(
-    Sampler self, Py_ssize_t cell, float* energy, Py_ssize_t K
+    Sampler self, Py_ssize_t cell, float* out, Py_ssize_t n, Py_ssize_t K, bint by_odds
 ) noexcept nogil:
-    """Write a cell's energies given the labels of all the others."""
+    """Write a cell's energies, or its odds, given all other labels, in rows that are n apart."""
     cdef Py_ssize_t n_vectors = (K + LANES - 2) // LANES, width = n_vectors * LANES
-    cdef Py_ssize_t v, chain, index, leaf, position, row, k
+    cdef Py_ssize_t v, chain, index
+    cdef const int* first_rows = &self.first_rows[cell, 0]
+    cdef const float* unary = (&self.unary_odds[0, 0] if by_odds else &self.unary[0, 0]) + cell * K
+    cdef const float* all_rows = &self.row_odds[0, 0] if by_odds else &self.rows[0, 0]
     cdef const Link* link
-    cdef const Py_ssize_t* others
     cdef const uint8_t* labels
     cdef const float* rows
+    cdef Py_ssize_t[LANES] spelled
     cdef lanes[LANES] totals
     cdef float[LANES * LANES] by_chain
     for v in range(n_vectors):
         for chain in range(LANES):
-            totals[chain] = load(&self.unary[cell, v * LANES])
+            totals[chain] = load(unary + v * LANES)
         for index in range(self.links.shape[0]):
             link = &self.links[index]
-            leaf = leaf_of(self, link, cell)
-            if leaf < 0:
+            if first_rows[index] < 0:
                 continue
-            rows = &self.rows[0, 0] + (link.first_row + leaf * link.n_rows) * width + v * LANES
-            others = &self.others[link.first_other]
+            rows = all_rows + first_rows[index] * width + v * LANES
             if link.n_others == 1:
-                labels = &self.labels[0, 0] + (cell + others[0]) * LANES
+                labels = &self.labels[0, 0] + (cell + self.others[link.first_other]) * LANES
                 for chain in range(LANES):
-                    totals[chain] = add(totals[chain], load(rows + labels[chain] * width))
-                continue
-            for chain in range(LANES):
-                row = 0
-                for position in range(link.n_others):
-                    row = row * K + self.labels[cell + others[position], chain]
-                totals[chain] = add(totals[chain], load(rows + row * width))
+                    totals[chain] = join(totals[chain], rows + labels[chain] * width, by_odds)
+            else:
+                spell_rows(self, link, cell, spelled)
+                for chain in range(LANES):
+                    totals[chain] = join(totals[chain], rows + spelled[chain] * width, by_odds)
         for chain in range(LANES):
             store(by_chain + chain * LANES, totals[chain])
-        for k in range(min(K - 1 - v * LANES, <Py_ssize_t>LANES)):
-            for chain in range(LANES):
-                energy[(v * LANES + k) * LANES + chain] = by_chain[chain * LANES + k]
-    store(energy + (K - 1) * LANES, splat(self.unary[cell, K - 1]))
+        transpose(by_chain, LANES, out + v * LANES * n, n)
+    store(out + (K - 1) * n, splat(unary[K - 1]))
+
+
+cdef inline inlined spell_rows(
+    Sampler self, const Link* link, Py_ssize_t cell, Py_ssize_t* rows
+) noexcept nogil:
+    """Write, for each chain, the number that the labels of a factor's other cells spell."""
+    cdef Py_ssize_t index, chain, other
+    for chain in range(LANES):
+        rows[chain] = 0
+    for index in range(link.first_other, link.first_other + link.n_others):
+        other = cell + self.others[index]
+        for chain in range(LANES):
+            rows[chain] = rows[chain] * self.unary.shape[1] + self.labels[other, chain]
 
 
 cdef inline inlined exponentiate(
-    float* energy, float beta, float* floor, float* total, Py_ssize_t K
+    float* energy, float beta, float* floor, Py_ssize_t n, Py_ssize_t K
 ) noexcept nogil:
-    """Replace energies by ``exp(beta * (floor - energy))``; write their floor and their sum."""
-    cdef Py_ssize_t k
-    cdef lanes value = load(energy)
-    for k in range(1, K):
-        value = minimum(value, load(energy + k * LANES))
-    store(floor, value)
-    for k in range(K):
-        store(energy + k * LANES, multiply(splat(beta), subtract(load(energy + k * LANES), value)))
-    for k in range(K * LANES):
+    """Replace (K, n) energies by the odds ``exp(beta * (floor - energy))``; write their floor."""
+    cdef Py_ssize_t v, k
+    cdef lanes least
+    cdef float* own
+    for v in range(n // LANES):
+        own = energy + v * LANES
+        least = load(own)
+        for k in range(1, K):
+            least = minimum(least, load(own + k * n))
+        store(floor + v * LANES, least)
+        for k in range(K):
+            store(own + k * n, multiply(splat(beta), subtract(load(own + k * n), least)))
+    for k in range(K * n):
         energy[k] = decay(energy[k], CUT)
-    value = load(energy)
-    for k in range(1, K):
-        value = add(value, load(energy + k * LANES))
-    store(total, value)
+
+
+cdef inline inlined add_up(
+    const float* odds, float* total, Py_ssize_t n, Py_ssize_t K
+) noexcept nogil:
+    cdef Py_ssize_t v, k
+    cdef lanes value
+    for v in range(n // LANES):
+        value = load(odds + v * LANES)
+        for k in range(1, K):
+            value = add(value, load(odds + k * n + v * LANES))
+        store(total + v * LANES, value)
 
 
 cdef inline inlined draw_labels(
-    Sampler self, Py_ssize_t cell, float* energy, float beta, float* sums, Py_ssize_t K
+    Sampler self, const Py_ssize_t* cells, Py_ssize_t n_cells, const float* odds, float* sums,
+    Py_ssize_t n, Py_ssize_t K,
 ) noexcept nogil:
-    cdef float[LANES] floor, total, drawn
-    cdef Py_ssize_t k, chain
-    cdef lanes threshold, below = splat(0), label = splat(0)
-    cdef uint8_t* labels = &self.labels[cell, 0]
-    exponentiate(energy, beta, floor, total, K)
-    if self.n_uniforms == 0:
+    """Draw from (K, n) odds, whose columns are the chains of one cell after another."""
+    cdef float[BATCH * LANES] total, drawn
+    cdef uint8_t[BATCH * LANES] labels
+    cdef Py_ssize_t v, k, i
+    cdef lanes threshold, below, label
+    cdef float* own
+    if self.n_uniforms < n:
         refill(self)
-    self.n_uniforms -= 1
-    threshold = multiply(load(total), load(self.uniforms + self.n_uniforms * LANES))
-    for k in range(K - 1):
-        below = add(below, load(energy + k * LANES))
-        label = add(label, at_most(below, threshold))
-    store(drawn, label)
-    for chain in range(LANES):
-        labels[chain] = <uint8_t><int>drawn[chain]
+    self.n_uniforms -= n
+    add_up(odds, total, n, K)
+    for v in range(n // LANES):
+        i = v * LANES
+        threshold = multiply(load(total + i), load(self.uniforms + self.n_uniforms + i))
+        below = load(odds + i)
+        label = at_most(below, threshold)
+        for k in range(1, K - 1):
+            below = add(below, load(odds + k * n + i))
+            label = add(label, at_most(below, threshold))
+        store(drawn + i, label)
+    for i in range(n):
+        labels[i] = <uint8_t><int>drawn[i]
+    for v in range(n_cells):
+        memcpy(&self.labels[cells[v], 0], labels + v * LANES, LANES)
     if sums != NULL:
-        for chain in range(LANES):
-            total[chain] = <float>1 / total[chain]
-        sums += cell * K * LANES
-        for k in range(K):
-            below = multiply(load(total), load(energy + k * LANES))
-            store(sums + k * LANES, add(load(sums + k * LANES), below))
+        for i in range(n):
+            total[i] = <float>1 / total[i]
+        for v in range(n_cells):
+            own = sums + cells[v] * K * LANES
+            for k in range(K):
+                below = multiply(load(total + v * LANES), load(odds + k * n + v * LANES))
+                store(own + k * LANES, add(load(own + k * LANES), below))
 
 
 cdef inline inlined move_cells_for(
-    Sampler self, const Py_ssize_t* cells, Py_ssize_t n, float beta, float* sums, Py_ssize_t K
+    Sampler self, const Py_ssize_t* cells, Py_ssize_t n_cells, float beta, float* sums,
+    bint by_odds, Py_ssize_t K,
 ) noexcept nogil:
-    cdef float[MAX_CLASSES * LANES] energy
-    cdef Py_ssize_t index
-    for index in range(n):
-        write_conditional(self, cells[index], energy, K)
-        draw_labels(self, cells[index], energy, beta, sums, K)
+    # Each draw is a long chain of dependent steps, so a batch of cells takes each step together.
+    cdef float* values = &self.work[0, 0, 0]
+    cdef float[BATCH * LANES] floor
+    cdef Py_ssize_t size, i, n = BATCH * LANES
+    while n_cells > 0:
+        size = min(n_cells, <Py_ssize_t>BATCH)
+        if size < BATCH:
+            for i in range(K * n):
+                values[i] = 1
+        if by_odds:
+            for i in range(size):
+                write_conditional(self, cells[i], values + i * LANES, n, K, True)
+        else:
+            for i in range(size):
+                write_conditional(self, cells[i], values + i * LANES, n, K, False)
+            exponentiate(values, beta, floor, n, K)
+        draw_labels(self, cells, size, values, sums, n, K)
+        cells += size
+        n_cells -= size
 
 
 cdef vectorized move_cells(
-    Sampler self, const Py_ssize_t* cells, Py_ssize_t n, float beta, float* sums
+    Sampler self, const Py_ssize_t* cells, Py_ssize_t n, float beta, float* sums, bint by_odds
 ) noexcept nogil:
     # A constant number of classes lets the compiler unroll the loops over them.
     if self.unary.shape[1] == 2:
-        move_cells_for(self, cells, n, beta, sums, 2)
+        move_cells_for(self, cells, n, beta, sums, by_odds, 2)
     elif self.unary.shape[1] == 9:
-        move_cells_for(self, cells, n, beta, sums, 9)
+        move_cells_for(self, cells, n, beta, sums, by_odds, 9)
     else:
-        move_cells_for(self, cells, n, beta, sums, self.unary.shape[1])
+        move_cells_for(self, cells, n, beta, sums, by_odds, self.unary.shape[1])
 
 
 cdef inline inlined send_up(
@@ -195,7 +257,8 @@ cdef inline inlined send_up(
         for b in range(K - 1):
             store(joint + b * LANES, add(load(energy + b * LANES), splat(row[b] - last[b])))
         store(joint + (K - 1) * LANES, load(energy + (K - 1) * LANES))
-        exponentiate(joint, beta, floors + a * LANES, totals + a * LANES, K)
+        exponentiate(joint, beta, floors + a * LANES, LANES, K)
+        add_up(joint, totals + a * LANES, LANES, K)
     for a in range(K * LANES):
         floors[a] -= temperature * logarithm(totals[a])
     for a in range(K):
@@ -211,8 +274,9 @@ cdef vectorized move_blocks(
     # the interactions, row[a][b] - row[last][b] for a parent of class a and a child of class b.
     cdef Node[MAX_BLOCK] nodes
     cdef Py_ssize_t K = self.unary.shape[1], index, size, i, chain, b
-    cdef float* energies = &self.block_energies[0, 0, 0]
+    cdef float* energies = &self.work[0, 0, 0]
     cdef float* energy
+    cdef float[LANES] floor
     cdef const float* row
     cdef const float* last
     for index in range(n):
@@ -220,7 +284,7 @@ cdef vectorized move_blocks(
         for i in range(size):
             memset(&self.labels[nodes[i].cell, 0], <int>(K - 1), LANES)
         for i in range(size):
-            write_conditional(self, nodes[i].cell, energies + i * K * LANES, K)
+            write_conditional(self, nodes[i].cell, energies + i * K * LANES, LANES, K, False)
         for i in range(size - 1, 0, -1):
             energy = energies + nodes[i].parent * K * LANES
             send_up(self, &nodes[i], energies + i * K * LANES, energy, beta, K)
@@ -233,4 +297,5 @@ cdef vectorized move_blocks(
                 ]
                 for b in range(K - 1):
                     energy[b * LANES + chain] += row[b] - last[b]
-            draw_labels(self, nodes[i].cell, energy, beta, sums, K)
+            exponentiate(energy, beta, floor, LANES, K)
+            draw_labels(self, &nodes[i].cell, 1, energy, sums, LANES, K)

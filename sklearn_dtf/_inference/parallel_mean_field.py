@@ -7,19 +7,18 @@ loss an ordinary log-softmax, and leaves no share of the first guess in the resu
 
 import numpy as np
 
-from sklearn_dtf._graph.energies import Energies
-from sklearn_dtf._inference.flat import (
-    PADDING,
+from .._graph.energies import Energies
+from .._runtime.aligned import LANES, padded_zeros
+from .flat import (
     Floats,
     Labels,
     LossAndGradients,
     Pairs,
     flat_targets,
     flat_unary,
-    padded_zeros,
 )
-from sklearn_dtf._inference.mean_field_kernels import Coupling, padded_width
-from sklearn_dtf._inference.softmax import log_loss, write_marginals
+from .mean_field_kernels import Coupling, padded_width
+from .softmax import log_loss, write_marginals
 
 CELLS_PER_SUM = 16384
 """Gradients of so many cells are summed in float32, and those sums in float64."""
@@ -69,7 +68,7 @@ def mean_field_loss(
 def _stacks(n_layers: int, n_cells: int, n_classes: int) -> Floats:
     """Return two stacks of layers, from whose last cell a whole vector may be read."""
     size = 2 * n_layers * n_cells * n_classes
-    memory = np.empty(size + PADDING, np.float32)
+    memory = np.empty(size + LANES, np.float32)
     memory[size:] = 0
     return memory[:size].reshape(2, n_layers, n_cells, n_classes)
 

@@ -5,19 +5,19 @@ A step is a forward and a backward pass over the cells, so one step is exact on 
 
 import numpy as np
 
-from sklearn_dtf._graph.energies import Energies
-from sklearn_dtf._inference.flat import (
+from .._graph.energies import Energies
+from .._runtime.aligned import padded_copy
+from .flat import (
     Floats,
     Labels,
     LossAndGradients,
     Pairs,
     flat_targets,
     flat_unary,
-    padded_copy,
 )
-from sklearn_dtf._inference.parallel_mean_field import mean_field, mean_field_loss
-from sklearn_dtf._inference.softmax import log_loss, write_marginals
-from sklearn_dtf._inference.sum_product_kernels import SumProduct
+from .parallel_mean_field import mean_field, mean_field_loss
+from .softmax import log_loss, write_marginals
+from .sum_product_kernels import SumProduct
 
 SETTLED = 2e-6
 """A change of the messages, which are energies, that is mere rounding."""

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from sklearn_dtf._graph.energies import ABSENT, Energies
-from sklearn_dtf._inference.flat import Labels, Pairs, flat_unary, padded_copy
-from sklearn_dtf._inference.trws_kernels import Reweighted
+from .._graph.energies import ABSENT, Energies
+from .._runtime.aligned import padded_copy
+from .flat import Labels, Pairs, flat_unary
+from .trws_kernels import Reweighted
 
 PATIENCE = 40
 """Steps over which progress is judged."""

@@ -14,4 +14,5 @@ def row_loss(
     labels: NDArray[np.int32],
     weights: NDArray[np.float32],
     n_classes: int,
-) -> tuple[float, NDArray[np.float32]]: ...
+    gradient: NDArray[np.float32],
+) -> float: ...

@@ -2,14 +2,19 @@
 
 import numpy as np
 
-from libc.math cimport log
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
-from sklearn_dtf._runtime.lanes cimport LANES, add_lanes, add_scaled, decay, lanes, load, store
+from sklearn_dtf._runtime.lanes cimport (
+    LANES, add, decay, inlined, lanes, load, logarithm, splat, store, transpose_all,
+)
 from sklearn_dtf._runtime.simd cimport vectorized
 
+from sklearn_dtf._runtime.aligned import padded_zeros
+
 cdef enum:
-    BLOCK = 32
+    BLOCK = 128  # variables at a time
+    GROUP = 4  # rows at a time
 
 
 cdef vectorized _sum_leaves(
@@ -47,53 +52,111 @@ def sum_leaves(
     return result
 
 
-cdef vectorized _row_loss(
-    const float[:, ::1] rows, const int32_t[:, ::1] entries, const int32_t[::1] labels,
-    const float[::1] weights, Py_ssize_t n_classes, float[:, ::1] gradient, float* work,
-    double* loss,
+cdef inline inlined energies_to_gradient(
+    float* by_class, Py_ssize_t n_classes, const int32_t* labels, const float* weights,
+    double* losses,
 ) noexcept nogil:
-    cdef Py_ssize_t width = rows.shape[1], m = entries.shape[1], block, first, n, i, j, k
-    cdef const float* source = &rows[0, 0]
-    cdef float* target = &gradient[0, 0]
-    cdef const int32_t* own
-    cdef float* p
-    cdef lanes total
-    cdef float least, norm
+    """Replace a block's (n_classes, BLOCK) energies by the loss's gradient, and add the losses."""
+    cdef float[BLOCK] least, right, norm
+    cdef float* row
+    cdef Py_ssize_t i
+    cdef int32_t k
+    for i in range(BLOCK):
+        least[i] = right[i] = norm[i] = 0
+    for k in range(n_classes - 1):
+        row = by_class + k * BLOCK
+        for i in range(BLOCK):
+            least[i] = min(least[i], row[i])
+        for i in range(BLOCK):
+            right[i] += row[i] * <float>(labels[i] == k)
+    for k in range(n_classes):
+        row = by_class + k * BLOCK
+        for i in range(BLOCK):
+            row[i] = decay(row[i] - least[i], 36)
+            norm[i] += row[i]
+    for i in range(BLOCK):
+        losses[i] += weights[i] * (right[i] - least[i] + logarithm(norm[i]))
+        norm[i] = <float>1 / norm[i]
+    for k in range(n_classes - 1):
+        row = by_class + k * BLOCK
+        for i in range(BLOCK):
+            row[i] = weights[i] * (<float>(labels[i] == k) - row[i] * norm[i])
+
+
+cdef inline inlined gather(
+    const float* rows, Py_ssize_t width, const int32_t* entries, Py_ssize_t m, float* out
+) noexcept nogil:
+    """Write the sum of one vector from each of m rows."""
+    cdef lanes[GROUP] totals
+    cdef Py_ssize_t group, j
+    for j in range(GROUP):
+        totals[j] = splat(0)
+    for group in range(m // GROUP):
+        for j in range(GROUP):
+            totals[j] = add(totals[j], load(rows + entries[group * GROUP + j] * width))
+    for j in range(m // GROUP * GROUP, m):
+        totals[0] = add(totals[0], load(rows + entries[j] * width))
+    store(out, add(add(totals[0], totals[1]), add(totals[2], totals[3])))
+
+
+cdef inline inlined scatter(
+    float* rows, Py_ssize_t width, const int32_t* entries, Py_ssize_t m, const float* source
+) noexcept nogil:
+    """Add a vector to each of m rows. A group's addresses come first: loads may wait for stores."""
+    cdef lanes value = load(source)
+    cdef float* targets[GROUP]
+    cdef Py_ssize_t group, j
+    for group in range(m // GROUP):
+        for j in range(GROUP):
+            targets[j] = rows + entries[group * GROUP + j] * width
+        for j in range(GROUP):
+            store(targets[j], add(load(targets[j]), value))
+    for j in range(m // GROUP * GROUP, m):
+        store(rows + entries[j] * width, add(load(rows + entries[j] * width), value))
+
+
+cdef inline inlined row_loss_for(
+    const float* rows, const int32_t[:, ::1] entries, const int32_t[::1] labels,
+    const float[::1] weights, Py_ssize_t n_classes, float* gradient, float* work, double* losses,
+    Py_ssize_t width,
+) noexcept nogil:
+    # Rows are summed and scattered a variable at a time; in between, vectors run across variables.
+    cdef Py_ssize_t m = entries.shape[1], block, first, n, i, v, at
+    cdef float* by_class = work + BLOCK * width
+    cdef int32_t[BLOCK] own_labels
+    cdef float[BLOCK] own_weights
     for block in range((entries.shape[0] + BLOCK - 1) // BLOCK):
         first = block * BLOCK
         n = min(<Py_ssize_t>BLOCK, entries.shape[0] - first)
+        for i in range(BLOCK):
+            own_labels[i] = labels[first + i] if i < n else 0
+            own_weights[i] = weights[first + i] if i < n else 0
         for i in range(n):
-            own, p = &entries[first + i, 0], work + i * width
-            for k in range(width // LANES):
-                total = load(source + own[0] * width + k * LANES)
-                for j in range(1, m):
-                    total = add_scaled(total, 1, source + own[j] * width + k * LANES)
-                store(p + k * LANES, total)
+            for v in range(width // LANES):
+                at = i * width + v * LANES
+                gather(rows + v * LANES, width, &entries[first + i, 0], m, work + at)
+        transpose_all(work, by_class, BLOCK, width)
+        memset(by_class + (n_classes - 1) * BLOCK, 0, BLOCK * sizeof(float))
+        energies_to_gradient(by_class, n_classes, own_labels, own_weights, losses)
+        transpose_all(by_class, work, width, BLOCK)
         for i in range(n):
-            p = work + i * width
-            least = p[0]
-            for k in range(1, n_classes):
-                least = min(least, p[k])
-            loss[0] += <double>weights[first + i] * (p[labels[first + i]] - least)
-            for k in range(width):
-                p[k] = p[k] - least if k < n_classes else <float>100
-        for k in range(n * width):
-            work[k] = decay(work[k], 36)
-        for i in range(n):
-            p = work + i * width
-            norm = 0
-            for k in range(n_classes):
-                norm += p[k]
-            loss[0] += weights[first + i] * log(norm)
-            norm = -weights[first + i] / norm
-            for k in range(width):
-                p[k] *= norm
-            p[labels[first + i]] += weights[first + i]
-        for i in range(n):
-            own, p = &entries[first + i, 0], work + i * width
-            for k in range(width // LANES):
-                for j in range(m):
-                    add_lanes(target + own[j] * width + k * LANES, p + k * LANES)
+            for v in range(width // LANES):
+                at = i * width + v * LANES
+                scatter(gradient + v * LANES, width, &entries[first + i, 0], m, work + at)
+
+
+cdef vectorized _row_loss(
+    const float[:, ::1] rows, const int32_t[:, ::1] entries, const int32_t[::1] labels,
+    const float[::1] weights, Py_ssize_t n_classes, float* gradient, float* work, double* losses,
+) noexcept nogil:
+    if rows.shape[1] == LANES:
+        row_loss_for(
+            &rows[0, 0], entries, labels, weights, n_classes, gradient, work, losses, LANES
+        )
+    else:
+        row_loss_for(
+            &rows[0, 0], entries, labels, weights, n_classes, gradient, work, losses, rows.shape[1]
+        )
 
 
 def row_loss(
@@ -102,15 +165,16 @@ def row_loss(
     const int32_t[::1] labels,
     const float[::1] weights,
     Py_ssize_t n_classes,
+    float[:, ::1] gradient,
 ):
-    """Return the log loss, and its gradient, when variable i has the energies of rows[entries[i]].
+    """Return the log loss when variable i has the energies of rows[entries[i]]; write its gradient.
 
-    `rows` is padded with zeros to a multiple of 8 columns.
+    `rows` come from `against_last`, and `gradient` is laid out as they are.
     """
-    result = np.zeros((rows.shape[0], rows.shape[1]), np.float32)
-    cdef float[:, ::1] gradient = result
-    cdef float[::1] work = np.empty(BLOCK * rows.shape[1], np.float32)
-    cdef double loss = 0
+    by_lane = np.zeros(BLOCK)
+    cdef float[::1] work = padded_zeros(BLOCK * (2 * rows.shape[1] + 1))
+    cdef double[::1] losses = by_lane
     with nogil:
-        _row_loss(rows, entries, labels, weights, n_classes, gradient, &work[0], &loss)
-    return loss, result
+        memset(&gradient[0, 0], 0, gradient.shape[0] * gradient.shape[1] * sizeof(float))
+        _row_loss(rows, entries, labels, weights, n_classes, &gradient[0, 0], &work[0], &losses[0])
+    return by_lane.sum()

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from .._data.offsets import Scope
 from .._graph.energies import ABSENT
-from .._runtime.threads import Threads
-from .._trees.forest import Forest, pad_columns
+from .._runtime.aligned import against_last, padded_zeros, whole_vectors
+from .._runtime.threads import SERIAL, Threads
+from .._trees.forest import Forest
 from ._losses import row_loss
 from .factor_trees import around
 from .optimize import Vector
@@ -42,6 +43,35 @@ def factor_entries(
         rows = np.ravel_multi_index((np.full(len(variables), place), *index), shape, mode="clip")
         entries[:, place] = np.where(np.min(index, axis=0) == ABSENT, ABSENT, rows)
     return entries
+
+
+class RowLoss:
+    """The log loss by the rows, when variable ``i`` has the sum of ``rows[entries[i]]``."""
+
+    def __init__(
+        self,
+        entries: NDArray[np.int32],
+        labels: NDArray[np.int32],
+        weights: NDArray[np.float32],
+        shape: tuple[int, ...],
+        threads: Threads = SERIAL,
+    ) -> None:
+        self.sample, self._threads = (entries, labels, weights), threads
+        size = max(-(-len(labels) // N_PARTS), 20_000, shape[0])
+        self._parts = [slice(first, first + size) for first in range(0, len(labels), size)]
+        # Kept from call to call: fresh pages would cost as much as the sums.
+        self._gradients = padded_zeros(len(self._parts), shape[0], whole_vectors(shape[1] - 1))
+
+    def __call__(self, rows: NDArray[np.float32]) -> tuple[float, NDArray[np.float32]]:
+        relative, n_classes = against_last(rows), rows.shape[1]
+
+        def part(index: int) -> float:
+            entries, labels, weights = (array[self._parts[index]] for array in self.sample)
+            return row_loss(relative, entries, labels, weights, n_classes, self._gradients[index])
+
+        loss = sum(self._threads.map(part, range(len(self._parts))))
+        summed = np.add.reduce(self._gradients, out=relative)[:, : n_classes - 1]
+        return loss, np.column_stack([summed, -np.einsum("ik->i", summed)])
 
 
 class PseudoLikelihood:
@@ -75,11 +105,12 @@ class PseudoLikelihood:
         fixed = np.zeros((0, n_classes)) if offsets is None else offsets
         if offsets is not None:
             columns.append(self._starts[-1] + np.arange(len(labels))[:, None])
-        self._rows = pad_columns(np.concatenate([np.zeros((self._starts[-1], n_classes)), fixed]))
-        self._entries = np.ascontiguousarray(np.concatenate(columns, axis=1), np.int32)
-        self._labels, self._weights, self._n_classes = labels, weights, n_classes
-        self._threads = threads
-        uses = sum(np.bincount(c, weights, minlength=len(self._rows)) for c in self._entries.T)
+        self._rows = np.concatenate(
+            [np.zeros((self._starts[-1], n_classes)), fixed], dtype=np.float32
+        )
+        joined = np.ascontiguousarray(np.concatenate(columns, axis=1), np.int32)
+        self._loss = RowLoss(joined, labels, weights, self._rows.shape, threads)
+        uses = sum(np.bincount(c, weights, minlength=len(self._rows)) for c in joined.T)
         self.curvature = self._to_nodes(np.outer(uses, np.full(n_classes, 0.02)))
 
     def tables(self, weights: Vector) -> list[NDArray[np.float32]]:
@@ -91,25 +122,14 @@ class PseudoLikelihood:
         ]
 
     def __call__(self, weights: Vector) -> tuple[float, Vector]:
-        n_classes = self._n_classes
+        n_classes = self._rows.shape[1]
         for start, tables in zip(self._starts, self.tables(weights), strict=False):
             for axis in range(1, tables.ndim):
                 rows = np.moveaxis(tables, axis, -1).reshape(-1, n_classes)
-                self._rows[start : start + len(rows), :n_classes] = rows
+                self._rows[start : start + len(rows)] = rows
                 start += len(rows)
-        n = len(self._labels)
-        size = max(-(-n // N_PARTS), 20_000, len(self._rows))
-
-        def part(first: int) -> tuple[float, NDArray[np.float32]]:
-            own = slice(first, first + size)
-            sample = (self._entries[own], self._labels[own], self._weights[own])
-            return row_loss(self._rows, *sample, n_classes)
-
-        (loss, gradient), *others = self._threads.map(part, range(0, n, size))
-        for more_loss, more_gradient in others:
-            loss += more_loss
-            gradient += more_gradient
-        return loss, self._to_nodes(gradient[:, :n_classes])
+        loss, gradient = self._loss(self._rows)
+        return loss, self._to_nodes(gradient)
 
     def _to_nodes(self, by_row: NDArray[np.floating]) -> Vector:
         """Apply the transpose of the map from weights to rows."""

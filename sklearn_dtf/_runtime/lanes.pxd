@@ -22,6 +22,33 @@ cdef extern from *:
         dtf_lanes x_ = (a), y_ = (b); \\
         dtf_mask less_ = x_ < y_; \\
         (dtf_lanes)(((dtf_mask)x_ & less_) | ((dtf_mask)y_ & ~less_)); })
+    #if defined(__clang__)
+    #define dtf_pick(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+    #else
+    #define dtf_pick(a, b, ...) __builtin_shuffle(a, b, (dtf_mask){__VA_ARGS__})
+    #endif
+    /* Three rounds swap single floats, pairs, and halves. */
+    static inline DTF_ALWAYS void dtf_transpose(
+        const float *source, Py_ssize_t source_step, float *target, Py_ssize_t target_step
+    ) {
+        dtf_lanes one[8], two[8];
+        for (int i = 0; i < 8; i += 2) {
+            dtf_lanes a = dtf_load(source + i * source_step);
+            dtf_lanes b = dtf_load(source + (i + 1) * source_step);
+            one[i] = dtf_pick(a, b, 0, 8, 1, 9, 4, 12, 5, 13);
+            one[i + 1] = dtf_pick(a, b, 2, 10, 3, 11, 6, 14, 7, 15);
+        }
+        for (int i = 0; i < 4; i++) {
+            dtf_lanes a = one[i / 2 * 4 + i % 2], b = one[i / 2 * 4 + i % 2 + 2];
+            two[2 * i] = dtf_pick(a, b, 0, 1, 8, 9, 4, 5, 12, 13);
+            two[2 * i + 1] = dtf_pick(a, b, 2, 3, 10, 11, 6, 7, 14, 15);
+        }
+        for (int i = 0; i < 4; i++) {
+            dtf_lanes a = two[i], b = two[i + 4];
+            dtf_store(target + i * target_step, dtf_pick(a, b, 0, 1, 2, 3, 8, 9, 10, 11));
+            dtf_store(target + (i + 4) * target_step, dtf_pick(a, b, 4, 5, 6, 7, 12, 13, 14, 15));
+        }
+    }
     #else
     #define DTF_ALWAYS
     typedef struct { float x[8]; } dtf_lanes;
@@ -37,6 +64,12 @@ cdef extern from *:
     DTF_LANEWISE(dtf_at_most(dtf_lanes a, dtf_lanes b), a.x[i] <= b.x[i] ? 1.0f : 0.0f)
     DTF_LANEWISE(dtf_minimum(dtf_lanes a, dtf_lanes b), a.x[i] < b.x[i] ? a.x[i] : b.x[i])
     static inline void dtf_store(float *p, dtf_lanes v) { memcpy(p, &v, sizeof v); }
+    static inline void dtf_transpose(
+        const float *source, Py_ssize_t source_step, float *target, Py_ssize_t target_step
+    ) {
+        for (int i = 0; i < 64; i++)
+            target[i / 8 * target_step + i % 8] = source[i % 8 * source_step + i / 8];
+    }
     #endif
     #define dtf_add_scaled(v, s, p) dtf_add(v, dtf_multiply(dtf_splat(s), dtf_load(p)))
     #define DTF_INLINED DTF_ALWAYS void
@@ -96,6 +129,10 @@ cdef extern from *:
     # value + scale * load(source)
     lanes add_scaled "dtf_add_scaled"(lanes value, float scale, const float* source) noexcept nogil
     void add_lanes "dtf_add_lanes"(float* target, const float* source) noexcept nogil
+    # Of a square of 8 x 8 floats, whose rows are a step apart
+    void transpose "dtf_transpose"(
+        const float* source, Py_ssize_t source_step, float* target, Py_ssize_t target_step
+    ) noexcept nogil
     void prefetch "dtf_prefetch"(const void* address) noexcept nogil
     # exp(-x) for 0 <= x < cut <= 87, and 0 from there on
     float decay "dtf_decay"(float x, float cut) noexcept nogil
@@ -109,6 +146,19 @@ cdef inline float smallest(const float* values, Py_ssize_t n) noexcept nogil:
     for k in range(1, n):
         least = min(least, values[k])
     return least
+
+
+cdef inline inlined transpose_all(
+    const float* source, float* target, Py_ssize_t n_rows, Py_ssize_t n_columns
+) noexcept nogil:
+    """Transpose a matrix whose sides are multiples of ``LANES``."""
+    cdef Py_ssize_t i, j
+    for i in range(n_rows // LANES):
+        for j in range(n_columns // LANES):
+            transpose(
+                source + (i * n_columns + j) * LANES, n_columns,
+                target + (j * n_rows + i) * LANES, n_rows,
+            )
 
 
 cdef inline inlined softmin(

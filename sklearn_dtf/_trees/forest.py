@@ -12,6 +12,7 @@ from scipy import sparse
 from .._data.state import require
 from .._features.scene import Scene
 from .._features.split_tests import PLANE, SIGN, TEST_SIZE, Tests, boxes_of, check_tests
+from .._runtime.aligned import padded_zeros, whole_vectors
 from .._runtime.threads import SERIAL, Threads
 from ._walker import walk
 
@@ -125,8 +126,9 @@ class Forest:
         self, scene: Scene, tables: NDArray[np.float32], threads: Threads = SERIAL
     ) -> NDArray[np.float32]:
         """Return, for each cell, the sum over the trees of its leaf's row of ``tables``."""
-        padded = pad_columns(tables)
-        totals = np.zeros((math.prod(scene.shape), padded.shape[1]), np.float32)
+        padded = padded_zeros(len(tables), whole_vectors(tables.shape[1]))
+        padded[:, : tables.shape[1]] = tables
+        totals = padded_zeros(math.prod(scene.shape), padded.shape[1])
         self._walk(scene, padded, totals, None, threads)
         return totals[:, : tables.shape[1]].reshape(*scene.shape, -1)
 
@@ -166,13 +168,6 @@ class Forest:
             np.where(self.is_leaf, self.threshold == np.inf, inside).all(),
             "a node's children lie outside its tree",
         )
-
-
-def pad_columns(rows: NDArray[np.floating]) -> NDArray[np.float32]:
-    """Return a copy of ``rows`` with zeros up to a multiple of 8 columns, as kernels read them."""
-    padded = np.zeros((len(rows), -(-rows.shape[1] // 8) * 8), np.float32)
-    padded[:, : rows.shape[1]] = rows
-    return padded
 
 
 def tree_from_splits(
