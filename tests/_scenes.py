@@ -5,6 +5,7 @@ import numpy as np
 from sklearn_dtf._features._boxes import N_KNOTS
 from sklearn_dtf._features.scene import Scene
 from sklearn_dtf._features.split_tests import TEST_SIZE
+from sklearn_dtf._runtime.aligned import padded_rows
 from sklearn_dtf._trees.forest import Forest, tree_from_splits
 
 HALF_RANGE = 16384
@@ -16,14 +17,8 @@ N_PLANES = 3
 def random_scene(rng, shape, masked=False):
     """Return a scene, and its planes."""
     planes = rng.integers(-HALF_RANGE, HALF_RANGE, (N_PLANES, *shape)).astype(np.float32)
-    d, h, w = shape
-    valid = counts = None
-    if masked:
-        valid = rng.random(shape) < 0.7
-        counts = np.zeros((1, d, h + 1, w + 1), np.uint32)
-        counts[0, :, 1:, 1:] = valid.cumsum(0).cumsum(1).cumsum(2)
-    sums = np.zeros((N_PLANES, d, h + 1, w + 1), np.uint32)
-    scene = Scene(sums, counts, valid, np.zeros((*shape, 1), np.float32), np.ones(3))
+    valid = rng.random(shape) < 0.7 if masked else None
+    scene = Scene.blank(N_PLANES, valid, np.zeros((*shape, 1), np.float32), np.ones(3))
     scene.write(0, planes, [KNOTS] * N_PLANES)
     return scene, planes
 
@@ -57,12 +52,12 @@ def slow_responses(planes, valid, test):
     return np.abs(responses) if test[-1] else responses
 
 
-def random_tree(rng, max_depth, reach=3):
+def random_tree(rng, max_depth, reach=3, splitting=0.7):
     """Return a tree with leaves at several depths."""
     left, depths = [], [0]
     while len(left) < len(depths):
         node = len(left)
-        splits = depths[node] < max_depth and (node == 0 or rng.random() < 0.7)
+        splits = depths[node] < max_depth and (node == 0 or rng.random() < splitting)
         left.append(len(depths) if splits else node)
         depths += [depths[node] + 1] * (2 * splits)
     n, left = len(left), np.array(left, np.int32)
@@ -71,8 +66,12 @@ def random_tree(rng, max_depth, reach=3):
     return tree_from_splits(tests, np.arange(n), threshold, left, gain, max(depths))
 
 
-def random_forest(rng, max_depths, reach=3):
-    return Forest.join([random_tree(rng, depth, reach) for depth in max_depths])
+def random_forest(rng, max_depths, reach=3, splitting=0.7):
+    return Forest.join([random_tree(rng, depth, reach, splitting) for depth in max_depths])
+
+
+def sum_tables(forest, scene, tables, *threads):
+    return forest.sum_tables(scene, padded_rows(tables), tables.shape[1], *threads)
 
 
 def slow_path(forest, tree, responses):

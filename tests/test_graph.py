@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from _scenes import all_cells, random_forest, random_scene, random_tree, slow_path
+from _scenes import all_cells, random_forest, random_scene, random_tree, slow_path, sum_tables
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -69,7 +69,7 @@ def test_the_unary_energy_is_the_mean_over_its_members():
     prior = rng.standard_normal((1, 6, 7, 3), np.float32)
     unary = Unary(forest, tables, np.int32([0, 0, 2, 2, 2]), 0.4, bias)
     energies = unary.apply(scene, prior)
-    assert_allclose(energies, 0.4 * prior + bias + forest.sum_tables(scene, tables) / 2, atol=1e-5)
+    assert_allclose(energies, 0.4 * prior + bias + sum_tables(forest, scene, tables) / 2, atol=1e-5)
     members = [unary.member(owner).apply(scene, prior) for owner in (0, 2)]
     assert_allclose(np.mean(members, axis=0), energies, atol=1e-5)
     assert_allclose(unary.scaled(3, bias).apply(scene, prior), 3 * energies + bias, atol=1e-5)

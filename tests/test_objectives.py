@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from _scenes import all_cells, random_forest, random_scene, random_tree
+from _scenes import all_cells, random_forest, random_scene, random_tree, sum_tables
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -90,7 +90,7 @@ def test_pseudolikelihood_of_each_order(scopes, with_prior):
 
     unary, *tables = loss.tables(vector)
     factors = place_factors(list(map(FactorType, scopes, trees, tables)), scene)
-    energies = Energies(forest.sum_tables(scene, unary) + prior, factors)
+    energies = Energies(sum_tables(forest, scene, unary) + prior, factors)
     conditionals = np.empty((len(cells), N_CLASSES))
     for index, label in np.ndindex(conditionals.shape):
         changed = labels.copy()

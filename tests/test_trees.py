@@ -4,7 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from _scenes import N_PLANES, all_cells, random_forest, random_scene, random_tests, slow_path
+from _scenes import (
+    N_PLANES,
+    all_cells,
+    random_forest,
+    random_scene,
+    random_tests,
+    slow_path,
+    sum_tables,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,7 +32,9 @@ from sklearn_dtf._trees._grower import (
 from sklearn_dtf._trees.forest import Forest, tree_from_splits
 
 seeds = st.integers(0, 2**32 - 1)
-shapes = st.tuples(st.integers(1, 3), st.integers(1, 4), st.sampled_from([1, 2, 9, 40, 97, 200]))
+shapes = st.tuples(
+    st.integers(1, 3), st.integers(1, 4), st.sampled_from([1, 2, 9, 40, 97, 300])
+) | st.tuples(st.integers(1, 2), st.sampled_from([16, 17, 35]), st.sampled_from([1, 7, 16, 25]))
 MIN_GAIN = 1e-3
 
 
@@ -129,7 +139,7 @@ def test_responses_along_rows_are_exactly_those_at_cells(seed, shape, masked, re
     tests = random_tests(rng, 4, reach)
     left, zeros = np.int32([1, 1, 2]), np.zeros(3, np.int32)
     for test, responses in zip(tests, scene.respond(tests, all_cells(shape)), strict=True):
-        values = rng.choice(responses, 6)
+        values = rng.choice(responses, 80)  # More thresholds than a byte can rank.
         thresholds = np.r_[values, np.nextafter(values, np.float32(-np.inf))]
         trees = [
             tree_from_splits(test[None], zeros, np.float32([t, np.inf, np.inf]), left, zeros, 1)
@@ -151,8 +161,21 @@ def test_walking_finds_the_leaves_and_sums_their_rows(seed, shape, masked, width
     assert_array_equal(forest.leaves(scene).reshape(4, -1) + forest.roots[:, None], nodes)
     assert_array_equal(forest.leaves_of(responses), nodes)
     tables = rng.standard_normal((len(forest), width), np.float32)
-    totals = forest.sum_tables(scene, tables).reshape(-1, width)
+    totals = sum_tables(forest, scene, tables).reshape(-1, width)
     assert_allclose(totals, tables[nodes].sum(axis=0), atol=1e-5)
+
+
+def test_walking_goes_on_below_the_levels_that_fit_a_byte():
+    rng = np.random.default_rng(0)
+    scene, _ = random_scene(rng, (1, 20, 30))
+    forest = random_forest(rng, [11, 7, 8, 2] * 5, splitting=0.95)
+    assert np.diff(forest.roots).max() > 1000
+    nodes = forest.leaves_of(scene.respond(forest.tests, all_cells(scene.shape)))
+    assert_array_equal(forest.leaves(scene).reshape(20, -1) + forest.roots[:, None], nodes)
+    for width in (8, 9, 20):
+        tables = rng.standard_normal((len(forest), width), np.float32)
+        totals = sum_tables(forest, scene, tables).reshape(-1, width)
+        assert_allclose(totals, tables[nodes].sum(axis=0), atol=1e-5)
 
 
 def test_short_calls_on_threads_give_the_same_sums(monkeypatch):
@@ -160,10 +183,10 @@ def test_short_calls_on_threads_give_the_same_sums(monkeypatch):
     scene, _ = random_scene(rng, (2, 9, 37))
     forest = random_forest(rng, [4, 4])
     tables = rng.standard_normal((len(forest), 3), np.float32)
-    expected = forest.sum_tables(scene, tables)
+    expected = sum_tables(forest, scene, tables)
     monkeypatch.setattr(forest_module, "STEPS_PER_CALL", 1)
     with Threads(2) as threads:
-        assert_array_equal(forest.sum_tables(scene, tables, threads), expected)
+        assert_array_equal(sum_tables(forest, scene, tables, threads), expected)
 
 
 def test_a_part_of_a_forest_keeps_its_trees():

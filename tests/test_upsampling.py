@@ -30,14 +30,16 @@ def slow_upsample(upsampler, marginals, guide, valid, step):
 @settings(max_examples=40)
 @given(
     st.integers(0, 2**32 - 1),
-    st.tuples(st.integers(1, 3), st.integers(1, 6), st.integers(1, 19)),
-    st.tuples(st.integers(1, 2), st.integers(1, 3), st.integers(2, 4)).map(np.int32),
+    st.tuples(st.integers(1, 3), st.integers(1, 6), st.integers(1, 19) | st.sampled_from([64, 75])),
+    st.tuples(st.integers(1, 2), st.integers(2, 3), st.sampled_from([1, 2, 3, 4, 11])).map(
+        np.int32
+    ),
     st.sampled_from([0.0, 3.0, 50.0]),
     st.booleans(),
 )
 def test_a_pixel_is_the_mean_of_near_and_like_cells(seed, shape, step, sharpness, masked):
     rng, cells = np.random.default_rng(seed), lattice_shape(shape, step)
-    marginals = np.float32(rng.dirichlet(np.ones(rng.integers(1, 10)), cells))
+    marginals = np.float32(rng.dirichlet(np.ones(rng.integers(1, 19)), cells))
     guide = rng.standard_normal((rng.integers(1, 4), *shape), np.float32)
     valid, upsampler = rng.random(cells) < (0.7 if masked else 1), Upsampler(0.6, sharpness)
     actual = upsampler(marginals, guide, valid if masked else None, step)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .batches import load
+from .columns import are_distributions, transpose
 
 Shape = tuple[int, ...]
 Window = tuple[slice, ...]
@@ -66,7 +67,7 @@ class Crop:
     valid: NDArray[np.bool_] | None
     """Where there is data; ``None`` for everywhere."""
     beliefs: NDArray[np.float32] | None
-    """``(d, h, w, n_classes)`` probabilities to refine."""
+    """``(n_classes, d, h, w)`` probabilities to refine."""
     window: Window
     extent: Shape
     """The shape of the whole image."""
@@ -77,7 +78,7 @@ class Crop:
         """Return the crop of a window of the image that lies inside this one."""
         index = relative(window, self.window)
         valid = None if self.valid is None else self.valid[index]
-        beliefs = None if self.beliefs is None else self.beliefs[index]
+        beliefs = None if self.beliefs is None else self.beliefs[:, *index]
         return Crop(
             self.name, self.pixels[index], valid, beliefs, window, self.extent, self.overview
         )
@@ -138,10 +139,9 @@ class Image:
         pixels, valid = self._checked(array)
         if self.n_beliefs:
             pixels, given = pixels[..., : -self.n_beliefs], pixels[..., -self.n_beliefs :]
-            beliefs = self._checked_beliefs(given, valid)
+            pixels, beliefs = np.ascontiguousarray(pixels), self._checked_beliefs(given, valid)
         elif beliefs is not None:
-            beliefs = np.ma.filled(load(beliefs), 0).astype(np.float32, copy=False)
-            beliefs = beliefs.reshape(*pixels.shape[:3], -1)
+            beliefs = _by_class(np.ma.filled(load(beliefs), 0).reshape(*pixels.shape[:3], -1))
         return Crop(self.name, pixels, valid, beliefs, window, self.shape, overview)
 
     def without_data(self) -> "Image":
@@ -183,11 +183,11 @@ class Image:
     def _checked_beliefs(
         self, given: NDArray[Any], valid: NDArray[np.bool_] | None
     ) -> NDArray[np.float32]:
-        beliefs = np.ascontiguousarray(given, np.float32)
+        beliefs = _by_class(given)
         if valid is not None:
-            beliefs = np.where(valid[..., None], beliefs, np.float32(1 / self.n_beliefs))
-        sums = np.einsum("...k->...", beliefs)
-        if beliefs.min() < 0 or np.abs(sums - 1).max() > 0.02:
+            beliefs[:, ~valid] = 1 / self.n_beliefs
+        if not are_distributions(beliefs.reshape(self.n_beliefs, -1), 0.02):
+            sums = beliefs.sum(axis=0)
             raise ValueError(
                 f"With init='precomputed' the last {self.n_beliefs} channels of {self.name} must "
                 f"be probabilities, but their least is {beliefs.min():.3g} and their sums run from "
@@ -195,3 +195,10 @@ class Image:
                 "apply a softmax to logits."
             )
         return beliefs
+
+
+def _by_class(probabilities: NDArray[Any]) -> NDArray[np.float32]:
+    rows = np.require(probabilities, np.float32, "A").reshape(-1, probabilities.shape[-1])
+    planes = np.empty(rows.shape[::-1], np.float32)
+    transpose(rows, planes)
+    return planes.reshape(-1, *probabilities.shape[:-1])

@@ -1,10 +1,6 @@
 from libc.stdint cimport int32_t, uint32_t
 
 
-cdef enum:
-    RUN = 96  # Cells that are answered at a time; a multiple of 8.
-
-
 cdef struct Integrals:
     const uint32_t* sums
     const uint32_t* counts  # NULL when every cell has data
@@ -28,6 +24,8 @@ cdef Integrals describe(
     const uint32_t[:, :, :, ::1] sums, const uint32_t[:, :, :, ::1] counts
 ) noexcept
 
-cdef void respond_row(
-    const Integrals* image, const Test* test, int z, int y, int x, int n, float* out
-) noexcept nogil
+
+cdef inline int32_t clamp(int32_t value, int32_t high) noexcept nogil:
+    # Typed, since Cython would compare with a literal as a long, which no compiler vectorises.
+    cdef int32_t zero = 0
+    return min(max(value, zero), high)

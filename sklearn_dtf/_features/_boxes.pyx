@@ -14,6 +14,7 @@ from sklearn_dtf._runtime.lanes cimport inlined
 from sklearn_dtf._runtime.simd cimport vectorized
 
 cdef enum:
+    RUN = 96  # cells at a time
     SEGMENTS = 32
     HALF_RANGE = 16384
 
@@ -21,14 +22,29 @@ N_KNOTS = SEGMENTS + 1
 MAX_BOX_CELLS = (2**31 - 1) // HALF_RANGE
 
 
-cdef inline uint32_t quantize(float value, const float* knots, const float* slopes) noexcept nogil:
-    cdef int at = 0, step = SEGMENTS // 2
-    value = min(max(value, knots[0]), knots[SEGMENTS])
-    while step:
-        at += step * (value >= knots[at + step])
-        step >>= 1
-    at = at * (2 * HALF_RANGE // SEGMENTS) + <int>((value - knots[at]) * slopes[at] + <float>0.5)
-    return <uint32_t>(at - HALF_RANGE)
+cdef vectorized quantize(
+    const float* values, Py_ssize_t step, Py_ssize_t n, const float* knots, const float* slopes,
+    uint32_t* out,
+) noexcept nogil:
+    """Map up to `RUN` values, which are a step apart, piecewise linearly to integers."""
+    cdef float[RUN] clipped, excess, slope
+    cdef int32_t[RUN] segments
+    cdef float value, low = knots[0], high = knots[SEGMENTS]
+    cdef int32_t count, length = 2 * HALF_RANGE // SEGMENTS, half = HALF_RANGE
+    cdef Py_ssize_t i, k
+    for i in range(n):
+        clipped[i] = min(max(values[i * step], low), high)
+        segments[i] = 0
+    for k in range(SEGMENTS // 4):
+        for i in range(n):
+            value = clipped[i]
+            count = (value >= knots[4 * k]) + (value >= knots[4 * k + 1])
+            segments[i] += count + (value >= knots[4 * k + 2]) + (value >= knots[4 * k + 3])
+    for i in range(n):
+        segments[i] = max(segments[i] - 1, 0)
+        excess[i], slope[i] = clipped[i] - knots[segments[i]], slopes[segments[i]]
+    for i in range(n):
+        out[i] = segments[i] * length + <int32_t>(excess[i] * slope[i] + <float>0.5) - half
 
 
 def integrate(
@@ -41,7 +57,11 @@ def integrate(
 
     `out` is (d, h + 1, w + 1): the first axis has no leading zero, which would double an image.
     """
-    cdef Py_ssize_t z, y, x
+    cdef Py_ssize_t w = plane.shape[2], step = plane.strides[2] // <Py_ssize_t>sizeof(float)
+    cdef Py_ssize_t z, y, x, run, first, n
+    cdef uint32_t[RUN] values
+    cdef uint32_t* above
+    cdef uint32_t* row
     cdef uint32_t total
     cdef float[SEGMENTS] slopes
     cdef bint masked = valid is not None
@@ -51,10 +71,16 @@ def integrate(
         for z in range(plane.shape[0]):
             for y in range(plane.shape[1]):
                 total = 0
-                for x in range(plane.shape[2]):
-                    if not masked or valid[z, y, x]:
-                        total += quantize(plane[z, y, x], &knots[0], slopes)
-                    out[z, y + 1, x + 1] = out[z, y, x + 1] + total
+                for run in range((w + RUN - 1) // RUN):
+                    first = run * RUN
+                    n = min(w - first, <Py_ssize_t>RUN)
+                    quantize(&plane[z, y, first], step, n, &knots[0], slopes, values)
+                    for x in range(n if masked else 0):
+                        values[x] *= valid[z, y, first + x] != 0
+                    above, row = &out[z, y, first + 1], &out[z, y + 1, first + 1]
+                    for x in range(n):
+                        total += values[x]
+                        row[x] = above[x] + total
             if z:
                 for y in range(out.shape[1]):
                     for x in range(out.shape[2]):
@@ -75,17 +101,6 @@ cdef Integrals describe(
     return image
 
 
-cdef inline int32_t clamp(int32_t value, int32_t high) noexcept nogil:
-    # Typed, since Cython would compare with a literal as a long, which no compiler vectorises.
-    cdef int32_t zero = 0
-    return min(max(value, zero), high)
-
-
-cdef inline uint32_t choose(bint condition, uint32_t yes, uint32_t no) noexcept nogil:
-    cdef uint32_t mask = -<uint32_t>condition
-    return (yes & mask) | (no & ~mask)
-
-
 cdef inline inlined add_quotients(
     const Box* box, const uint32_t* totals, const uint32_t* sizes, Py_ssize_t n, float* out
 ) noexcept nogil:
@@ -99,79 +114,6 @@ cdef inline inlined finish(const Test* test, Py_ssize_t n, float* out) noexcept 
     cdef Py_ssize_t i
     for i in range(n if test.absolute else 0):
         out[i] = fabsf(out[i])
-
-
-cdef inline inlined add_strip(
-    const uint32_t* array, Py_ssize_t size, Py_ssize_t top, Py_ssize_t bottom, int32_t w,
-    int32_t low, int32_t high, Py_ssize_t n, uint32_t* totals,
-) noexcept nogil:
-    """Add the sums between the rows at `top` and `bottom`, from column `i + low` to `i + high`."""
-    cdef const uint32_t* a = array + top
-    cdef const uint32_t* b = array + bottom
-    cdef uint32_t first = b[1] - a[1], last = b[w - 1] - a[w - 1], whole = b[w] - a[w]
-    cdef uint32_t start, stop
-    cdef int32_t x0, x1
-    cdef Py_ssize_t i
-    if min(top, bottom) + low < 0 or max(top, bottom) + high + n > size:
-        for i in range(n):
-            x0, x1 = clamp(i + low, w - 1), clamp(i + high - 1, w - 1) + 1
-            totals[i] += b[x1] - a[x1] - b[x0] + a[x0]
-        return
-    # A vector loop: it reads on into the neighbouring rows, and then discards what it found there.
-    x0, x1 = low, high
-    for i in range(n):
-        start, stop = b[i + low] - a[i + low], b[i + high] - a[i + high]
-        start = choose(x0 < 0, 0, choose(x0 >= w, last, start))
-        stop = choose(x1 < 1, first, choose(x1 > w, whole, stop))
-        totals[i] += stop - start
-        x0 += 1
-        x1 += 1
-
-
-cdef vectorized _respond_row(
-    const Integrals* image, const Test* test, int z, int y, int x, int count, float* out
-) noexcept nogil:
-    cdef uint32_t[RUN] totals, sizes
-    cdef const Box* box
-    cdef Py_ssize_t n = (count + 7) // 8 * 8, i, which, base, top, bottom
-    cdef Py_ssize_t row = image.w + 1, sheet = row * (image.h + 1), size = image.plane_size
-    cdef int32_t w = image.w, last = w - 1, one = 1, z0, z1, y0, y1, x0, x1, low, high, rows, layer
-    for i in range(n):
-        out[i] = 0
-    for which in range(2):
-        box = &test.boxes[which]
-        if not box.sign:
-            continue
-        z0, z1 = clamp(z + box.low[0], image.d - 1), clamp(z + box.high[0], image.d - 1)
-        y0, y1 = clamp(y + box.low[1], image.h - 1), clamp(y + box.high[1], image.h - 1) + 1
-        low, high = x + box.low[2], x + box.high[2] + 1
-        rows = 0 if image.counts != NULL else (z1 - z0 + 1) * (y1 - y0)
-        x0, x1 = low, high - 1
-        for i in range(n):
-            totals[i] = 0
-            sizes[i] = rows * <int32_t>(clamp(x1, last) - clamp(x0, last) + one)
-            x0 += one
-            x1 += one
-        base = box.channel * size
-        # The layer before the box is taken away, by swapping its rows.
-        for layer in range(2 if z0 else 1):
-            top = (z0 - 1) * sheet + y1 * row if layer else z1 * sheet + y0 * row
-            bottom = (z0 - 1) * sheet + y0 * row if layer else z1 * sheet + y1 * row
-            add_strip(
-                image.sums, size * image.n_planes, base + top, base + bottom, w, low, high, n,
-                totals,
-            )
-            if image.counts != NULL:
-                add_strip(image.counts, size, top, bottom, w, low, high, n, sizes)
-        add_quotients(box, totals, sizes, n, out)
-    finish(test, n, out)
-
-
-cdef void respond_row(
-    const Integrals* image, const Test* test, int z, int y, int x, int n, float* out
-) noexcept nogil:
-    """Write the responses at `n` cells of a row, at most `RUN`, to `RUN` floats."""
-    _respond_row(image, test, z, y, x, n, out)
 
 
 cdef struct Corners:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.image import Crop
+from .._runtime.aligned import padded_zeros
 from ._boxes import N_KNOTS, integrate, respond
 from ._filters import pool
 from .channels import Channels, Planes
@@ -35,6 +36,23 @@ class Scene:
     cell_size: NDArray[np.float64]
 
     @classmethod
+    def blank(
+        cls,
+        n_planes: int,
+        valid: NDArray[np.bool_] | None,
+        guide: NDArray[np.float32],
+        cell_size: NDArray[np.float64],
+    ) -> Self:
+        """Return a scene of zeros, with the padding around its arrays that kernels rely on."""
+        d, h, w, _ = guide.shape
+        counts = None
+        if valid is not None:
+            counts = padded_zeros(1, d, h + 1, w + 1).view(np.uint32)
+            counts[0, :, 1:, 1:] = valid.cumsum(0).cumsum(1).cumsum(2)
+        sums = padded_zeros(n_planes, d, h + 1, w + 1).view(np.uint32)
+        return cls(sums, counts, valid, guide, cell_size)
+
+    @classmethod
     def build(cls, channels: Channels, crop: Crop, n_spare: int = 0) -> tuple[Self, Planes]:
         """Return the scene, and the components at full resolution."""
         planes, components, valid = channels.planes(crop)
@@ -42,12 +60,7 @@ class Scene:
         guide = np.empty((d, h, w, len(components)), np.float32)
         for index, component in enumerate(components):
             guide[..., index] = pool(component, channels.step)
-        counts = None
-        if valid is not None:
-            counts = np.zeros((1, d, h + 1, w + 1), np.uint32)
-            counts[0, :, 1:, 1:] = valid.cumsum(0).cumsum(1).cumsum(2)
-        sums = np.zeros((len(planes) + n_spare, d, h + 1, w + 1), np.uint32)
-        scene = cls(sums, counts, valid, guide, channels.cell_size)
+        scene = cls.blank(len(planes) + n_spare, valid, guide, channels.cell_size)
         scene.write(0, planes, channels.knots)
         return scene, components
 

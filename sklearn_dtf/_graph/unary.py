@@ -1,12 +1,14 @@
 """Unary factor types: trees whose leaves' energies are added to the prior's."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._data.state import require
 from .._features.scene import Scene
+from .._runtime.aligned import padded_rows
 from .._runtime.threads import SERIAL, Threads
 from .._trees.forest import Forest
 
@@ -26,11 +28,16 @@ class Unary:
     def apply(
         self, scene: Scene, prior: NDArray[np.float32] | None, threads: Threads = SERIAL
     ) -> NDArray[np.float32]:
-        energies = self.forest.sum_tables(scene, self.tables, threads)
-        energies = energies * np.float32(1 / len(np.unique(self.owners))) + self.bias
+        energies = self.forest.sum_tables(scene, self._rows, len(self.bias), threads)
+        energies *= np.float32(1 / len(np.unique(self.owners)))
+        energies += self.bias
         if prior is not None:
             energies += np.float32(self.keep) * prior
         return energies
+
+    @cached_property
+    def _rows(self) -> NDArray[np.float32]:
+        return padded_rows(self.tables)
 
     def scaled(self, scale: float, bias: NDArray[np.float32]) -> "Unary":
         """Return the trees that give ``scale * energy + bias``."""

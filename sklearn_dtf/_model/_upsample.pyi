@@ -7,5 +7,6 @@ def upsample(
     values: NDArray[np.float32],
     guide: NDArray[np.float32],
     taps: Sequence[tuple[NDArray[np.int32], NDArray[np.float32]]],
+    step: int,
     sharpness: float,
 ) -> NDArray[np.float32]: ...

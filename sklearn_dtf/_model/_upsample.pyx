@@ -2,103 +2,168 @@
 
 import numpy as np
 
-from libc.math cimport fabsf
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
-from sklearn_dtf._runtime.lanes cimport decay
+from sklearn_dtf._runtime.lanes cimport (
+    LANES, absolute, add, decay, divide, inlined, lanes, load, minimum, multiply, splat, store,
+    subtract, transpose,
+)
 from sklearn_dtf._runtime.simd cimport vectorized
 
+from sklearn_dtf._runtime.aligned import padded_zeros
 
-cdef inline void widen(
-    const float* cells, Py_ssize_t step, const int32_t* source, Py_ssize_t n, float* out
+cdef enum:
+    MAX_TAPS = 27
+    STRIP = 64  # pixels of a row that take each step together
+    VECTORS = STRIP // LANES
+
+
+cdef struct Tap:
+    # One of the cells around each pixel of a row.
+    const float* cells  # widened to one entry a pixel, in planes that are `length` apart
+    const float* cost_x
+    float cost
+
+
+cdef vectorized widen(
+    const float* cells, Py_ssize_t n_cells, Py_ssize_t depth, Py_ssize_t step, float* out,
+    Py_ssize_t length,
 ) noexcept nogil:
-    cdef Py_ssize_t x
-    for x in range(n):
-        out[x] = cells[source[x] * step]
+    """Repeat each of a row's cells `step` times; with more than one, add a cell at either end."""
+    cdef Py_ssize_t extra = step > 1, k, cell, v
+    cdef lanes value
+    for k in range(depth):
+        for cell in range(n_cells + 2 * extra):
+            value = splat(cells[min(max(cell - extra, 0), n_cells - 1) * depth + k])
+            for v in range((step + LANES - 1) // LANES):
+                store(out + k * length + cell * step + v * LANES, value)
 
 
-cdef vectorized _upsample(
-    const float[:, :, :, ::1] values, const float[:, :, :, ::1] guide,
-    const int32_t[:, ::1] near_z, const float[:, ::1] cost_z,
-    const int32_t[:, ::1] near_y, const float[:, ::1] cost_y,
-    const int32_t[:, ::1] near_x, const float[:, ::1] cost_x,
-    float sharpness, float[:, :, :, ::1] out, float[:, :, ::1] wide, float[:, ::1] costs,
-    float[:, ::1] sums,
+cdef inline inlined weigh(
+    const Tap* taps, Py_ssize_t n_taps, Py_ssize_t x, const float* guide, Py_ssize_t n_classes,
+    Py_ssize_t m, Py_ssize_t length, float sharpness, float* weights,
 ) noexcept nogil:
-    # A row of `values` holds the marginals, then the guide, then a cost for having no data. The
-    # rows of cells around a row of pixels are widened to one entry a pixel, so that all that
-    # follows is a vector loop along the row.
-    cdef Py_ssize_t n_classes = out.shape[3], m = guide.shape[0], w = out.shape[2]
-    cdef Py_ssize_t depth = values.shape[3], nz = near_z.shape[0], ny = near_y.shape[0]
-    cdef Py_ssize_t nx = near_x.shape[0], n = nz * ny * nx, z, y, x, j, k, a, b, c
-    cdef float* least = &sums[n_classes, 0]
-    cdef float* norm = &sums[n_classes + 1, 0]
-    cdef float* cost
-    cdef float* total
-    cdef const float* one
-    cdef const float* other
-    cdef float outer
-    cdef bint moved
-    for z in range(out.shape[0]):
-        for y in range(out.shape[1]):
-            for j in range(n):
-                a, b, c = j // (ny * nx), j // nx % ny, j % nx
-                moved = y == 0 or near_y[b, y] != near_y[b, y - 1]
-                for k in range(depth if moved else 0):
-                    widen(
-                        &values[near_z[a, z], near_y[b, y], 0, k], depth, &near_x[c, 0], w,
-                        &wide[j, k, 0],
-                    )
-                cost, outer = &costs[j, 0], cost_z[a, z] + cost_y[b, y]
-                one, other = &cost_x[c, 0], &wide[j, depth - 1, 0]
-                for x in range(w):
-                    cost[x] = outer + one[x] + other[x]
-                for k in range(m):
-                    one, other = &guide[k, z, y, 0], &wide[j, n_classes + k, 0]
-                    for x in range(w):
-                        cost[x] += sharpness * fabsf(one[x] - other[x])
-                for x in range(w):
-                    least[x] = cost[x] if j == 0 or cost[x] < least[x] else least[x]
-            for j in range(n):
-                cost = &costs[j, 0]
-                for x in range(w):
-                    cost[x] = decay(cost[x] - least[x], 20)
-                for x in range(w):
-                    norm[x] = cost[x] + (norm[x] if j else <float>0)
-            for k in range(n_classes):
-                total = &sums[k, 0]
-                for x in range(w):
-                    total[x] = 0
-                for j in range(n):
-                    cost, one = &costs[j, 0], &wide[j, k, 0]
-                    for x in range(w):
-                        total[x] += cost[x] * one[x]
-                for x in range(w):
-                    total[x] /= norm[x]
-            for x in range(w):
-                for k in range(n_classes):
-                    out[z, y, x, k] = sums[k, x]
+    """Write the (n_taps, STRIP) weights of the cells around the pixels from `x` on."""
+    cdef lanes[VECTORS] cost
+    cdef lanes least, change
+    cdef const float* own
+    cdef Py_ssize_t j, k, v
+    for j in range(n_taps):
+        own = taps[j].cells + n_classes * length + x
+        for v in range(VECTORS):
+            cost[v] = add(splat(taps[j].cost), load(taps[j].cost_x + x + v * LANES))
+            cost[v] = add(cost[v], load(own + m * length + v * LANES))
+        for k in range(m):
+            for v in range(VECTORS):
+                change = load(guide + k * length + x + v * LANES)
+                change = absolute(subtract(change, load(own + k * length + v * LANES)))
+                cost[v] = add(cost[v], multiply(splat(sharpness), change))
+        for v in range(VECTORS):
+            store(weights + j * STRIP + v * LANES, cost[v])
+    for v in range(VECTORS):
+        least = load(weights + v * LANES)
+        for j in range(1, n_taps):
+            least = minimum(least, load(weights + j * STRIP + v * LANES))
+        for j in range(n_taps):
+            k = j * STRIP + v * LANES
+            store(weights + k, subtract(load(weights + k), least))
+    for k in range(n_taps * STRIP):
+        weights[k] = decay(weights[k], 20)
+
+
+cdef inline inlined average(
+    const Tap* taps, Py_ssize_t n_taps, Py_ssize_t x, const float* weights, Py_ssize_t n_classes,
+    Py_ssize_t length, float* means,
+) noexcept nogil:
+    """Write the (n_classes, STRIP) weighted means of the cells' marginals."""
+    cdef float[STRIP] norm
+    cdef lanes[VECTORS] total
+    cdef lanes own
+    cdef Py_ssize_t j, k, v
+    for v in range(STRIP):
+        norm[v] = weights[v]
+    for j in range(1, n_taps):
+        for v in range(STRIP):
+            norm[v] += weights[j * STRIP + v]
+    for k in range(n_classes):
+        for v in range(VECTORS):
+            total[v] = splat(0)
+        for j in range(n_taps):
+            for v in range(VECTORS):
+                own = load(taps[j].cells + k * length + x + v * LANES)
+                total[v] = add(total[v], multiply(load(weights + j * STRIP + v * LANES), own))
+        for v in range(VECTORS):
+            store(means + k * STRIP + v * LANES, divide(total[v], load(norm + v * LANES)))
+
+
+cdef vectorized upsample_row(
+    const Tap* taps, Py_ssize_t n_taps, const float* guide, Py_ssize_t m, Py_ssize_t length,
+    float sharpness, float* means, float* out, Py_ssize_t w, Py_ssize_t n_classes,
+) noexcept nogil:
+    cdef float[MAX_TAPS * STRIP] weights
+    cdef Py_ssize_t strip, x, n, done, v, k, i
+    for strip in range((w + STRIP - 1) // STRIP):
+        x = strip * STRIP
+        n = min(w - x, <Py_ssize_t>STRIP)
+        weigh(taps, n_taps, x, guide, n_classes, m, length, sharpness, weights)
+        average(taps, n_taps, x, weights, n_classes, length, means)
+        done = n_classes // LANES * LANES if n % LANES == 0 else 0
+        for k in range(done // LANES):
+            for v in range(n // LANES):
+                transpose(
+                    means + (k * STRIP + v) * LANES, STRIP,
+                    out + ((x + v * LANES) * n_classes + k * LANES), n_classes,
+                )
+        for k in range(done, n_classes):
+            for i in range(n):
+                out[(x + i) * n_classes + k] = means[k * STRIP + i]
 
 
 def upsample(
-    const float[:, :, :, ::1] values, const float[:, :, :, ::1] guide, taps, float sharpness
+    const float[:, :, :, ::1] values,
+    const float[:, :, :, ::1] guide,
+    taps,
+    Py_ssize_t step,
+    float sharpness,
 ):
     """Return (d, h, w, n_classes) means of the cells near each pixel, weighted by likeness.
 
-    `taps` holds for each axis the (n_taps, length) cells near each pixel, and their costs.
+    A cell of `values` holds the marginals, then the guide, then a cost for having no data. `taps`
+    holds for each axis the (n_taps, length) cells near each pixel, and their costs. `step` is that
+    of the last axis.
     """
-    cdef const int32_t[:, ::1] near_z = taps[0][0], near_y = taps[1][0], near_x = taps[2][0]
-    cdef const float[:, ::1] cost_z = taps[0][1], cost_y = taps[1][1], cost_x = taps[2][1]
-    cdef Py_ssize_t n = near_z.shape[0] * near_y.shape[0] * near_x.shape[0], w = guide.shape[3]
-    cdef Py_ssize_t n_classes = values.shape[3] - guide.shape[0] - 1
+    cdef const int32_t[:, ::1] near_z = taps[0][0], near_y = taps[1][0]
+    cdef const float[:, ::1] cost_z = taps[0][1], cost_y = taps[1][1]
+    cdef const float[:, ::1] cost_x = np.pad(taps[2][1], ((0, 0), (0, STRIP)))
+    cdef Py_ssize_t nz = near_z.shape[0], ny = near_y.shape[0], nx = cost_x.shape[0]
+    cdef Py_ssize_t m = guide.shape[0], w = guide.shape[3], n_classes = values.shape[3] - m - 1
+    cdef Py_ssize_t length = (w + 3 * step + STRIP + LANES) // LANES * LANES, z, y, a, b, c, k
     result = np.empty((guide.shape[1], guide.shape[2], w, n_classes), np.float32)
     cdef float[:, :, :, ::1] out = result
-    cdef float[:, :, ::1] wide = np.empty((n, values.shape[3], w), np.float32)
-    cdef float[:, ::1] costs = np.empty((n, w), np.float32)
-    cdef float[:, ::1] sums = np.zeros((n_classes + 2, w), np.float32)
+    cdef float[:, :, :, ::1] wide = padded_zeros(nz, ny, values.shape[3], length)
+    cdef float[:, ::1] row = padded_zeros(m, length), means = padded_zeros(n_classes, STRIP)
+    cdef Tap[MAX_TAPS] near
+    cdef Tap* tap
     with nogil:
-        _upsample(
-            values, guide, near_z, cost_z, near_y, cost_y, near_x, cost_x, sharpness, out, wide,
-            costs, sums,
-        )
+        for z in range(out.shape[0]):
+            for y in range(out.shape[1]):
+                tap = near
+                for a in range(nz):
+                    for b in range(ny):
+                        if y == 0 or near_y[b, y] != near_y[b, y - 1]:
+                            widen(
+                                &values[near_z[a, z], near_y[b, y], 0, 0], values.shape[2],
+                                values.shape[3], step, &wide[a, b, 0, 0], length,
+                            )
+                        for c in range(nx):
+                            tap.cells, tap.cost_x = &wide[a, b, 0, c * step], &cost_x[c, 0]
+                            tap.cost = cost_z[a, z] + cost_y[b, y]
+                            tap += 1
+                for k in range(m):
+                    memcpy(&row[k, 0], &guide[k, z, y, 0], w * sizeof(float))
+                upsample_row(
+                    near, nz * ny * nx, &row[0, 0], m, length, sharpness, &means[0, 0],
+                    &out[z, y, 0, 0], w, n_classes,
+                )
     return result

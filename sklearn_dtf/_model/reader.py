@@ -84,5 +84,5 @@ def believed_energies(crop: Crop, channels: Channels) -> NDArray[np.float32] | N
     """Return the energies, on the lattice, of the probabilities that came with the crop."""
     if crop.beliefs is None:
         return None
-    pooled = [pool(plane, channels.step) for plane in np.moveaxis(crop.beliefs, -1, 0)]
+    pooled = [pool(plane, channels.step) for plane in crop.beliefs]
     return to_energies(np.stack(pooled, axis=-1))

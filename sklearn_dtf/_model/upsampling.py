@@ -18,10 +18,9 @@ def guide_of(components: Planes, beliefs: NDArray[np.float32] | None) -> Planes:
     """Return what tells a pixel which cells it is like: colour, and any given probabilities."""
     if beliefs is None:
         return components
-    shown = beliefs if beliefs.shape[-1] > 2 else beliefs[..., :1]
-    guide = np.empty((len(components) + shown.shape[-1], *components.shape[1:]), np.float32)
-    guide[: len(components)] = components
-    np.multiply(np.moveaxis(shown, -1, 0), BELIEF_CONTRAST, out=guide[len(components) :])
+    shown = beliefs if len(beliefs) > 2 else beliefs[:1]
+    guide = np.concatenate([components, shown])
+    guide[len(components) :] *= BELIEF_CONTRAST
     return guide
 
 
@@ -51,7 +50,7 @@ class Upsampler:
         if valid is not None:
             values[~valid, -1] = NO_DATA_COST
         taps = [self._taps(n, s) for n, s in zip(guide.shape[1:], step, strict=True)]
-        return upsample(values, np.ascontiguousarray(guide), taps, self.sharpness)
+        return upsample(values, np.ascontiguousarray(guide), taps, int(step[2]), self.sharpness)
 
     def _taps(self, length: int, step: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         pixels = np.arange(length)

@@ -11,18 +11,18 @@ CACHE_LINE = 16
 
 
 def padded_zeros(*shape: int) -> NDArray[np.float32]:
-    """Return zeros from whose last element a kernel may read a whole vector.
+    """Return zeros beyond either end of which a kernel may read a vector.
 
     They start where a cache line does, since a vector that straddles two loads more slowly.
     """
     size = math.prod(shape)
-    memory = np.zeros(size + CACHE_LINE + LANES, np.float32)
-    start = -(memory.ctypes.data // memory.itemsize) % CACHE_LINE
+    memory = np.zeros(size + 2 * CACHE_LINE + LANES, np.float32)
+    start = CACHE_LINE + -(memory.ctypes.data // memory.itemsize) % CACHE_LINE
     return memory[start : start + size].reshape(shape)
 
 
 def padded_copy(array: NDArray[np.floating]) -> NDArray[np.float32]:
-    """Return a copy from whose last element a kernel may read a whole vector."""
+    """Return a copy in `padded_zeros`."""
     copy = padded_zeros(*array.shape)
     copy[...] = array
     return copy
@@ -31,6 +31,13 @@ def padded_copy(array: NDArray[np.floating]) -> NDArray[np.float32]:
 def whole_vectors(n_floats: int) -> int:
     """Round up to a multiple of ``LANES``, and to at least one vector."""
     return max(-(-n_floats // LANES), 1) * LANES
+
+
+def padded_rows(rows: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Return a copy whose rows are filled up with zeros to whole vectors."""
+    padded = padded_zeros(len(rows), whole_vectors(rows.shape[1]))
+    padded[:, : rows.shape[1]] = rows
+    return padded
 
 
 def against_last(energies: NDArray[np.floating]) -> NDArray[np.float32]:

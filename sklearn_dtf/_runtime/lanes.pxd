@@ -15,8 +15,10 @@ cdef extern from *:
     #define dtf_add(a, b) ((a) + (b))
     #define dtf_subtract(a, b) ((a) - (b))
     #define dtf_multiply(a, b) ((a) * (b))
+    #define dtf_divide(a, b) ((a) / (b))
     #define dtf_splat(s) ((float)(s) - (dtf_lanes){0})
     typedef int32_t dtf_mask __attribute__((vector_size(32)));
+    #define dtf_absolute(a) ((dtf_lanes)((dtf_mask)(a) & 0x7fffffff))
     #define dtf_at_most(a, b) ((dtf_lanes)(((a) <= (b)) & (dtf_mask)dtf_splat(1)))
     #define dtf_minimum(a, b) __extension__({ \\
         dtf_lanes x_ = (a), y_ = (b); \\
@@ -61,6 +63,8 @@ cdef extern from *:
     DTF_LANEWISE(dtf_add(dtf_lanes a, dtf_lanes b), a.x[i] + b.x[i])
     DTF_LANEWISE(dtf_subtract(dtf_lanes a, dtf_lanes b), a.x[i] - b.x[i])
     DTF_LANEWISE(dtf_multiply(dtf_lanes a, dtf_lanes b), a.x[i] * b.x[i])
+    DTF_LANEWISE(dtf_divide(dtf_lanes a, dtf_lanes b), a.x[i] / b.x[i])
+    DTF_LANEWISE(dtf_absolute(dtf_lanes a), a.x[i] < 0 ? -a.x[i] : a.x[i])
     DTF_LANEWISE(dtf_at_most(dtf_lanes a, dtf_lanes b), a.x[i] <= b.x[i] ? 1.0f : 0.0f)
     DTF_LANEWISE(dtf_minimum(dtf_lanes a, dtf_lanes b), a.x[i] < b.x[i] ? a.x[i] : b.x[i])
     static inline void dtf_store(float *p, dtf_lanes v) { memcpy(p, &v, sizeof v); }
@@ -123,6 +127,8 @@ cdef extern from *:
     lanes add "dtf_add"(lanes a, lanes b) noexcept nogil
     lanes subtract "dtf_subtract"(lanes a, lanes b) noexcept nogil
     lanes multiply "dtf_multiply"(lanes a, lanes b) noexcept nogil
+    lanes divide "dtf_divide"(lanes a, lanes b) noexcept nogil
+    lanes absolute "dtf_absolute"(lanes a) noexcept nogil
     lanes minimum "dtf_minimum"(lanes a, lanes b) noexcept nogil
     # 1 where a <= b, else 0
     lanes at_most "dtf_at_most"(lanes a, lanes b) noexcept nogil

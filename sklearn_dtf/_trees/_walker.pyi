@@ -1,16 +1,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-def walk(
-    sums: NDArray[np.uint32],
-    counts: NDArray[np.uint32] | None,
-    tests: NDArray[np.int32],
-    nodes: NDArray[np.int32],
-    roots: NDArray[np.int32],
-    depths: NDArray[np.int32],
-    tables: NDArray[np.float32] | None,
-    totals: NDArray[np.float32] | None,
-    leaves: NDArray[np.int32] | None,
-    start: int,
-    stop: int,
-) -> None: ...
+from .._features.scene import Scene
+from .route import Route
+
+BLOCK_CELLS: int
+
+class Walk:
+    n_blocks: int
+    def __init__(self, route: Route, scene: Scene) -> None: ...
+    def sum_tables(
+        self, tables: NDArray[np.float32], out: NDArray[np.float32], start: int, stop: int
+    ) -> None: ...
+    def write_leaves(self, out: NDArray[np.int32], start: int, stop: int) -> None: ...

@@ -1,8 +1,9 @@
 """Trees as flat arrays."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,9 +13,9 @@ from scipy import sparse
 from .._data.state import require
 from .._features.scene import Scene
 from .._features.split_tests import PLANE, SIGN, TEST_SIZE, Tests, boxes_of, check_tests
-from .._runtime.aligned import padded_zeros, whole_vectors
 from .._runtime.threads import SERIAL, Threads
-from ._walker import walk
+from ._walker import BLOCK_CELLS, Walk
+from .route import Route
 
 MAX_DEPTH = 64
 STEPS_PER_CALL = 30_000_000
@@ -111,7 +112,9 @@ class Forest:
     def leaves(self, scene: Scene) -> NDArray[np.int32]:
         """Return ``(n_trees, d, h, w)`` leaves, each counted from the root of its tree."""
         leaves = np.empty((len(self.roots), math.prod(scene.shape)), np.int32)
-        self._walk(scene, None, None, leaves, SERIAL)
+        walk = Walk(self._route, scene)
+        for span in self._spans(walk):
+            walk.write_leaves(leaves, *span)
         return leaves.reshape(-1, *scene.shape)
 
     def leaves_of(self, responses: NDArray[np.float32]) -> NDArray[np.int32]:
@@ -123,34 +126,26 @@ class Forest:
         return at
 
     def sum_tables(
-        self, scene: Scene, tables: NDArray[np.float32], threads: Threads = SERIAL
+        self, scene: Scene, tables: NDArray[np.float32], width: int, threads: Threads = SERIAL
     ) -> NDArray[np.float32]:
-        """Return, for each cell, the sum over the trees of its leaf's row of ``tables``."""
-        padded = padded_zeros(len(tables), whole_vectors(tables.shape[1]))
-        padded[:, : tables.shape[1]] = tables
-        totals = padded_zeros(math.prod(scene.shape), padded.shape[1])
-        self._walk(scene, padded, totals, None, threads)
-        return totals[:, : tables.shape[1]].reshape(*scene.shape, -1)
+        """Return, for each cell, the sum over the trees of its leaf's row of ``tables``.
 
-    def _walk(
-        self,
-        scene: Scene,
-        tables: NDArray[np.float32] | None,
-        totals: NDArray[np.float32] | None,
-        leaves: NDArray[np.int32] | None,
-        threads: Threads,
-    ) -> None:
-        nodes = np.stack([self.test, self.threshold.view(np.int32), self.left], axis=1)
-        trees = (self.tests, nodes, self.roots, self.depths)
+        They come from ``padded_rows``, and had ``width`` columns.
+        """
+        walk = Walk(self._route, scene)
+        totals = np.empty((math.prod(scene.shape), width), np.float32)
+        spans = self._spans(walk, threads.size)
+        threads.map(lambda span: walk.sum_tables(tables, totals, *span), spans)
+        return totals.reshape(*scene.shape, width)
 
-        def run(span: tuple[int, int]) -> None:
-            walk(scene.sums, scene.counts, *trees, tables, totals, leaves, *span)
+    @cached_property
+    def _route(self) -> Route:
+        return Route.of(self.tests, self.test, self.threshold, self.left, self.roots, self.depths)
 
-        threads.map(run, self._spans(math.prod(scene.shape)))
-
-    def _spans(self, n_cells: int) -> Iterator[tuple[int, int]]:
-        size = max(STEPS_PER_CALL // int(self.depths.sum() + len(self.tests)), 100)
-        return ((start, min(start + size, n_cells)) for start in range(0, n_cells, size))
+    def _spans(self, walk: Walk, n_threads: int = 1) -> list[tuple[int, int]]:
+        affordable = STEPS_PER_CALL // (BLOCK_CELLS * int(self.depths.sum() + len(self.tests)))
+        size = max(min(affordable, -(-walk.n_blocks // n_threads)), 1)
+        return [(at, min(at + size, walk.n_blocks)) for at in range(0, walk.n_blocks, size)]
 
     def check(self, n_planes: int) -> None:
         check_tests(self.tests, n_planes)

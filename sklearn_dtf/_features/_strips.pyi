@@ -1,0 +1,1 @@
+"""This kernel is called from Cython alone."""
