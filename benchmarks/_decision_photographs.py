@@ -161,10 +161,17 @@ def stanford(study: Study) -> bool:
 
 
 def per_image(study: Study) -> bool:
-    """Per-image scores of the field's marginals, at full resolution, beside rankseg."""
-    _, _, X, y = study.split("stanford")
-    proba = list(study.model("stanford", "field").predict_proba(X))
-    return compare_per_image(proba, list(y), VOID["stanford"])
+    """Per-image scores at full resolution, beside rankseg."""
+    met = []
+    for name, every in (("stanford", 1), ("labelmefacade", 10)):
+        X, y = (list(part[::every]) for part in study.split(name)[2:])
+        for kind in ("forest", "field"):
+            print(f"{name}, {kind}")
+            model = study.model(name, kind)
+            columns = [np.searchsorted(model.classes_, own) for own in y]
+            truth = [np.where(own == VOID[name], -1, c) for own, c in zip(y, columns, strict=True)]
+            met.append(compare_per_image(model.predict_proba(X), truth, -1))
+    return all(met)
 
 
 def joint_samples(study: Study) -> bool:

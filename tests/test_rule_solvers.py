@@ -177,9 +177,26 @@ def test_degenerate_input(method, scope):
 def test_image_scope_beats_argmax_and_leaves_out_absent_classes(metric, score):
     p, y = scenes(100)
     labels = IoUDecisionRule(scope="image", metric=metric).transform(p)
-    assert score(y, labels, scope="image") > score(y, p.argmax(axis=-1), scope="image") + 0.05
+    assert score(y, labels, scope="image") > score(y, p.argmax(axis=-1), scope="image")
+    painted = [IoUDecisionRule(scope="batch", metric=metric).transform(own) for own in p]
+    assert score(y, labels, scope="image") > score(y, painted, scope="image") + 0.05
     alone = IoUDecisionRule(scope="image", metric=metric).transform([p[3]])
     assert_array_equal(alone[0], labels[3])
+
+
+def test_image_scope_beats_argmax_when_the_model_is_unsure_of_classes_that_are_there():
+    p, y = noisy((20, 48, 48), 5, signal=1.5)
+    labels = IoUDecisionRule(scope="image").transform(p)
+    gain = mean_iou_score(y, labels, scope="image") - mean_iou_score(y, p.argmax(-1), scope="image")
+    assert gain > 0.005
+
+
+def test_image_scope_keeps_a_small_sure_object_in_a_haze_and_drops_a_lone_spike():
+    p = np.full((1, 100, 100, 3), 0.03)
+    p[0, :4, :4, 1] = 0.9
+    p[0, 50:60, 50:60, 2], p[0, 55, 50:55, 2] = 0.3, 0.9
+    p[..., 0] = 1 - p[..., 1:].sum(axis=-1)
+    assert_array_equal(IoUDecisionRule(scope="image").transform(p), p[..., 1] > 0.5)
 
 
 def test_image_scope_leaves_an_empty_image_empty():

@@ -1,9 +1,9 @@
-"""Which classes an image is better off without.
+"""Deciding one image for its own score, which starts with the classes that it is likely to have.
 
-An image is scored on the classes in its truth or its prediction. A class that is predicted always
-counts; one that is not counts, with a score of zero, only if it is there. So predicting a class
-adds its score to the sum and its chance of being absent to the count, and pays if their ratio is
-above the mean.
+An image is scored on the classes in its truth or its prediction, so a predicted class that is not
+there costs a whole score of zero. Marginals do not give the chance of that: neighbouring beliefs
+err together, and many doubtful pixels do not add up to a class being there. The constants below
+were chosen on held-out marginals of training images, from fields and forests, and on noisy logits.
 """
 
 from collections.abc import Sequence
@@ -12,63 +12,61 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .frank_wolfe import frank_wolfe
-from .objective import Chunk, Floats, Objective, class_scores, totals_of
+from .._data.lazy import LazySequence
+from .objective import Chunk, Labels, Objective
 from .passes import histograms
+from .solver import Solver
 
-# The core of a class is its most probable pixels, as many as this share of its believed area.
-CORE = 0.05
+Classes = NDArray[np.bool_]
+
 LEVELS = 200
+CHUNKS_HELD = 32
 
-# Models are also confidently wrong, so a class that scores under half the mean is always dropped.
-LARGEST_CHANCE = 0.5
-
-# Choosing the classes needs their scores to two digits.
-ROUGH_ITERATIONS = 6
-
-# What an image is taken to be worth when no class is left to score it on.
-EMPTY_SCORE = 0.5
-
-
-def chance_of_presence(chunks: Sequence[Chunk], sample: Chunk) -> Floats:
-    """Estimate each class's chance of being in the image; it is 1 if a pixel is certain.
-
-    Neighbouring beliefs err together, so a class's many doubtful pixels do not add up to its being
-    there, and its one most probable pixel is too often noise. What it has throughout its core is
-    still the best of many tries: the square of that did best on held-out training images.
-    """
-    area_above = histograms(*sample, LEVELS)[:, ::-1].cumsum(axis=1)
-    chance = 1 - (area_above > CORE * sample.mass()[:, None]).argmax(axis=1) / LEVELS
-    is_certain = np.any([chunk.proba.max(axis=1, initial=0) >= 1 for chunk in chunks], axis=0)
-    return np.where(is_certain, 1.0, np.minimum(chance**2, LARGEST_CHANCE))
+CORE = 0.01
+"""A class's most probable pixels, as many as this share of its believed area, must all be more
+likely than not. A single pixel is too often noise."""
+CANDIDATE = 0.25
+"""Below this probability a pixel is haze, and above it a candidate for the class."""
+DOUBTFUL_SCORE = 0.35
 
 
-def worth_predicting(
-    scores: Floats, chance: Floats, weights: Floats, allowed: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    """Return the classes of ``allowed`` whose score outweighs their chance of being absent."""
-    kept = allowed.copy()
-    while True:
-        counted = weights @ np.where(kept, 1, chance)
-        is_alone = np.count_nonzero(kept * weights) <= 1
-        mean = EMPTY_SCORE if is_alone else (weights * kept) @ scores / counted
-        weak = kept & (weights > 0) & (scores < mean * (1 - chance))
-        if not weak.any():
-            return kept
-        kept &= ~weak
+def judge(chunks: Sequence[Chunk], sample: Chunk) -> tuple[Classes, Classes]:
+    """Tell which classes seem to be in the image, and which are doubtful."""
+    peak = np.max([chunk.proba.max(axis=1, initial=0) for chunk in chunks], axis=0)
+    counts, levels = histograms(*sample, LEVELS)[:, ::-1], np.linspace(1, 0, LEVELS + 1)
+    area, hit = counts.cumsum(axis=1), (counts * levels).cumsum(axis=1)
+    mass = hit[:, -1:]
+    has_core = levels[(area > CORE * mass).argmax(axis=1)] > 0.5
+    # The IoU that the class believes it could reach, at its best threshold.
+    score = (hit / np.maximum(mass + area - hit, np.finfo(float).tiny)).max(axis=1)
+    # Where the model is otherwise sure, a high peak in a weak class is the luckiest of many errors,
+    # unless the class is a small object in a wide haze, and its candidates bear the peak out.
+    last = round(LEVELS * (1 - CANDIDATE))
+    is_weak = score < (peak * score.max()) ** 2 / 2
+    is_spike = is_weak & (hit[:, last] < peak * area[:, last] / 2)
+    return (peak >= 1) | (has_core & ~is_spike), score < DOUBTFUL_SCORE
 
 
-def without_absent(chunks: Sequence[Chunk], sample: Chunk, objective: Objective) -> Objective:
-    """Return the objective of one image, with only the classes that are worth predicting."""
-    chance = chance_of_presence(chunks, sample)
-    # Also for Dice, which flatters a weak class: its believed score is nearly twice the IoU.
-    rough = replace(objective.on(sample), metric="iou")
-    while True:
-        rule, _ = frank_wolfe(sample, rough, ROUGH_ITERATIONS)
-        scores = class_scores(totals_of([sample], rule.labels([sample])), rough.mass, rough.metric)
-        kept = worth_predicting(scores, chance, rough.class_weight, rough.allowed)
-        if not kept.any():
-            kept[np.argmax(scores)] = True
-        if (kept == rough.allowed).all():
-            return replace(objective, allowed=kept)
-        rough = replace(rough, allowed=kept)
+def decide_image(
+    chunks: Sequence[Chunk], sample: Chunk, objective: Objective, solver: Solver
+) -> list[Labels]:
+    """Return labels without the absent classes, and with doubtful ones kept out of their haze."""
+    present, doubtful = judge(chunks, sample)
+    counted = objective.class_weight > 0
+    kept = objective.allowed & (present | ~counted)
+    if not kept.any():
+        kept = objective.mass == objective.mass.max()
+    objective, rows = replace(objective, allowed=kept), np.flatnonzero(kept & counted & doubtful)
+    if not len(rows):
+        return solver.labels(chunks, sample, objective)
+
+    def clear(chunk: Chunk) -> Chunk:
+        proba, own = chunk.proba.copy(), chunk.proba[rows]
+        proba[rows] = own * ((own > CANDIDATE) | (own == chunk.proba[kept].max(axis=0)))
+        return Chunk(np.divide(proba, proba.sum(axis=0), out=proba), chunk.weights)
+
+    cleared: Sequence[Chunk] = LazySequence(lambda i: clear(chunks[i]), range(len(chunks)))
+    if len(chunks) <= CHUNKS_HELD:
+        cleared = list(cleared)
+    mass = np.sum([chunk.mass() for chunk in cleared], axis=0)
+    return solver.labels(cleared, clear(sample), replace(objective, mass=mass))

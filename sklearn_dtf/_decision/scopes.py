@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.labels import class_weights
 from .._data.lazy import LazySequence
 from .._data.marginals import Marginals
 from .._data.probabilities import Block, yes_or_no
@@ -19,9 +18,9 @@ from .._data.tiles import VALUES_PER_TILE, Tile
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import Threads
 from .joint import decide_jointly
-from .objective import Chunk, Rule, class_scores, totals_of
+from .objective import Chunk, Rule
 from .passes import decide
-from .presence import chance_of_presence, without_absent, worth_predicting
+from .presence import decide_image
 from .solver import BASELINES, Solver, summarize
 
 Decided = tuple[Block, NDArray[Any]]
@@ -93,28 +92,24 @@ def _classes(blocks: Sequence[Block], marginals: Marginals, solver: Solver) -> l
         labels = solver.labels(chunks, sample, objective)
         return decide_jointly(blocks, labels, objective, drop_classes=marginals.by_image)
     if marginals.by_image:
-        objective = without_absent(chunks, sample, objective)
+        return decide_image(chunks, sample, objective, solver)
     return solver.labels(chunks, sample, objective)
 
 
 def _channels(blocks: Sequence[Block], marginals: Marginals, solver: Solver) -> list[NDArray[Any]]:
     assert marginals.classes is not None
     decisions = [np.zeros(block.proba.shape, dtype=bool) for block in blocks]
-    scores, chance, masses = np.zeros((3, len(marginals.classes)))
-    for k in range(len(scores)):
+    for k in range(len(marginals.classes)):
         chunks = [Chunk(yes_or_no(block.proba[k])) for block in blocks]
         summary = summarize(chunks)
         if summary is None:
-            return decisions
+            break
         sample, mass = summary
-        labels = solver.labels(chunks, sample, solver.channel_objective(mass))
+        objective = solver.channel_objective(mass)
+        if marginals.by_image and solver.method not in BASELINES:
+            labels = decide_image(chunks, sample, objective, solver)
+        else:
+            labels = solver.labels(chunks, sample, objective)
         for decision, part in zip(decisions, labels, strict=True):
             decision[k] = part
-        scores[k] = class_scores(totals_of(chunks, labels), mass, "iou")[1]
-        chance[k], masses[k] = chance_of_presence(chunks, sample)[1], mass[1]
-    if marginals.by_image and solver.method not in BASELINES:
-        weights = class_weights(solver.class_weight, marginals.classes, masses)
-        kept = worth_predicting(scores, chance, weights, scores > 0)
-        for decision in decisions:
-            decision[~kept] = False
     return decisions
