@@ -21,12 +21,13 @@ DIRECTIVES = {
 
 
 class BuildAlsoInPlace(build_ext):
-    """Leave the kernels beside their sources too.
+    """Compile on all cores, and leave the kernels beside their sources too.
 
     Python started in the checkout imports the source folder and not the installed package.
     """
 
     def run(self) -> None:
+        self.parallel = self.parallel or os.cpu_count()
         super().run()
         if not self.inplace:
             self.copy_extensions_to_source()

@@ -31,7 +31,7 @@ methods = pytest.mark.parametrize("method", METHODS.values(), ids=METHODS)
     [
         ((1, 4, 5), 1, GRID),
         ((1, 4, 5), 3, []),
-        ((1, 4, 5), 300, []),
+        ((1, 4, 5), 256, []),
         ((2, 3, 4), 9, [*GRID, (0, 1, -4), (7, 0, 0)]),
         ((1, 1, 1), 2, GRID),
         ((1, 1, 4), 256, GRID),

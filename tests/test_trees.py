@@ -27,8 +27,8 @@ from sklearn_dtf._trees._grower import (
     NewtonGain,
     bin_responses,
     grow,
-    route_bins,
 )
+from sklearn_dtf._trees.bins import Bins
 from sklearn_dtf._trees.forest import Forest, tree_from_splits
 
 seeds = st.integers(0, 2**32 - 1)
@@ -38,15 +38,23 @@ shapes = st.tuples(
 MIN_GAIN = 1e-3
 
 
+def held(values):
+    bins = Bins(*values.shape)
+    bins.by_site[:], bins.by_test[:, : len(values)] = values, values.T
+    return bins
+
+
 @given(seeds, st.integers(1, 70))
 def test_a_bin_counts_the_edges_below_the_response(seed, n):
     rng = np.random.default_rng(seed)
     responses = np.float32(rng.integers(-25, 25, (3, n)))
     edges = np.float32(np.sort(rng.integers(-20, 20, (3, N_BINS - 1))))
-    columns, bins = rng.permutation(5).astype(np.intp), np.full((n, 5), 255, np.uint8)
-    bin_responses(responses, edges, columns[:3], bins)
-    assert_array_equal(bins[:, columns[:3]].T, list(map(np.searchsorted, edges, responses)))
-    assert (bins[:, columns[3:]] == 255).all()
+    columns, bins = rng.permutation(5).astype(np.intp), held(np.full((n + 3, 5), 255))
+    bin_responses(responses, edges, columns[:3], bins, slice(2, n + 2))
+    expected = np.full((5, n + 3), 255)
+    expected[columns[:3], 2:-1] = list(map(np.searchsorted, edges, responses))
+    assert_array_equal(bins.by_test[:, : n + 3], expected)
+    assert_array_equal(bins.by_site, expected.T)
 
 
 def information_gain(rng, bins, rows, min_leaf):
@@ -58,7 +66,7 @@ def information_gain(rng, bins, rows, min_leaf):
         totals = np.bincount(targets[side], weights[side])
         return -totals.sum() * entropy(totals) if len(side) >= min_leaf else -np.inf
 
-    return InformationGain(bins, rows, min_leaf, targets, weights), score
+    return InformationGain(held(bins), rows, min_leaf, targets, weights), score
 
 
 def newton_gain(rng, bins, rows, min_leaf):
@@ -70,17 +78,17 @@ def newton_gain(rng, bins, rows, min_leaf):
         gradient = statistics[side, 1:].sum(axis=0, dtype=float)
         return gradient @ gradient / (len(side) + ridge) if len(side) >= min_leaf else -np.inf
 
-    return NewtonGain(bins, rows, min_leaf, statistics, ridge, min_leaf - 0.5), score
+    return NewtonGain(held(bins), rows, min_leaf, statistics, ridge, min_leaf - 0.5), score
 
 
 @pytest.mark.parametrize("make", [information_gain, newton_gain])
 @pytest.mark.parametrize(("n", "min_leaf"), [(1, 1), (2, 1), (12, 1), (40, 1), (40, 6), (40, 21)])
 def test_every_node_has_the_split_that_exhaustive_search_finds(make, n, min_leaf):
     rng, max_depth = np.random.default_rng(n + min_leaf), 3
-    bins = rng.integers(N_BINS, size=(n + 10, 3), dtype=np.uint8)
+    bins = rng.integers(N_BINS, size=(n + 10, 10), dtype=np.uint8)
     rows = np.int32(rng.permutation(len(bins))[:n])
     criterion, score = make(rng, bins, rows, min_leaf)
-    column, limit, left, gains, deepest = grow(criterion, max_depth, 3, MIN_GAIN, 0)
+    column, limit, left, gains, deepest = grow(criterion, max_depth, 10, MIN_GAIN, 0)
 
     def sides(members, c, b):
         right = bins[rows[members], c] > b
@@ -93,7 +101,7 @@ def test_every_node_has_the_split_that_exhaustive_search_finds(make, n, min_leaf
     nodes = {0: (np.arange(n), 0)}
     for node in range(len(left)):
         members, depth = nodes[node]
-        options = [(c, b) for c in range(3) for b in np.unique(bins[rows[members], c])]
+        options = [(c, b) for c in range(10) for b in np.unique(bins[rows[members], c])]
         best = max(gain(members, *option) for option in options) if depth < max_depth else 0
         if left[node] == node:
             assert best < 2 * MIN_GAIN
@@ -109,15 +117,15 @@ def test_newton_splits_keep_enough_rows_however_heavy_they_are():
     rng = np.random.default_rng(0)
     bins = rng.integers(N_BINS, size=(300, 6), dtype=np.uint8)
     statistics = np.float32(rng.exponential(size=(300, N_STATISTICS)) ** 3)
-    criterion = NewtonGain(bins, np.arange(300, dtype=np.int32), 20, statistics, 0.1, 1e-3)
+    criterion = NewtonGain(held(bins), np.arange(300, dtype=np.int32), 20, statistics, 0.1, 1e-3)
     column, limit, left, _, depth = grow(criterion, 6, 6, MIN_GAIN, 0)
-    sizes = np.bincount(route_bins(bins, column, limit, left, depth), minlength=len(left))
+    sizes = np.bincount(held(bins).route(column, limit, left, depth), minlength=len(left))
     assert len(left) > 1 and sizes[left == np.arange(len(left))].min() >= 20
 
 
 @settings(max_examples=30)
-@given(seeds, st.integers(1, 200), st.integers(0, 8))
-def test_route_bins_follows_the_splits(seed, n, max_depth):
+@given(seeds, st.integers(1, 600), st.integers(0, 10))
+def test_routing_bins_follows_the_splits(seed, n, max_depth):
     rng = np.random.default_rng(seed)
     bins = rng.integers(N_BINS, size=(n, 7), dtype=np.uint8)
     criterion, _ = information_gain(rng, bins, np.arange(0, n, 2, dtype=np.int32), 1)
@@ -128,7 +136,7 @@ def test_route_bins_follows_the_splits(seed, n, max_depth):
         while left[node] != node:
             node = left[node] + (row[column[node]] > limit[node])
         expected.append(node)
-    assert_array_equal(route_bins(bins, column, limit, left, depth), expected)
+    assert_array_equal(held(bins).route(column, limit, left, depth), expected)
 
 
 @given(seeds, shapes, st.booleans(), st.sampled_from([2, 12, 300]))

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from .._data.image import Crop, pixel_rows
 from .._data.state import require
+from .._runtime.threads import SERIAL, Threads
 from ._boxes import N_KNOTS
 from ._filters import N_TEXTURES, pool, pool_texture
 from .edges import smooth_within_edges
@@ -70,28 +71,20 @@ class Channels:
         scale = _deviation(clipped)
         mixing = _principal_axes((clipped - center) / scale) if ndim else np.zeros((0, len(scale)))
         step, knots = np.ones(3, np.int32), np.zeros((0, N_KNOTS), np.float32)
-        return cls(
-            ndim,
-            step,
-            spacing,
-            normalize,
-            False,
-            center,
-            scale,
-            np.asarray(mixing, np.float32),
-            knots,
-        )
+        axes = np.asarray(mixing, np.float32)
+        return cls(ndim, step, spacing, normalize, False, center, scale, axes, knots)
 
-    def on_lattice(self, stride: int, crops: Sequence[Crop]) -> Self:
+    def on_lattice(self, stride: int, crops: Sequence[Crop], threads: Threads = SERIAL) -> Self:
         """Return the recipe for a stride, with knots that suit the planes of ``crops``."""
         channels = replace(self, step=self.step_for(stride))
-        samples = []
-        for crop in crops:
+
+        def sample(crop: Crop) -> list[NDArray[np.float32]]:
             planes, _, valid = channels.planes(crop)
             cells = np.flatnonzero(valid) if valid is not None else np.arange(planes[0].size)
             cells = cells[:: max(len(cells) * len(crops) // 5000, 1) | 1]
-            flat = [plane.ravel() for plane in planes]
-            samples.append([np.r_[row[cells], row.min(), row.max()] for row in flat])
+            return [np.r_[row[cells], row.min(), row.max()] for row in map(np.ravel, planes)]
+
+        samples = threads.map(sample, crops)
         knots = np.asarray([_knots(row) for row in np.concatenate(samples, axis=1)], np.float32)
         for plane in self.position_planes():
             knots[plane] = np.linspace(-1, 1, N_KNOTS)

@@ -10,6 +10,7 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.targets import MAX_CLASSES
 from .._graph.energies import ABSENT, Energies
 from .._runtime.aligned import padded_zeros
 
@@ -20,8 +21,6 @@ LossAndGradients: TypeAlias = tuple[float, Floats, list[Floats]]
 FORBIDDEN = np.float32(1e30)
 """An energy that no factor outweighs, and that sums of a few do not overflow."""
 
-MAX_CLASSES = 256
-
 WORK_PER_CALL = 100_000_000
 """Table entries that a kernel may visit before Python looks for an interrupt."""
 
@@ -29,10 +28,9 @@ WORK_PER_CALL = 100_000_000
 def count_classes(energies: Energies) -> int:
     """Return the number of classes, for which the kernels must have room."""
     n_classes = energies.unary.shape[-1]
-    if n_classes > MAX_CLASSES and energies.factors:
+    if n_classes > MAX_CLASSES:
         raise ValueError(
-            f"A field with neighbours takes at most {MAX_CLASSES} classes, but got {n_classes}. "
-            "Merge classes, or pass offsets=[]."
+            f"A field takes at most {MAX_CLASSES} classes, but got {n_classes}. Merge some."
         )
     return int(n_classes)
 

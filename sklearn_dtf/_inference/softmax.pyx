@@ -2,25 +2,25 @@
 
 from libc.math cimport log
 
-from sklearn_dtf._runtime.lanes cimport softmin
+from sklearn_dtf._runtime.lanes cimport MAX_CLASSES, softmin
 from sklearn_dtf._runtime.simd cimport vectorized
 
 
 def write_marginals(const float[:, ::1] energy, float[:, ::1] out):
     """Write ``softmax(-energy)`` of each row; ``out`` may be ``energy``."""
+    if energy.shape[1] > MAX_CLASSES:
+        raise ValueError(f"Got {energy.shape[1]} classes; the limit is {<int>MAX_CLASSES}.")
     with nogil:
-        softmin_in_blocks(&energy[0, 0], &out[0, 0], energy.shape[0], energy.shape[1])
+        softmin_rows(&energy[0, 0], &out[0, 0], energy.shape[0], energy.shape[1])
 
 
-cdef vectorized softmin_in_blocks(
+cdef vectorized softmin_rows(
     const float* energy, float* out, Py_ssize_t n_cells, Py_ssize_t K
 ) noexcept nogil:
-    cdef Py_ssize_t start
-    for start in range(0, n_cells, 256):
-        if K == 2:
-            softmin(energy + start * K, out + start * K, min(256, n_cells - start), 2)
-        else:
-            softmin(energy + start * K, out + start * K, min(256, n_cells - start), K)
+    if K == 2:
+        softmin(energy, out, n_cells, 2)
+    else:
+        softmin(energy, out, n_cells, K)
 
 
 def log_loss(

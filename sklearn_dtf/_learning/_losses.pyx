@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from sklearn_dtf._runtime.lanes cimport (
-    LANES, add, decay, inlined, lanes, load, logarithm, splat, store, transpose_all,
+    LANES, add, copy_transposed, decay, inlined, lanes, load, logarithm, splat, store,
 )
 from sklearn_dtf._runtime.simd cimport vectorized
 
@@ -135,10 +135,10 @@ cdef inline inlined row_loss_for(
             for v in range(width // LANES):
                 at = i * width + v * LANES
                 gather(rows + v * LANES, width, &entries[first + i, 0], m, work + at)
-        transpose_all(work, by_class, BLOCK, width)
+        copy_transposed(work, width, by_class, BLOCK, BLOCK, width)
         memset(by_class + (n_classes - 1) * BLOCK, 0, BLOCK * sizeof(float))
         energies_to_gradient(by_class, n_classes, own_labels, own_weights, losses)
-        transpose_all(by_class, work, width, BLOCK)
+        copy_transposed(by_class, BLOCK, work, width, width, BLOCK)
         for i in range(n):
             for v in range(width // LANES):
                 at = i * width + v * LANES

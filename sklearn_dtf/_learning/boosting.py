@@ -136,11 +136,8 @@ def boost(
         for fold, own in zip(folds, rng.spawn(len(folds)), strict=True)
     ]
     n_rounds = -(-growth.n_trees // len(members))
-    best_loss, best_rounds, best_energies = (
-        _held_out_loss(variables, members, start),
-        0,
-        start.copy(),
-    )
+    best_loss = _held_out_loss(variables, members, start, threads)
+    best_rounds, best_energies = 0, start.copy()
     period = max(MIN_ROUNDS_PER_RENEWAL, n_rounds // MAX_RENEWALS)
     gains = np.zeros(growth.n_candidates)
     for done in progress.track(range(1, n_rounds + 1), n_rounds, "growing unary trees"):
@@ -149,7 +146,7 @@ def boost(
         gains += sum(threads.map(advance, growing))
         if done % period and done < n_rounds:
             continue
-        loss = _held_out_loss(variables, members, start)
+        loss = _held_out_loss(variables, members, start, threads)
         # With few variables the held-out loss is noisy, and more trees are the safer choice.
         if loss < best_loss * (1 + 3 / np.sqrt(len(variables))):
             best_loss, best_rounds = min(loss, best_loss), done
@@ -163,16 +160,16 @@ def boost(
 
 
 def _held_out_loss(
-    variables: Variables, members: list[_Member], start: NDArray[np.float32]
+    variables: Variables, members: list[_Member], start: NDArray[np.float32], threads: Threads
 ) -> float:
     """Return the least loss over a few temperatures, since the next step will fit one."""
     stride = len(variables) // 60_000 + 1
     rows = np.concatenate([member.held_out[::stride] for member in members])
     energies = np.concatenate([member.energies[member.held_out[::stride]] for member in members])
-    added = energies - start[rows]
-    return min(
-        mean_log_loss(
-            softmin(start[rows] + scale * added), variables.labels[rows], variables.weights[rows]
-        )
-        for scale in (0.6, 0.75, 0.87, 1.0, 1.3)
-    )
+    before, labels, weights = start[rows], variables.labels[rows], variables.weights[rows]
+    added = energies - before
+
+    def loss(scale: float) -> float:
+        return mean_log_loss(softmin(before + scale * added), labels, weights)
+
+    return min(threads.map(loss, (0.6, 0.75, 0.87, 1.0, 1.3)))

@@ -119,7 +119,7 @@ def load_data(source: Source, settings: Settings, n_context: int, linear: bool =
     """Read patches on the lattice that ``settle_features`` chose."""
     assert settings.stride and settings.reach is not None and settings.position is not None
     channels = replace(source.unit_channels, position=settings.position)
-    channels = channels.on_lattice(settings.stride, source.glimpses)
+    channels = channels.on_lattice(settings.stride, source.glimpses, source.threads)
     n_spare = n_context + N_COMPONENTS * (source.extractor is not None)
     size = settings.n_samples(DEFAULT_SAMPLES)
     cell_bytes = 4 * (len(channels.knots) + n_spare + 3 * source.n_classes + 8)

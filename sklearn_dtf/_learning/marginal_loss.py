@@ -103,12 +103,15 @@ class MarginalLoss:
         sigma, n_cells = self.sigma(pairwise_sigma), sum(p.labels.size for p in self._pieces)
         if n_cells <= FULL_BATCH_CELLS or not len(self._cuts):
             return minimize(self, sigma, start, round(effort * MAX_ITER), progress)
-        n_batches = max(min(n_cells // BATCH_CELLS, len(self._pieces) // 2), 1)
+        # An even number of pieces to a batch keeps two threads busy.
+        n_pieces = len(self._pieces)
+        size = min(2 * max(round(BATCH_CELLS * n_pieces / n_cells / 2), 1), n_pieces)
 
         def estimate(batch: NDArray[np.intp], weights: Vector) -> Vector:
-            return n_batches * self._sum([self._pieces[i] for i in batch], weights)[1]
+            return n_pieces / size * self._sum([self._pieces[i] for i in batch], weights)[1]
 
-        epochs = (np.array_split(rng.permutation(len(self._pieces)), n_batches) for _ in count())
+        orders = (rng.permutation(n_pieces)[n_pieces % size :] for _ in count())
+        epochs = (order.reshape(-1, size) for order in orders)
         gradients = (partial(estimate, batch) for epoch in epochs for batch in epoch)
         rates = RATE * np.minimum(sigma, 0.2)
         start = self._smoothing(pairwise_sigma) if start is None else start

@@ -85,7 +85,7 @@ class Source:
         if self.style != "dense":
             return {sparse_stride(self.survey, self.unit_channels, self.extractor is not None): 0.0}
         tiles = self._some_tiles(2 * N_GLIMPSES)
-        return losses_by_stride(self.targets, self.survey, self.unit_channels, tiles)
+        return losses_by_stride(self.targets, self.survey, self.unit_channels, tiles, self.threads)
 
     def settle_features(self, settings: Settings) -> Settings:
         """Fill in the stride, the reach and the use of position."""

@@ -10,6 +10,7 @@ from .._data.targets import Targets
 from .._features.channels import Channels
 from .._graph.energies import ABSENT
 from .._graph.lattice import Tile, at_lattice_points
+from .._runtime.threads import Threads
 from .survey import Survey
 
 STRIDES = (1, 2, 4, 8, 16)
@@ -28,19 +29,27 @@ def typical_side(survey: Survey, channels: Channels) -> float:
 
 
 def losses_by_stride(
-    targets: Targets, survey: Survey, channels: Channels, tiles: Sequence[tuple[int, Tile]]
+    targets: Targets,
+    survey: Survey,
+    channels: Channels,
+    tiles: Sequence[tuple[int, Tile]],
+    threads: Threads,
 ) -> dict[int, float]:
     """Return the strides worth trying, with the mean share of a class that each one mislabels."""
     strides = [s for s in STRIDES if s == 1 or typical_side(survey, channels) >= s * MIN_SIDE]
     n_classes = len(survey.classes)
-    wrong, total = np.zeros((len(strides), n_classes)), np.zeros(n_classes)
-    for index, tile in tiles:
-        labels = targets[index].indices(tile.core, survey.classes)
+
+    def count(task: tuple[int, Tile]) -> list[NDArray[np.intp]]:
+        """Count each class's labelled pixels, and those that each stride mislabels."""
+        labels = targets[task[0]].indices(task[1].core, survey.classes)
         labelled = labels != ABSENT
-        total += np.bincount(labels[labelled], minlength=n_classes)
-        for row, stride in enumerate(strides[1:], start=1):
-            missed = labelled & (_round_trip(labels, channels.step_for(stride)) != labels)
-            wrong[row] += np.bincount(labels[missed], minlength=n_classes)
+        missed = [
+            labelled & (_round_trip(labels, channels.step_for(s)) != labels) for s in strides[1:]
+        ]
+        return [np.bincount(labels[own], minlength=n_classes) for own in (labelled, *missed)]
+
+    counts = np.sum(threads.map(count, tiles), axis=0)
+    total, wrong = counts[0], np.vstack([np.zeros(n_classes), counts[1:]])
     # A class that is hardly there says little about its own thickness.
     shares = (wrong / np.maximum(total, 1))[:, total >= min(1000, total.max())]
     return {

@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from sklearn_dtf._runtime.lanes cimport (
-    LANES, absolute, add, decay, divide, inlined, lanes, load, minimum, multiply, splat, store,
-    subtract, transpose,
+    LANES, absolute, add, copy_transposed, decay, divide, inlined, lanes, load, minimum, multiply,
+    splat, store, subtract,
 )
 from sklearn_dtf._runtime.simd cimport vectorized
 
@@ -102,22 +102,13 @@ cdef vectorized upsample_row(
     float sharpness, float* means, float* out, Py_ssize_t w, Py_ssize_t n_classes,
 ) noexcept nogil:
     cdef float[MAX_TAPS * STRIP] weights
-    cdef Py_ssize_t strip, x, n, done, v, k, i
+    cdef Py_ssize_t strip, x, n
     for strip in range((w + STRIP - 1) // STRIP):
         x = strip * STRIP
         n = min(w - x, <Py_ssize_t>STRIP)
         weigh(taps, n_taps, x, guide, n_classes, m, length, sharpness, weights)
         average(taps, n_taps, x, weights, n_classes, length, means)
-        done = n_classes // LANES * LANES if n % LANES == 0 else 0
-        for k in range(done // LANES):
-            for v in range(n // LANES):
-                transpose(
-                    means + (k * STRIP + v) * LANES, STRIP,
-                    out + ((x + v * LANES) * n_classes + k * LANES), n_classes,
-                )
-        for k in range(done, n_classes):
-            for i in range(n):
-                out[(x + i) * n_classes + k] = means[k * STRIP + i]
+        copy_transposed(means, STRIP, out + x * n_classes, n_classes, n_classes, n)
 
 
 def upsample(

@@ -154,35 +154,58 @@ cdef inline float smallest(const float* values, Py_ssize_t n) noexcept nogil:
     return least
 
 
-cdef inline inlined transpose_all(
-    const float* source, float* target, Py_ssize_t n_rows, Py_ssize_t n_columns
+cdef inline inlined copy_transposed(
+    const float* source, Py_ssize_t source_step, float* target, Py_ssize_t target_step,
+    Py_ssize_t n_rows, Py_ssize_t n_columns,
 ) noexcept nogil:
-    """Transpose a matrix whose sides are multiples of ``LANES``."""
-    cdef Py_ssize_t i, j
-    for i in range(n_rows // LANES):
-        for j in range(n_columns // LANES):
+    """Transpose a matrix whose rows are a step apart: in squares, then what they leave."""
+    cdef Py_ssize_t down = n_rows // LANES * LANES, across = n_columns // LANES * LANES, i, j
+    for i in range(down // LANES):
+        for j in range(across // LANES):
             transpose(
-                source + (i * n_columns + j) * LANES, n_columns,
-                target + (j * n_rows + i) * LANES, n_rows,
+                source + (i * source_step + j) * LANES, source_step,
+                target + (j * target_step + i) * LANES, target_step,
             )
+    for j in range(across, n_columns):
+        for i in range(down):
+            target[j * target_step + i] = source[i * source_step + j]
+    for i in range(down, n_rows):
+        for j in range(n_columns):
+            target[j * target_step + i] = source[i * source_step + j]
 
 
 cdef inline inlined softmin(
     const float* energy, float* out, Py_ssize_t n_cells, Py_ssize_t n_classes
 ) noexcept nogil:
-    """Write the probabilities of a few cells. Negligible ones are 0, as denormals are slow."""
-    cdef Py_ssize_t i, k
-    cdef float least, total
-    for i in range(n_cells):
-        least = smallest(energy + i * n_classes, n_classes)
-        for k in range(n_classes):
-            out[i * n_classes + k] = energy[i * n_classes + k] - least
-    for i in range(n_cells * n_classes):
-        out[i] = decay(out[i], 36)
-    for i in range(n_cells):
-        total = out[i * n_classes]
-        for k in range(1, n_classes):
-            total += out[i * n_classes + k]
-        total = <float>1 / total
-        for k in range(n_classes):
-            out[i * n_classes + k] *= total
+    """Write the probabilities of some cells. Negligible ones are 0, as denormals are slow."""
+    cdef float[MAX_CLASSES * 4 * LANES] by_class
+    cdef Py_ssize_t n, width, i, k
+    cdef lanes least, total
+    cdef float* own
+    while n_cells > 0:
+        n = min(n_cells, <Py_ssize_t>(4 * LANES))
+        width = (n + LANES - 1) // LANES * LANES
+        for i in range(n_classes * width if n < width else 0):
+            by_class[i] = 0
+        copy_transposed(energy, n_classes, by_class, width, n, n_classes)
+        for i in range(width // LANES):
+            own = by_class + i * LANES
+            least = load(own)
+            for k in range(1, n_classes):
+                least = minimum(least, load(own + k * width))
+            for k in range(n_classes):
+                store(own + k * width, subtract(load(own + k * width), least))
+        for i in range(n_classes * width):
+            by_class[i] = decay(by_class[i], 36)
+        for i in range(width // LANES):
+            own = by_class + i * LANES
+            total = load(own)
+            for k in range(1, n_classes):
+                total = add(total, load(own + k * width))
+            total = divide(splat(1), total)
+            for k in range(n_classes):
+                store(own + k * width, multiply(load(own + k * width), total))
+        copy_transposed(by_class, width, out, n_classes, n_classes, n)
+        energy += n * n_classes
+        out += n * n_classes
+        n_cells -= n

@@ -1,6 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from .bins import Bins
+
 N_BINS: int
 N_STATISTICS: int
 
@@ -8,7 +10,8 @@ def bin_responses(
     responses: NDArray[np.float32],
     edges: NDArray[np.float32],
     columns: NDArray[np.intp],
-    out: NDArray[np.uint8],
+    bins: Bins,
+    run: slice,
 ) -> None: ...
 
 class Criterion: ...
@@ -16,7 +19,7 @@ class Criterion: ...
 class NewtonGain(Criterion):
     def __init__(
         self,
-        bins: NDArray[np.uint8],
+        bins: Bins,
         rows: NDArray[np.int32],
         min_leaf: int,
         statistics: NDArray[np.float32],
@@ -27,7 +30,7 @@ class NewtonGain(Criterion):
 class InformationGain(Criterion):
     def __init__(
         self,
-        bins: NDArray[np.uint8],
+        bins: Bins,
         rows: NDArray[np.int32],
         min_leaf: int,
         targets: NDArray[np.int32],
@@ -37,10 +40,3 @@ class InformationGain(Criterion):
 def grow(
     criterion: Criterion, max_depth: int, n_columns: int, min_gain: float, seed: int
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], NDArray[np.float32], int]: ...
-def route_bins(
-    bins: NDArray[np.uint8],
-    column: NDArray[np.int32],
-    limit: NDArray[np.int32],
-    left: NDArray[np.int32],
-    depth: int,
-) -> NDArray[np.int32]: ...

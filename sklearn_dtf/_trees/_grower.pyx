@@ -10,8 +10,11 @@ from libc.string cimport memset
 from sklearn_dtf._runtime.lanes cimport LANES, add_lanes, prefetch
 from sklearn_dtf._runtime.simd cimport vectorized
 
+from sklearn_dtf._runtime.aligned import padded_zeros
+
 cdef enum:
     BINS = 32
+    GROUP = 8  # columns at a time
     WORK_BETWEEN_INTERRUPTS = 20000000
 
 N_BINS = BINS
@@ -25,14 +28,15 @@ cdef struct Split:
 
 cdef vectorized _bin(
     const float[:, ::1] responses, const float[:, ::1] edges, const Py_ssize_t[::1] columns,
-    uint8_t[:, ::1] out, int32_t[::1] counts,
+    uint8_t[:, :] by_test, uint8_t[:, ::1] by_site, int32_t[::1] counts,
 ) noexcept nogil:
     cdef Py_ssize_t n = responses.shape[1], t, i, k
     cdef const float* row
     cdef float[BINS - 1] own
     cdef int32_t count
+    cdef uint8_t* line
     cdef uint8_t* column
-    cdef Py_ssize_t width = out.shape[1]
+    cdef Py_ssize_t width = by_site.shape[1]
     for t in range(responses.shape[0]):
         row = &responses[t, 0]
         for k in range(BINS - 1):
@@ -43,29 +47,36 @@ cdef vectorized _bin(
             for i in range(n):
                 count = (row[i] > own[k]) + (row[i] > own[k + 1]) + (row[i] > own[k + 2])
                 counts[i] += count + (row[i] > own[k + 3]) + (row[i] > own[k + 4])
-        column = &out[0, columns[t]]
+        line, column = &by_test[columns[t], 0], &by_site[0, columns[t]]
         for i in range(n):
-            column[i * width] = counts[i] + (row[i] > own[BINS - 2])
+            line[i] = counts[i] + (row[i] > own[BINS - 2])
+        for i in range(n):
+            column[i * width] = line[i]
 
 
 def bin_responses(
     const float[:, ::1] responses,
     const float[:, ::1] edges,
     const Py_ssize_t[::1] columns,
-    uint8_t[:, ::1] out,
+    bins,
+    run,
 ):
-    """Write to `out[i, columns[t]]` how many of `edges[t]` lie below `responses[t, i]`."""
+    """Write how many of `edges[t]` lie below `responses[t]` to a run of `Bins`' `columns[t]`."""
+    cdef uint8_t[:, :] by_test = bins.by_test[:, run]
+    cdef uint8_t[:, ::1] by_site = bins.by_site[run]
     cdef int32_t[::1] counts = np.empty(responses.shape[1], np.int32)
     with nogil:
-        _bin(responses, edges, columns, out, counts)
+        _bin(responses, edges, columns, by_test, by_site, counts)
 
 
 cdef vectorized sum_statistics(
     const uint8_t[:, ::1] bins, const int32_t[::1] rows, const float[:, ::1] statistics,
     const int32_t* members, Py_ssize_t n, const int32_t* columns, int n_columns, float* histograms,
 ) noexcept nogil:
-    cdef Py_ssize_t i, c
+    cdef Py_ssize_t i, c, group
+    cdef Py_ssize_t[GROUP] found
     cdef const uint8_t* row
+    cdef float* first
     cdef float[LANES] own
     memset(histograms, 0, n_columns * BINS * LANES * sizeof(float))
     for i in range(n):
@@ -76,7 +87,14 @@ cdef vectorized sum_statistics(
         row = &bins[rows[members[i]], 0]
         for c in range(LANES):
             own[c] = statistics[members[i], c]
-        for c in range(n_columns):
+        # A group's addresses come first, since loads may wait for the stores before them.
+        for group in range(n_columns // GROUP):
+            first = histograms + group * GROUP * BINS * LANES
+            for c in range(GROUP):
+                found[c] = row[columns[group * GROUP + c]]
+            for c in range(GROUP):
+                add_lanes(first + (c * BINS + found[c]) * LANES, own)
+        for c in range(n_columns // GROUP * GROUP, n_columns):
             add_lanes(histograms + (c * BINS + row[columns[c]]) * LANES, own)
 
 
@@ -115,7 +133,7 @@ cdef inline double xlogx(double x) noexcept nogil:
 cdef class Criterion:
     """Finds a node's best split among some columns of the bins."""
 
-    cdef const uint8_t[:, ::1] bins
+    cdef const uint8_t[:, ::1] bins  # by test
     cdef const int32_t[::1] rows
     cdef int min_leaf
 
@@ -130,7 +148,7 @@ cdef class Criterion:
     ) noexcept nogil:
         cdef Py_ssize_t i, right = 0
         for i in range(n):
-            right += self.bins[self.rows[members[i]], split.column] > split.bin
+            right += self.bins[split.column, self.rows[members[i]]] > split.bin
             if min(right, i + 1 - right) >= self.min_leaf:
                 return True
         return False
@@ -139,25 +157,26 @@ cdef class Criterion:
 cdef class NewtonGain(Criterion):
     """The fall of the log loss to second order: information gain beyond the earlier trees."""
 
+    cdef const uint8_t[:, ::1] by_site
     cdef const float[:, ::1] statistics
     cdef float[::1] histograms
     cdef float ridge, min_weight
 
     def __init__(self, bins, rows, min_leaf, statistics, ridge, min_weight):
-        self.bins, self.rows, self.min_leaf = bins, rows, min_leaf
+        self.bins, self.rows, self.min_leaf = bins.by_test, rows, min_leaf
         self.statistics, self.ridge, self.min_weight = statistics, ridge, min_weight
-        self.histograms = np.empty((bins.shape[1] * BINS + 2) * LANES, np.float32)
+        self.by_site = bins.by_site
+        self.histograms = padded_zeros(len(bins.by_test) * BINS * LANES)
 
     cdef void search(
         self, const int32_t* members, Py_ssize_t n, const int32_t* columns, int n_columns,
         Split* best,
     ) noexcept nogil:
-        # Aligned, so that no entry straddles two cache lines.
-        cdef float* histograms = <float*>((<size_t>&self.histograms[0] + 63) & ~(<size_t>63))
+        cdef float* histograms = &self.histograms[0]
         cdef Split split
         cdef int c
         sum_statistics(
-            self.bins, self.rows, self.statistics, members, n, columns, n_columns, histograms
+            self.by_site, self.rows, self.statistics, members, n, columns, n_columns, histograms
         )
         for c in range(n_columns):
             split = best[0]
@@ -177,7 +196,7 @@ cdef class InformationGain(Criterion):
     cdef double[::1] histogram, totals, lefts
 
     def __init__(self, bins, rows, min_leaf, targets, weights):
-        self.bins, self.rows, self.min_leaf = bins, rows, min_leaf
+        self.bins, self.rows, self.min_leaf = bins.by_test, rows, min_leaf
         self.targets, self.weights = targets, weights
         n_targets = np.max(targets, initial=0) + 1
         self.slots = np.empty(n_targets, np.int32)
@@ -215,7 +234,7 @@ cdef class InformationGain(Criterion):
         memset(sizes, 0, sizeof(sizes))
         memset(&self.histogram[0], 0, present * BINS * sizeof(double))
         for i in range(n):
-            b = self.bins[self.rows[members[i]], column]
+            b = self.bins[column, self.rows[members[i]]]
             sizes[b] += 1
             self.histogram[b * present + self.local[i]] += self.weights[members[i]]
         for k in range(present):
@@ -253,7 +272,7 @@ def grow(Criterion criterion, int max_depth, int n_columns, double min_gain, uin
     """
     cdef const uint8_t[:, ::1] bins = criterion.bins
     cdef const int32_t[::1] rows = criterion.rows
-    cdef Py_ssize_t n = rows.shape[0], width = bins.shape[1]
+    cdef Py_ssize_t n = rows.shape[0], width = bins.shape[0]
     capacity = min(2 * (n // criterion.min_leaf) + 1, 2 ** <object>(max_depth + 1))
     table, gain_array = np.zeros((6, capacity), np.int32), np.zeros(capacity, np.float32)
     cdef int32_t[::1] column = table[0], limit = table[1], left = table[2]
@@ -286,7 +305,7 @@ def grow(Criterion criterion, int max_depth, int n_columns, double min_gain, uin
             else:
                 n_left = n_right = 0
                 for i in range(size[node]):
-                    goes_right = bins[rows[own[i]], best.column] > best.bin
+                    goes_right = bins[best.column, rows[own[i]]] > best.bin
                     spare[n_right] = own[n_left] = own[i]
                     n_right += goes_right
                     n_left += not goes_right
@@ -300,23 +319,3 @@ def grow(Criterion criterion, int max_depth, int n_columns, double min_gain, uin
                 n_nodes += 2
             node += 1
     return (*table[:3, :n_nodes].copy(), gain_array[:n_nodes].copy(), depth[n_nodes - 1])
-
-
-def route_bins(
-    const uint8_t[:, ::1] bins,
-    const int32_t[::1] column,
-    const int32_t[::1] limit,
-    const int32_t[::1] left,
-    int depth,
-):
-    """Return the leaf that each row of `bins` reaches."""
-    result = np.zeros(bins.shape[0], np.int32)
-    cdef int32_t[::1] at = result
-    cdef Py_ssize_t block, i
-    with nogil:
-        # Rows descend side by side, so that their loads overlap.
-        for block in range((bins.shape[0] + 63) // 64):
-            for _ in range(depth):
-                for i in range(64 * block, min(64 * block + 64, bins.shape[0])):
-                    at[i] = left[at[i]] + (bins[i, column[at[i]]] > limit[at[i]])
-    return result

@@ -6,6 +6,10 @@ from .route import Route
 
 BLOCK_CELLS: int
 
+def find_leaves(
+    ranks: NDArray[np.int8], nodes: NDArray[np.int32], depth: int
+) -> NDArray[np.int32]: ...
+
 class Walk:
     n_blocks: int
     def __init__(self, route: Route, scene: Scene) -> None: ...

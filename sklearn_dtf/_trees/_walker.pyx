@@ -53,8 +53,8 @@ cdef vectorized rank(
 
 
 cdef vectorized descend(
-    const Node* nodes, Py_ssize_t n_nodes, int depth, const int8_t* ranks, Py_ssize_t n,
-    int32_t* leaves,
+    const Node* nodes, Py_ssize_t n_nodes, int depth, const int8_t* ranks, Py_ssize_t step,
+    Py_ssize_t n, int32_t* leaves,
 ) noexcept nogil:
     cdef uint8_t[BLOCK] at
     cdef const int8_t* own
@@ -67,7 +67,7 @@ cdef vectorized descend(
     for q in range(min(n_nodes, (1 << TOP_LEVELS) - 1)):
         if nodes[q].left == q:
             continue
-        own = ranks + <Py_ssize_t>nodes[q].ranking * BLOCK
+        own = ranks + <Py_ssize_t>nodes[q].ranking * step
         here, left, limit = <uint8_t>q, <uint8_t>nodes[q].left, <int8_t>nodes[q].rank
         for i in range(BLOCK):
             child = left + (own[i] > limit)
@@ -78,7 +78,21 @@ cdef vectorized descend(
     for _ in range(depth - TOP_LEVELS):
         for i in range(n):
             node = nodes + leaves[i]
-            leaves[i] = node.left + (ranks[<Py_ssize_t>node.ranking * BLOCK + i] > node.rank)
+            leaves[i] = node.left + (ranks[<Py_ssize_t>node.ranking * step + i] > node.rank)
+
+
+def find_leaves(const int8_t[:, ::1] ranks, const int32_t[:, ::1] nodes, int depth):
+    """Return the leaf of one tree for each column of `ranks`, which has whole blocks of them."""
+    result = np.empty(ranks.shape[1], np.int32)
+    cdef int32_t[::1] leaves = result
+    cdef Py_ssize_t n = ranks.shape[1], block
+    with nogil:
+        for block in range(n // BLOCK):
+            descend(
+                <const Node*>&nodes[0, 0], nodes.shape[0], depth, &ranks[0, block * BLOCK], n,
+                BLOCK, &leaves[block * BLOCK],
+            )
+    return result
 
 
 cdef inline inlined add_rows_for(
@@ -148,7 +162,7 @@ cdef class Walk:
                 for tree in range(n_trees):
                     slot = tree % GROUP
                     own[slot] = &tables[self.roots[tree], 0]
-                    self.find_leaves(tree, &ranks[0, 0], n, leaves + slot * BLOCK)
+                    self.walk_tree(tree, &ranks[0, 0], n, leaves + slot * BLOCK)
                     if slot == GROUP - 1 or tree == n_trees - 1:
                         add_rows(own, leaves, slot + 1, n, &sums[0, 0], width)
                 for i in range(n):
@@ -165,7 +179,7 @@ cdef class Walk:
             for index in range(start, stop):
                 n = self.rank_block(index, &ranks[0, 0], cells)
                 for tree in range(self.depths.shape[0]):
-                    self.find_leaves(tree, &ranks[0, 0], n, leaves)
+                    self.walk_tree(tree, &ranks[0, 0], n, leaves)
                     for i in range(n):
                         if cells[i] >= 0:
                             out[tree, cells[i]] = leaves[i]
@@ -198,8 +212,10 @@ cdef class Walk:
             )
         return n
 
-    cdef void find_leaves(
+    cdef void walk_tree(
         self, Py_ssize_t tree, const int8_t* ranks, Py_ssize_t n, int32_t* leaves
     ) noexcept nogil:
         cdef Py_ssize_t root = self.roots[tree], size = self.roots[tree + 1] - root
-        descend(<const Node*>&self.nodes[root, 0], size, self.depths[tree], ranks, n, leaves)
+        descend(
+            <const Node*>&self.nodes[root, 0], size, self.depths[tree], ranks, BLOCK, n, leaves
+        )

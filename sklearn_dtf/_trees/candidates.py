@@ -1,6 +1,6 @@
 """The tests that growing trees choose from, binned on the sampled variables.
 
-Only the candidates of the moment are held, at one byte for each sampled variable. Those that have
+Only the candidates of the moment are held, in bytes. Those that have
 gained little are dropped for new ones as the trees grow.
 """
 
@@ -17,7 +17,8 @@ from .._features.scene import Scene
 from .._features.split_tests import PLANE, TEST_SIZE, Proposer, Tests
 from .._features.symmetry import mirror
 from .._runtime.threads import Threads
-from ._grower import N_BINS, Criterion, bin_responses, grow, route_bins
+from ._grower import N_BINS, Criterion, bin_responses, grow
+from .bins import Bins
 from .forest import Forest, tree_from_splits
 
 RUN_LENGTH = 1024
@@ -86,7 +87,7 @@ class Candidates:
         self._marks = odds / odds[-1]
         self.tests = np.empty((len(tests), TEST_SIZE), np.int32)
         self.edges = np.full((len(tests), N_BINS), np.inf, np.float32)
-        self.bins = np.empty((len(sites), len(tests)), np.uint8)
+        self.bins = Bins(len(sites), len(tests))
         self._put(np.arange(len(tests)), tests)
 
     @classmethod
@@ -120,7 +121,7 @@ class Candidates:
         seed = int(rng.integers(2**63))
         column, limit, left, gain, depth = grow(criterion, max_depth, n_tried, 1e-6, seed)
         tree = tree_from_splits(self.tests, column, self.edges[column, limit], left, gain, depth)
-        leaves = route_bins(self.bins, column, limit, left, depth)
+        leaves = self.bins.route(column, limit, left, depth)
         return Grown(tree, leaves, np.bincount(column, gain, len(self.tests)).astype(np.float64))
 
     def _put(self, columns: NDArray[np.intp], tests: Tests) -> None:
@@ -128,13 +129,14 @@ class Candidates:
         tests = tests[np.argsort(tests[:, PLANE], kind="stable")]  # A plane is then read once.
         shares = (np.arange(EDGE_SAMPLES) + self._rng.random()) / EDGE_SAMPLES
         rows = np.unique(np.searchsorted(self._marks, shares))
-        edges = _edges(sites.take(rows).responses(tests), self._rng)
+        some, halves = sites.take(rows), np.array_split(tests, min(len(tests), 2))
+        edges = _edges(np.concatenate(self._threads.map(some.responses, halves)), self._rng)
         self.tests[columns], self.edges[columns, :-1] = tests, edges
         mirrored = sites.mirrored(tests)
 
         def fill(runs: list[slice]) -> None:
             for run in runs:
-                bin_responses(sites.respond(mirrored, run), edges, columns, self.bins[run])
+                bin_responses(sites.respond(mirrored, run), edges, columns, self.bins, run)
 
         runs = sites.runs()
         self._threads.map(fill, [runs[start : start + 8] for start in range(0, len(runs), 8)])
