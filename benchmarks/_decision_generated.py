@@ -1,12 +1,11 @@
 """The parts of ``decision.py`` that need no data set. Each tells whether its target is met."""
 
-import time
 import tracemalloc
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from _measuring import in_turns, least_time
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import softmax
@@ -14,16 +13,6 @@ from scipy.special import softmax
 from sklearn_dtf import IoUDecisionRule
 from sklearn_dtf._decision.simplex import para_simplex
 from sklearn_dtf.metrics import dice_score, mean_iou_score
-
-
-def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
-    """Return the result, and the least processor time of a call."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function()
-        times.append(time.process_time() - start)
-    return result, min(times)
 
 
 def marginals(n: int, n_classes: int, rarest: float | None = None) -> NDArray[np.float32]:
@@ -75,7 +64,7 @@ def simplex() -> bool:
             p = rng.dirichlet(np.ones(3), n)
             columns = np.column_stack([p[:, 0], 1 - p[:, 0], -p[:, 1], p[:, 1] - 1])
             constant = np.array([0, p[:, 0].sum(), p[:, 1].sum(), n])
-            (_, segments), seconds = timed(partial(para_simplex, constant, columns))
+            (_, segments), seconds = least_time(partial(para_simplex, constant, columns))
             runs.append((segments, 1000 * seconds))
         segments, milliseconds = np.mean(runs, axis=0)
         means.append(milliseconds)
@@ -115,17 +104,8 @@ def optimality() -> bool:
 def speed() -> bool:
     """Fit and transform beside np.argmax, on 20 million pixels of 9 classes."""
     proba = marginals(20_000_000, 9)
-    runs = [
-        [
-            timed(call)[1]
-            for call in (
-                partial(np.argmax, proba, axis=-1),
-                lambda: IoUDecisionRule().fit(proba).transform(proba),
-            )
-        ]
-        for _ in range(5)
-    ]
-    argmax, rule = np.median(runs, axis=0)
+    calls = [partial(np.argmax, proba, -1), lambda: IoUDecisionRule().fit(proba).transform(proba)]
+    _, (argmax, rule) = in_turns(calls, 5)
     tracemalloc.start()
     labels = IoUDecisionRule().fit(proba).transform(proba)
     extra = (tracemalloc.get_traced_memory()[1] - labels.nbytes) / proba.nbytes
@@ -147,12 +127,12 @@ def beside_xcolumns() -> bool:
 
     proba = marginals(50_000, 9).astype(np.float64)
     theirs(proba[:100])  # Whatever it compiles is not timed.
-    labels, their_time = timed(partial(theirs, proba))
+    labels, their_time = least_time(partial(theirs, proba))
     their_score, is_met = believed_iou(proba, labels), True
     print(f"xcolumns: {their_score:.7f} in {their_time:.2f} s")
     for method in ("frank_wolfe", "greedy"):
         rule = IoUDecisionRule(method, scope="batch")
-        labels, seconds = timed(partial(rule.transform, proba), 3)
+        labels, seconds = least_time(partial(rule.transform, proba), 3)
         score = believed_iou(proba, labels)
         print(f"{method}: {score:.7f} in {seconds:.3f} s, {their_time / seconds:.0f} times as fast")
         is_met &= round(score, 7) >= round(their_score, 7) and seconds < their_time
@@ -187,10 +167,10 @@ def compare_per_image(proba: list[Any], truth: list[Any], ignore_label: Any) -> 
     is_met = True
     for metric, function in [("iou", mean_iou_score), ("dice", dice_score)]:
         score = partial(function, truth, scope="image", ignore_label=ignore_label)
-        labels, seconds = timed(
+        labels, seconds = least_time(
             partial(IoUDecisionRule(scope="image", metric=metric).transform, proba)
         )
-        their_labels, their_time = timed(partial(theirs, metric))
+        their_labels, their_time = least_time(partial(theirs, metric))
         argmax, other, ours = (
             score([p.argmax(-1) for p in proba]),
             score(their_labels),

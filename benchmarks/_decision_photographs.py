@@ -1,10 +1,6 @@
 """The parts of ``decision.py`` on public data. Each tells whether its target is met."""
 
-import multiprocessing
-import resource
-import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +8,8 @@ from typing import Any
 import _datasets
 import joblib
 import numpy as np
-from _decision_generated import compare_per_image, timed
+from _decision_generated import compare_per_image
+from _measuring import in_own_process, least_time, peak_gigabytes
 from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 
@@ -130,7 +127,7 @@ def table(study: Study, name: str, folds: int) -> bool:
                     study.model(name, kind, fold).classes_,
                 )
                 rule = IoUDecisionRule(scope="batch", **options)
-                columns, seconds = timed(lambda rule=rule, proba=proba: rule.transform(proba))
+                columns, seconds = least_time(lambda rule=rule, proba=proba: rule.transform(proba))
                 labels = [classes[item] for item in columns]
                 pair = truth, enlarged(labels, truth, STEPS[name])
                 actual = [
@@ -205,24 +202,15 @@ def joint_samples(study: Study) -> bool:
 def stream(study: Study) -> bool:
     """Fit the rule on every test pixel and score it, in a process of its own."""
     _, _, X, y = study.split("labelmefacade")
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, mp_context=context) as pool:
-        job = pool.submit(_streamed, study.model("labelmefacade", "field"), X, y)
-        n_pixels, score, seconds, peak = job.result()
+    model = study.model("labelmefacade", "field")
+    n_pixels, score, seconds, peak = in_own_process(_streamed, model, X, y)
     print(f"{n_pixels / 1e6:.0f} M pixels: mean IoU {score:.2%} in {seconds:.0f} s")
-    print(f"peak resident memory, with the field: {peak / 1e9:.2f} GB")
-    return peak < 1e9
+    print(f"peak resident memory, with the field: {peak:.2f} GB")
+    return peak < 1
 
 
-def _streamed(model: Any, X: Any, y: Any) -> tuple[float, float, float, int]:
+def _streamed(model: Any, X: Any, y: Any) -> tuple[float, float, float, float]:
     start, proba = time.perf_counter(), model.predict_proba(X)
     report = IoUDecisionRule(classes=model.classes_).fit(proba).class_report(proba, y)
     seconds = time.perf_counter() - start
-    return report.predicted_area.sum(), np.nanmean(report.actual), seconds, _peak_memory()
-
-
-def _peak_memory() -> int:
-    if sys.platform == "linux":  # There, getrusage starts from the size of the parent process.
-        status = Path("/proc/self/status").read_text()
-        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return report.predicted_area.sum(), np.nanmean(report.actual), seconds, peak_gigabytes()

@@ -1,10 +1,6 @@
 """Fitting a model and scoring it image by image, with argmax and with the IoU rule."""
 
-import multiprocessing
-import resource
-import time
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,18 +69,3 @@ def score_pipeline(pipeline: Any, X: Sequence[Any], y: Sequence[Any]) -> list[Sc
         labels = list(y[start : start + CHUNK])
         scores += score_marginals(marginals, labels, pipeline[0].classes_, pipeline[-1])
     return scores
-
-
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
-
-
-def peak_gigabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Run ``function`` in a new process, so that its peak memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()

@@ -7,7 +7,8 @@ import argparse
 
 import _datasets
 import joblib
-from _scoring import peak_gigabytes, score_pipeline, timed, total
+from _measuring import peak_gigabytes, timed
+from _scoring import score_pipeline, total
 from sklearn.pipeline import make_pipeline
 
 from sklearn_dtf import DecisionTreeField, IoUDecisionRule

@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from _measuring import timed
 from _peers import N_JOBS, LinearOnNetwork, dense_crf, split_for_tuning, tune_crf
-from _scoring import score_marginals, score_pipeline, timed, total
+from _scoring import score_marginals, score_pipeline, total
 from quality import load
 from sklearn.pipeline import make_pipeline
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import _datasets
 import numpy as np
+from _measuring import in_own_process, peak_gigabytes, timed
 from _peers import N_JOBS, ScikitImageForest, dense_crf, split_for_tuning, tune_crf
-from _scoring import in_own_process, peak_gigabytes, score_marginals, score_pipeline, timed, total
+from _scoring import score_marginals, score_pipeline, total
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 

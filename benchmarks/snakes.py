@@ -7,7 +7,7 @@ import argparse
 
 import _datasets
 import numpy as np
-from _scoring import timed
+from _measuring import timed
 from sklearn.ensemble import RandomForestClassifier
 
 from sklearn_dtf import DecisionTreeField, PixelClassifier

@@ -4,13 +4,12 @@ python benchmarks/solvers.py
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
+from _measuring import in_turns, least_time
 from numpy.typing import NDArray
 from scipy import ndimage
 
@@ -19,7 +18,6 @@ from sklearn_dtf._inference import trws
 from sklearn_dtf._inference.chains import N_CHAINS, Chains
 from sklearn_dtf.neighborhoods import nearest, rings
 
-Result = TypeVar("Result")
 Offsets = list[tuple[int, ...]]
 
 N_LEAVES = 16
@@ -29,7 +27,7 @@ MOST_STEPS = 256
 
 @dataclass(frozen=True)
 class Comparison:
-    """Seconds of processor time on the same work, and what each side reached."""
+    """Seconds on the same work, and what each side reached."""
 
     ours: float
     peer: float
@@ -38,16 +36,6 @@ class Comparison:
     def __str__(self) -> str:
         times = f"ours {1e3 * self.ours:.3g} ms, peer {1e3 * self.peer:.3g} ms"
         return f"{times}, peer / ours {self.peer / self.ours:.2f}; {self.quality}"
-
-
-def timed(function: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
-    """Return the least processor time of some calls, and the last one's result."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function()
-        seconds.append(time.process_time() - start)
-    return min(seconds), result
 
 
 def potts_grid(
@@ -116,8 +104,8 @@ def gco_solver(energies: Energies) -> Callable[[], NDArray[np.int32]]:
 
 def run_to_the_end(energies: Energies, peer: Callable[[], NDArray[np.int32]]) -> Comparison:
     """Compare TRW-S, left to stop by itself, with a peer."""
-    peer_seconds, peer_labels = timed(peer)
-    seconds, (labels, bound) = timed(partial(trws, energies), repeats=1)
+    peer_labels, peer_seconds = least_time(peer, 3)
+    (labels, bound), seconds = least_time(partial(trws, energies))
     quality = (
         f"energy {energies.total(labels):.0f}, bound {bound:.1f}, "
         f"peer's energy {energies.total(peer_labels):.0f}"
@@ -128,13 +116,13 @@ def run_to_the_end(energies: Energies, peer: Callable[[], NDArray[np.int32]]) ->
 def potts_map(n_classes: int = 9, strength: int = 30) -> Comparison:
     """Time gco, and the fewest steps of TRW-S that reach its energy."""
     energies = potts_grid(n_classes, strength=strength)
-    peer_seconds, peer_labels = timed(gco_solver(energies))
+    peer_labels, peer_seconds = least_time(gco_solver(energies), 3)
     target = energies.total(peer_labels)
     for n_steps in np.unique(np.geomspace(1, MOST_STEPS, 17).round().astype(int)):
         solve = partial(trws, energies, max_steps=n_steps)
         if energies.total(solve()[0]) <= target:
             break
-    seconds, (labels, _) = timed(solve)
+    (labels, _), seconds = least_time(solve, 3)
     energy = energies.total(labels)
     verdict = "reached" if energy <= target else "NOT reached"
     quality = f"gco's {target:.0f} {verdict}: {energy:.0f} in {n_steps} steps"
@@ -181,14 +169,13 @@ class CheckerboardGibbs:
             self.labels[cells] = (weights[:-1] <= threshold).sum(axis=0, dtype=np.uint8)
 
 
-def gibbs_sweep(n_classes: int = 9, n_sweeps: int = 20) -> Comparison:
+def gibbs_sweep(n_classes: int = 9, n_sweeps: int = 100) -> Comparison:
     """Time one single-cell sweep of one chain; ours is a share of a sweep of all its chains."""
     energies = potts_grid(n_classes, strength=15)
     for array in (energies.unary, energies.factors[0].tables):  # the types share their tables
         np.divide(array, 30, out=array)
     chains, peer = Chains(energies, 0), CheckerboardGibbs(energies)
-    seconds, _ = timed(chains.sweep_cells, n_sweeps)
-    peer_seconds, _ = timed(peer.sweep, n_sweeps)
+    _, (seconds, peer_seconds) = in_turns([chains.sweep_cells, peer.sweep], n_sweeps)
     ours, theirs = (
         energies.total(labels.reshape(energies.unary.shape[:-1])) / labels.size
         for labels in (chains.labelings()[0], peer.labels)

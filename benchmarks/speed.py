@@ -6,6 +6,7 @@ MODEL is the default pipeline, as saved by labelmefacade.py; without it one is f
 """
 
 import argparse
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -13,8 +14,9 @@ import _datasets
 import joblib
 import numpy as np
 import solvers
+from _measuring import in_turns, timed
 from _peers import ScikitImageForest, dense_crf, tune_crf
-from _scoring import score_marginals, timed, total
+from _scoring import score_marginals, total
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
@@ -28,7 +30,7 @@ N_TREES, DEPTH, N_SAMPLES = 100, 10, 100_000
 
 def report(work: str, ours: float, peer: float, quality: str) -> None:
     print(
-        f"{work:34} ours {ours:7.3f} s  peer {peer:7.3f} s  {peer / ours:5.1f}x  {quality}",
+        f"{work:34} ours {ours:8.4f} s  peer {peer:8.4f} s  {peer / ours:5.1f}x  {quality}",
         flush=True,
     )
 
@@ -39,7 +41,7 @@ def facades(options: Any, every: int) -> tuple[Any, ...]:
 
 
 def unary(options: Any) -> None:
-    X, y, X_test, y_test = facades(options, 20)
+    X, y, X_test, y_test = facades(options, 40)
     common = {"stride": 4, "max_samples": N_SAMPLES, "n_jobs": 2, "random_state": 0}
     forest = RandomForestClassifier(N_TREES, max_depth=DEPTH, n_jobs=2)
     models = [
@@ -47,10 +49,12 @@ def unary(options: Any) -> None:
         PixelClassifier(forest, **common),
     ]
     fitting = [timed(model.fit, X, y)[1] for model in models]
-    labels, predicting = zip(*(timed(model.predict, X_test) for model in models), strict=True)
-    quality = "accuracy {:.1%} against {:.1%}".format(
-        *(pixel_accuracy_score(y_test, p) for p in labels)
-    )
+    # PixelClassifier computes its features on one thread, so both predict with one.
+    models[0].n_jobs = models[1].estimator_.n_jobs = 1
+    labels, predicting = in_turns([partial(model.predict, X_test) for model in models], 3)
+    accuracies = [pixel_accuracy_score(y_test, own) for own in labels]
+    quality = "accuracy {:.1%} against {:.1%}".format(*accuracies)
+    quality += f"; {models[0].n_estimators_} trees kept"
     report("fit the unary model", *fitting, quality)
     report("predict with it", *predicting, quality)
 
@@ -71,7 +75,7 @@ def photograph(options: Any) -> None:
     def theirs() -> list[Any]:
         return [dense_crf(image, peer.marginals(image), (3, 2, 60)).argmax(-1) for image in X_test]
 
-    labels, seconds = zip(timed(pipeline.predict, X_test), timed(theirs), strict=True)
+    labels, seconds = in_turns([partial(pipeline.predict, X_test), theirs], 1)
     quality = "mean IoU {:.1%} against {:.1%}".format(*(mean_iou_score(y_test, p) for p in labels))
     report("a new photograph to labels", *np.divide(seconds, len(X_test)), quality)
 
@@ -99,11 +103,8 @@ def refine(options: Any) -> None:
     field.fit(given.stacked(X), y).set_params(n_jobs=1)
     setting = tune_crf(given, X[::12], y[::12])
     pairs = list(zip(X_test, given.predict_proba(X_test), strict=True))
-    marginals, seconds = zip(
-        timed(field.predict_proba, given.stacked(X_test)),
-        timed(lambda: [dense_crf(*pair, setting) for pair in pairs]),
-        strict=True,
-    )
+    ours = partial(field.predict_proba, given.stacked(X_test))
+    marginals, seconds = in_turns([ours, lambda: [dense_crf(*pair, setting) for pair in pairs]], 3)
     scores = [total(score_marginals(own, y_test, given.classes_)).figures()[3] for own in marginals]
     quality = "mean IoU with the rule {:.1f}% against {:.1f}%".format(*scores)
     report("refine given probabilities", *np.divide(seconds, len(X_test)), quality)
@@ -140,10 +141,9 @@ def compare_losses(work: str, rows: Any, entries: Any, labels: Any, weights: Any
         return loss, np.transpose(sums)
 
     loss = RowLoss(entries, labels, weights, rows.shape)
-    ours, (_, gradient) = solvers.timed(lambda: loss(rows), 20)
-    peer, (_, expected) = solvers.timed(in_numpy, 20)
+    ((_, gradient), (_, expected)), seconds = in_turns([partial(loss, rows), in_numpy], 30)
     gap = np.abs(gradient - expected).max()
-    report(work, ours, peer, f"gradients differ by {gap:.0e}")
+    report(work, *seconds, f"gradients differ by {gap:.0e}")
 
 
 def inference(options: Any) -> None:
@@ -159,8 +159,8 @@ def threads(options: Any) -> None:
     X, y, X_test, _ = facades(options, 20)
     settings = {"n_estimators": 320, "max_samples": 100_000, "random_state": 0}
     fields = [DecisionTreeField(n_jobs=n, **settings) for n in (2, 1)]
-    fitting = [timed(field.fit, X[::2], y[::2])[1] for field in fields]
-    labels, predicting = zip(*(timed(field.predict, X_test) for field in fields), strict=True)
+    _, fitting = in_turns([partial(field.fit, X[::2], y[::2]) for field in fields], 3)
+    labels, predicting = in_turns([partial(field.predict, X_test) for field in fields], 7)
     same = all(map(np.array_equal, *labels))
     report("fit, two threads against one", *fitting, f"same labels: {same}")
     report("predict, two threads against one", *predicting, f"same labels: {same}")

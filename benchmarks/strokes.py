@@ -9,8 +9,9 @@ from typing import Any
 
 import _datasets
 import numpy as np
+from _measuring import timed
 from _peers import N_JOBS, LinearOnNetwork, ScikitImageForest, basic_features
-from _scoring import describe, score_marginals, score_pipeline, timed, total
+from _scoring import describe, score_marginals, score_pipeline, total
 from scipy import ndimage
 from skimage.future import fit_segmenter, predict_segmenter
 from sklearn.ensemble import RandomForestClassifier

@@ -16,7 +16,7 @@ from ._data.images import Images
 from ._data.labels import check_classes
 from ._data.params import check_count_or_share, check_int
 from ._data.plausibility import check_plausible
-from ._data.state import FORMAT, check_format, require
+from ._data.state import FORMAT, check_format, require, without_version
 from ._data.table import is_table, read_table
 from ._data.targets import MAX_CLASSES, Targets
 from ._features.channels import Channels
@@ -282,8 +282,7 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
 
     def _job(self, images: Images, computes: list[Compute], labeller: Labeller) -> Job:
         reader, n_classes = labeller.reader, len(self.classes_)
-        cell_bytes = 4 * (2 * reader.n_planes + 10 * n_classes + 40)
-        tiler = Tiler(reader.channels, labeller.margin, cell_bytes, self.classes_)
+        tiler = Tiler(reader.channels, labeller.margin, reader.n_planes, self.classes_)
         progress = Progress(self.verbose)
         return Job(images, tiler, computes, (n_classes,), self.n_jobs, progress)
 
@@ -303,8 +302,7 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if isinstance(state.get("_state"), dict):
             check_format(state["_state"].get("format"))
-        # The format number answers for the state, so scikit-learn's own version does not matter.
-        self.__dict__.update({k: v for k, v in state.items() if k != "_sklearn_version"})
+        self.__dict__.update(without_version(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -17,7 +17,7 @@ from ._data.marginals import Marginals
 from ._data.naming import name_classes
 from ._data.params import check_choice, check_int
 from ._data.probabilities import INPUTS
-from ._data.state import FORMAT, check_format
+from ._data.state import FORMAT, check_format, without_version
 from ._decision.calibration import CALIBRATIONS, calibrate
 from ._decision.distributed import as_dask_array, decide_lazily, is_dask_array
 from ._decision.fitting import Evidence, check_fitted_arrays
@@ -415,8 +415,7 @@ default="frank_wolfe"
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_format" in state:
             check_format(state["_format"])
-        # The state is plain arrays, so the version of scikit-learn that saved it does not matter.
-        self.__dict__.update(state)
+        self.__dict__.update(without_version(state))
 
     def __sklearn_is_fitted__(self) -> bool:
         has_rule = self._scope() != "fitted" or hasattr(self, "coef_")

@@ -29,6 +29,11 @@ def check_format(found: Any) -> None:
         )
 
 
+def without_version(state: dict[str, Any]) -> dict[str, Any]:
+    """Drop scikit-learn's version from a pickled state, which holds none of its objects."""
+    return {key: value for key, value in state.items() if key != "_sklearn_version"}
+
+
 def require(condition: Any, fault: str) -> None:
     """Refuse a model for which ``condition`` does not hold, before a kernel can read it."""
     if not condition:

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_memory
 
 from .._data.params import check_choice, check_int
+from .._data.state import without_version
 from .extracted import Extractor
 from .split_tests import MAX_REACH
 
@@ -64,10 +65,7 @@ class ImageFeatures(BaseEstimator):
         self.memory = memory
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Only parameters are held, so the version of scikit-learn that saved them does not matter.
-        self.__dict__.update(
-            {key: value for key, value in state.items() if key != "_sklearn_version"}
-        )
+        self.__dict__.update(without_version(state))
 
 
 def check_features(features: Any) -> ImageFeatures:

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_dtf._inference.links import Links
+from .links import Links
 
 class Blocks:
     def __init__(self, links: Links, free: NDArray[np.bool_], seed: int) -> None: ...

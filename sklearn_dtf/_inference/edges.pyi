@@ -1,4 +1,4 @@
-from sklearn_dtf._inference.flat import Floats, Pairs
+from .flat import Floats, Pairs
 
 class Edges:
     def __init__(self, pairs: Pairs, unary: Floats) -> None: ...

@@ -1,9 +1,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_dtf._inference.blocks import Blocks
-from sklearn_dtf._inference.flat import Floats
-from sklearn_dtf._inference.links import Links
+from .blocks import Blocks
+from .flat import Floats
+from .links import Links
 
 N_CHAINS: int
 

@@ -1,4 +1,4 @@
-from sklearn_dtf._inference.flat import Floats, Pairs
+from .flat import Floats, Pairs
 
 def padded_width(n_classes: int) -> int: ...
 

@@ -1,8 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sklearn_dtf._inference.edges import Edges
-from sklearn_dtf._inference.flat import Floats
+from .edges import Edges
+from .flat import Floats
 
 class SumProduct(Edges):
     def send(

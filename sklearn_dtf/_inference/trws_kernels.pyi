@@ -1,5 +1,5 @@
-from sklearn_dtf._inference.edges import Edges
-from sklearn_dtf._inference.flat import Floats, Labels
+from .edges import Edges
+from .flat import Floats, Labels
 
 class Reweighted(Edges):
     def send(

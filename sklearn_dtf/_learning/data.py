@@ -54,6 +54,12 @@ class Data:
         """The patches' prior energies; either all have them or none has."""
         return [patch.prior for patch in self.patches if patch.prior is not None]
 
+    def class_weighted(
+        self, weights: NDArray[np.float32], labels: NDArray[np.int32]
+    ) -> NDArray[np.float32]:
+        """Return the weights of cells times the factors of their classes."""
+        return weights * np.asarray(self.source.class_factors, np.float32)[labels]
+
     def draw(
         self,
         size: int,

@@ -94,8 +94,7 @@ def _fit_factors(
     inference: Inference,
 ) -> tuple[list[FactorType], Weights, Settings]:
     source, patches = data.source, data.patches
-    factors = np.asarray(source.class_factors, np.float32)
-    weights = [patch.weights * factors[patch.labels] for patch in patches]
+    weights = [data.class_weighted(patch.weights, patch.labels) for patch in patches]
     # The cost of a cell grows with the square of the number of classes.
     budget = settings.n_samples(sum(own.size for own in weights))
     budget = max(int(budget * min(10 if scopes else 3, 1000 / source.n_classes**2)), 20_000)

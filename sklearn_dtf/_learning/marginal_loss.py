@@ -81,10 +81,8 @@ class MarginalLoss:
         nodes = weights[1 + n_classes :].reshape(-1, 1 + n_classes**2)
         tables = self._paths @ (nodes[:, 1:] - nodes[:, :1] * self._equal)
         tables = tables.astype(np.float32).reshape(-1, n_classes, n_classes)
-        scale, bias = (
-            np.exp(weights[0].clip(-5, 5)),
-            np.asarray(weights[1 : 1 + n_classes], np.float32),
-        )
+        scale = np.exp(weights[0].clip(-5, 5))
+        bias = np.asarray(weights[1 : 1 + n_classes], np.float32)
         return Weights(float(scale), bias, np.split(tables, self._cuts)[:-1])
 
     def fit(

@@ -64,10 +64,11 @@ class RowLoss:
 
     def __call__(self, rows: NDArray[np.float32]) -> tuple[float, NDArray[np.float32]]:
         relative, n_classes = against_last(rows), rows.shape[1]
+        entries, labels, weights = self.sample
 
         def part(index: int) -> float:
-            entries, labels, weights = (array[self._parts[index]] for array in self.sample)
-            return row_loss(relative, entries, labels, weights, n_classes, self._gradients[index])
+            own, gradient = self._parts[index], self._gradients[index]
+            return row_loss(relative, entries[own], labels[own], weights[own], n_classes, gradient)
 
         loss = sum(self._threads.map(part, range(len(self._parts))))
         summed = np.add.reduce(self._gradients, out=relative)[:, : n_classes - 1]

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.offsets import Scope
-from .._graph.energies import ABSENT
 from .._graph.factors import FactorType, place_factors
-from .._graph.lattice import shifted
 from .._graph.unary import Unary
 from .._model.field import Field, Inference
 from .._model.upsampling import Upsampler
@@ -24,6 +22,7 @@ from .outcome import Outcome
 from .patches import count_variables
 from .pieces import Piece, choose_windows, loss_of_marginals
 from .pseudolikelihood import PseudoLikelihood, factor_entries
+from .roughness import is_rough
 from .settings import Settings
 from .size import affordable_depth, check_size
 from .variables import Variables
@@ -33,29 +32,9 @@ MAX_ITER = 200
 TRIAL_ITER = 35
 MAX_BP_TYPES = 8
 """With more factor types BP is slow, and its loops many."""
-ROUGHNESS = 0.5
 TRIAL_CELLS = 60_000
 UNARY_SIGMAS = (0.03, 0.1, 0.3)
 PAIRWISE_SIGMAS = (0.001, 0.003, 0.01, 0.05, 0.5, 5.0)
-
-
-def is_rough(data: Data) -> bool:
-    """Tell whether most classes seldom lie beside themselves, so that labels are not regions.
-
-    On regions, true neighbours give a label away, and the pseudo-likelihood learns little else.
-    """
-    if data.source.style != "dense":
-        return False
-    counts = np.zeros((2, data.source.n_classes))
-    for patch in data.patches[:: len(data.patches) // 50 + 1]:
-        for offset in np.eye(3, dtype=np.int32):
-            beside = shifted(patch.labels, offset, ABSENT)
-            both = (patch.labels != ABSENT) & (beside != ABSENT)
-            np.add.at(
-                counts, (np.asarray(patch.labels == beside, np.intp)[both], patch.labels[both]), 1
-            )
-    counts = counts[:, counts.any(axis=0)]
-    return bool(counts.size and np.mean(counts[0] / counts.sum(axis=0)) > ROUGHNESS)
 
 
 def settle_structure(data: Data, settings: Settings) -> Settings:
@@ -100,15 +79,11 @@ class _Problem:
 
 
 def _grow(data: Data, settings: Settings, variables: Variables) -> _Problem:
-    source, patches, proposer = (
-        data.source,
-        data.patches,
-        data.proposer(settings.textures is not False),
-    )
+    source, patches = data.source, data.patches
+    proposer = data.proposer(settings.textures is not False)
     assert settings.n_estimators and settings.max_depth and settings.min_samples_leaf
     scopes, depth = settings.scopes or (), settings.pairwise_depth or 0
-    weights = variables.weights * np.asarray(source.class_factors, np.float32)[variables.labels]
-    variables = replace(variables, weights=weights)
+    variables = replace(variables, weights=data.class_weighted(variables.weights, variables.labels))
     n_candidates = settings.n_candidates(256)
     growth = Growth(
         settings.n_estimators,
@@ -169,8 +144,7 @@ def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
         methods = methods[-1:]
     if settings.inference in methods:
         methods = [str(settings.inference)]
-    factors = np.asarray(source.class_factors, np.float32)
-    weights = [p.weights * factors[p.labels] * (p.folds == fold) for p in data.patches]
+    weights = [data.class_weighted(p.weights, p.labels) * (p.folds == fold) for p in data.patches]
     budget = TRIAL_CELLS // (10 if higher_order else max(len(problem.types) // 4, 1))
     windows = choose_windows(weights, budget, source.rng)
 
@@ -207,12 +181,8 @@ def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
         other = _grow(data, replace(first, textures=True), variables)
         its_vector = other.fit(best(), None, TRIAL_ITER, QUIET)
         if (its_loss := score(other, its_vector, methods[0])) < 0.8 * loss:
-            first, problem, vector, loss = (
-                replace(first, textures=True),
-                other,
-                its_vector,
-                its_loss,
-            )
+            first = replace(first, textures=True)
+            problem, vector, loss = other, its_vector, its_loss
     others = [] if settings.inference else methods[1:]
     scores = {methods[0]: loss} | {method: score(problem, vector, method) for method in others}
     method = min(scores, key=scores.__getitem__)

@@ -9,7 +9,8 @@ from .._model.probabilities import mean_log_loss, softmin
 from .data import Data, load_data
 from .marginal_fit import fit_marginal
 from .outcome import Outcome
-from .pseudolikelihood_fit import choose_priors, fit_pseudolikelihood, is_rough, settle_structure
+from .pseudolikelihood_fit import choose_priors, fit_pseudolikelihood, settle_structure
+from .roughness import is_rough
 from .settings import Settings
 from .source import Source
 from .unary_fit import UnaryFit, choose_sigma, choose_symmetries, fit_unary, settle_trees

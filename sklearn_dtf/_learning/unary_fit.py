@@ -118,24 +118,21 @@ def _start(
 def choose_symmetries(data: Data, pilot: UnaryFit) -> tuple[int, ...]:
     """Return the flips and swaps under which the pilot labels held-out cells about as well."""
     generators = candidates(data.reader.channels)
-    variables = pilot.variables
-    owners = np.unique(pilot.unary.owners).tolist()
-    rows = np.flatnonzero(np.isin(variables.folds, owners))
+    variables, rows = pilot.variables, pilot.held_out
     if not generators or not len(rows):
         return (0,)
     held_out = variables.take(rows[:: len(rows) // 8000 + 1])
     prior = held_out.gather(data.priors) if data.priors else 0.0
-    members = {owner: pilot.unary.member(owner) for owner in owners}
+    members = {fold: pilot.unary.member(fold) for fold in np.unique(held_out.folds).tolist()}
     shift = pilot.unary.bias - np.log(variables.emphasis / data.source.class_factors)
 
     def loss(symmetry: int) -> float:
         sites = replace(held_out.sites, symmetry=np.full(len(held_out), symmetry))
         energies = np.zeros((len(held_out), len(shift))) + pilot.unary.keep * prior + shift
-        for owner, member in members.items():
-            own = np.flatnonzero(held_out.folds == owner)
-            if len(own):
-                leaves = member.forest.leaves_of(sites.take(own).responses(member.forest.tests))
-                energies[own] += member.tables[leaves].sum(axis=0)
+        for fold, member in members.items():
+            own = np.flatnonzero(held_out.folds == fold)
+            leaves = member.forest.leaves_of(sites.take(own).responses(member.forest.tests))
+            energies[own] += member.tables[leaves].sum(axis=0)
         return mean_log_loss(softmin(energies), held_out.labels, held_out.weights)
 
     plain, *mirrored = data.source.threads.map(loss, [0, *generators])

@@ -16,7 +16,7 @@ from .._graph.lattice import Tile, blocks, lattice_shape, window_shape
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import SERIAL, Threads
 
-TILE_BYTES = 500_000_000
+TILE_BYTES = 600_000_000
 MIN_CORE_SHARE = 0.1
 
 Known = NDArray[np.int32] | None
@@ -29,7 +29,7 @@ class Tiler:
     channels: Channels
     margin: NDArray[np.int64]
     """In cells."""
-    cell_bytes: int
+    n_planes: int
     classes: NDArray[Any]
 
     def tiles(self, extent: Shape, region: Window | None = None) -> list[Tile]:
@@ -40,8 +40,7 @@ class Tiler:
         region = region or whole(extent)
         shape = window_shape(region)
         step = self.channels.step
-        pixel_bytes = 4 * (3 * len(self.channels.center) + 2 * len(self.classes) + 6)
-        allowed = TILE_BYTES // (self.cell_bytes + pixel_bytes * int(step.prod()))
+        allowed = TILE_BYTES // self._cell_bytes()
         lattice = np.array(lattice_shape(shape, step))
         n_cells = int(lattice.prod())
         while True:
@@ -52,6 +51,14 @@ class Tiler:
                 moved = (_placed(core, region) for core in cores)
                 return [Tile.around(core, self.margin * step, extent) for core in moved]
             n_cells = min(int(0.8 * n_cells), allowed)
+
+    def _cell_bytes(self) -> int:
+        """Return a cell's memory, with its pixels', while planes are built or in inference."""
+        n_channels, n_classes = len(self.channels.center), len(self.classes)
+        n_pixels = int(self.channels.step.prod())
+        planes = 2 * self.n_planes + 8 + n_pixels * (3 * n_channels + n_classes + 3)
+        inference = self.n_planes + 8 * n_classes + 32 + n_pixels * (n_channels + 2 * n_classes + 6)
+        return 4 * max(planes, inference)
 
     def on_tile(
         self, compute: Compute, image: Image, known: LabelMap | None, tile: Tile, threads: Threads

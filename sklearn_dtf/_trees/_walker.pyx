@@ -7,7 +7,7 @@ nodes of a tree's top levels are bytes, so one vector takes 32 cells past a node
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
+from libc.stdint cimport int8_t, int32_t, uint8_t
 from libc.string cimport memset
 
 from sklearn_dtf._features._boxes cimport Integrals, Test, describe

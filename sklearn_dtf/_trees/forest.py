@@ -42,15 +42,8 @@ class Forest:
     def stump(cls) -> Self:
         """Return a tree that is only a leaf."""
         zero, tests = np.zeros(1, np.int32), np.zeros((1, TEST_SIZE), np.int32)
-        return cls(
-            tests,
-            zero,
-            np.asarray([np.inf], np.float32),
-            zero,
-            np.asarray([0], np.float32),
-            zero,
-            zero,
-        )
+        threshold, gain = np.full(1, np.inf, np.float32), np.zeros(1, np.float32)
+        return cls(tests, zero, threshold, zero, gain, zero, zero)
 
     @classmethod
     def join(cls, forests: Sequence["Forest"]) -> Self:
