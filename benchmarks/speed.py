@@ -157,10 +157,9 @@ def inference(options: Any) -> None:
 
 def threads(options: Any) -> None:
     X, y, X_test, _ = facades(options, 20)
-    settings = {"n_estimators": 320, "max_samples": 100_000, "random_state": 0}
-    fields = [DecisionTreeField(n_jobs=n, **settings) for n in (2, 1)]
-    _, fitting = in_turns([partial(field.fit, X[::2], y[::2]) for field in fields], 3)
-    labels, predicting = in_turns([partial(field.predict, X_test) for field in fields], 7)
+    fields = [DecisionTreeField(n_jobs=n, random_state=0) for n in (2, 1)]
+    _, fitting = in_turns([partial(field.fit, X, y) for field in fields], 2)
+    labels, predicting = in_turns([partial(field.predict, X_test) for field in fields], 5)
     same = all(map(np.array_equal, *labels))
     report("fit, two threads against one", *fitting, f"same labels: {same}")
     report("predict, two threads against one", *predicting, f"same labels: {same}")

@@ -23,6 +23,8 @@ from .variables import Variables
 
 MIN_ROUNDS_PER_RENEWAL = 6
 MAX_RENEWALS = 14
+ROUNDS_PER_TASK = 7
+"""Threads wait for each other after so many trees, and go on that long after an interrupt."""
 PATIENCE = 2
 MAX_STEP = 3.0
 
@@ -139,13 +141,19 @@ def boost(
     best_loss = _held_out_loss(variables, members, start, threads)
     best_rounds, best_energies = 0, start.copy()
     period = max(MIN_ROUNDS_PER_RENEWAL, n_rounds // MAX_RENEWALS)
-    gains = np.zeros(growth.n_candidates)
-    for done in progress.track(range(1, n_rounds + 1), n_rounds, "growing unary trees"):
-        growing = members[: growth.n_trees - (done - 1) * len(members)]
-        advance = partial(_Member.advance, candidates=candidates, growth=growth)
-        gains += sum(threads.map(advance, growing))
-        if done % period and done < n_rounds:
-            continue
+    no_gains = np.zeros(growth.n_candidates)
+    turns = [range(at, min(at + period, n_rounds)) for at in range(0, n_rounds, period)]
+
+    def advance(rounds: range, index: int) -> NDArray[np.float64]:
+        """Give a member its trees of some rounds; the last round may not have one for each."""
+        n_trees = sum(turn * len(members) + index < growth.n_trees for turn in rounds)
+        return sum((members[index].advance(candidates, growth) for _ in range(n_trees)), no_gains)
+
+    for rounds in progress.track(turns, len(turns), "growing unary trees"):
+        gains, done = no_gains, rounds.stop
+        for first in range(0, len(rounds), ROUNDS_PER_TASK):
+            task = partial(advance, rounds[first : first + ROUNDS_PER_TASK])
+            gains = sum(threads.map(task, range(len(members))), gains)
         loss = _held_out_loss(variables, members, start, threads)
         # With few variables the held-out loss is noisy, and more trees are the safer choice.
         if loss < best_loss * (1 + 3 / np.sqrt(len(variables))):
@@ -155,7 +163,6 @@ def boost(
         if done == n_rounds or done - best_rounds >= PATIENCE * period:
             break
         candidates.renew(gains, proposer)
-        gains[:] = 0
     return Boosted([member.trees[:best_rounds] for member in members], best_loss, best_energies)
 
 

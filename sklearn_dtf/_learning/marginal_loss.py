@@ -1,6 +1,6 @@
 """The log loss of the marginals that truncated inference gives (Domke, PAMI 2013)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -105,15 +105,17 @@ class MarginalLoss:
         n_pieces = len(self._pieces)
         size = min(2 * max(round(BATCH_CELLS * n_pieces / n_cells / 2), 1), n_pieces)
 
-        def estimate(batch: NDArray[np.intp], weights: Vector) -> Vector:
-            return n_pieces / size * self._sum([self._pieces[i] for i in batch], weights)[1]
+        def estimate(batch: NDArray[np.intp], weights: Vector) -> Callable[[], Vector]:
+            on_piece = partial(self._on_piece, self.unpack(weights))
+            parts = self._threads.start(on_piece, [self._pieces[i] for i in batch])
+            return lambda: n_pieces / size * self._sum(parts)[1]
 
         orders = (rng.permutation(n_pieces)[n_pieces % size :] for _ in count())
         epochs = (order.reshape(-1, size) for order in orders)
-        gradients = (partial(estimate, batch) for epoch in epochs for batch in epoch)
+        estimators = (partial(estimate, batch) for epoch in epochs for batch in epoch)
         rates = RATE * np.minimum(sigma, 0.2)
         start = self._smoothing(pairwise_sigma) if start is None else start
-        return descend(gradients, round(effort * N_STEPS), sigma, start, rates, progress)
+        return descend(estimators, round(effort * N_STEPS), sigma, start, rates, progress)
 
     def _smoothing(self, pairwise_sigma: float) -> Vector:
         """Return weights that trade some of a cell's own evidence for that of its neighbours."""
@@ -123,21 +125,21 @@ class MarginalLoss:
         return np.r_[-0.4 * reward * len(self._cuts), np.zeros(self._n_classes), nodes.ravel()]
 
     def __call__(self, weights: Vector) -> tuple[float, Vector]:
-        return self._sum(self._pieces, weights)
+        on_piece = partial(self._on_piece, self.unpack(weights))
+        return self._sum(self._threads.imap(on_piece, self._pieces))
 
-    def _sum(self, pieces: Sequence[Piece], weights: Vector) -> tuple[float, Vector]:
-        current = self.unpack(weights)
+    def _on_piece(self, weights: Weights, piece: Piece) -> tuple[float, Vector]:
+        """Return the loss, and its gradient by the scale, the bias and the tables."""
+        loss, by_unary, by_tables = self._loss(
+            weights.on(piece), self._n_steps, piece.labels, piece.weights
+        )
+        by_scale = weights.scale * np.einsum("dhwk,dhwk->", by_unary, piece.energies.unary)
+        parts = [[by_scale], np.einsum("dhwk->k", by_unary), *map(np.ravel, by_tables)]
+        return loss, np.concatenate(parts, dtype=np.float64)
 
-        def on_piece(piece: Piece) -> tuple[float, Vector]:
-            loss, by_unary, by_tables = self._loss(
-                current.on(piece), self._n_steps, piece.labels, piece.weights
-            )
-            by_scale = current.scale * np.einsum("dhwk,dhwk->", by_unary, piece.energies.unary)
-            parts = [[by_scale], np.einsum("dhwk->k", by_unary), *map(np.ravel, by_tables)]
-            return loss, np.concatenate(parts, dtype=np.float64)
-
+    def _sum(self, parts: Iterable[tuple[float, Vector]]) -> tuple[float, Vector]:
         total, gradient = 0.0, np.zeros(1)
-        for loss, own in self._threads.imap(on_piece, pieces):
+        for loss, own in parts:
             total, gradient = total + loss, gradient + own
         head, tables = np.split(gradient, [1 + self._n_classes])
         nodes = self._paths.T @ tables.reshape(-1, self._n_classes**2)

@@ -1,6 +1,7 @@
 """Minimising a loss under a Gaussian prior: by L-BFGS, or stochastically where it is large."""
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -55,18 +56,24 @@ def minimize(
 
 
 def descend(
-    gradients: Iterable[Callable[[Vector], Vector]],
+    estimators: Iterator[Callable[[Vector], Callable[[], Vector]]],
     n_steps: int,
     sigma: Vector,
     start: Vector,
     rates: Vector,
     progress: Progress = QUIET,
 ) -> Vector:
-    """Minimise the same by Adam; each step takes the next unbiased estimate of the gradient."""
+    """Minimise the same by Adam.
+
+    An estimator starts work on an unbiased gradient at some weights, and returns what waits for
+    it. Each is started a step ahead, so that no thread stands idle while the weights are updated.
+    """
     weights, mean, square = start, np.zeros_like(start), np.zeros_like(start)
-    steps = progress.track(range(1, n_steps + 1), n_steps, "fitting weights")
-    for step, estimate in zip(steps, gradients, strict=False):
-        gradient = estimate(weights) + weights / sigma**2
+    under_way = deque([next(estimators)(weights)])
+    for step in progress.track(range(1, n_steps + 1), n_steps, "fitting weights"):
+        if step < n_steps:
+            under_way.append(next(estimators)(weights))
+        gradient = under_way.popleft()() + weights / sigma**2
         mean += (1 - MOMENTUM) * (gradient - mean)
         square += (1 - MEMORY) * (gradient**2 - square)
         direction = mean / (1 - MOMENTUM**step) / (np.sqrt(square / (1 - MEMORY**step)) + 1e-9)

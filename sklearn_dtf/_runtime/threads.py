@@ -42,6 +42,10 @@ class Threads:
         while pending:
             yield pending.popleft().result()
 
+    def start(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Set all items going at once; the iterator waits for their results."""
+        return (map if self._pool is None else self._pool.map)(function, items)
+
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Return ``function(item)`` for each item."""
         return list(self.imap(function, items))

@@ -130,7 +130,8 @@ class Candidates:
         shares = (np.arange(EDGE_SAMPLES) + self._rng.random()) / EDGE_SAMPLES
         rows = np.unique(np.searchsorted(self._marks, shares))
         some, halves = sites.take(rows), np.array_split(tests, min(len(tests), 2))
-        edges = _edges(np.concatenate(self._threads.map(some.responses, halves)), self._rng)
+        ordered = self._threads.map(lambda half: np.sort(some.responses(half), axis=1), halves)
+        edges = _edges(np.concatenate(ordered), self._rng)
         self.tests[columns], self.edges[columns, :-1] = tests, edges
         mirrored = sites.mirrored(tests)
 
@@ -142,9 +143,8 @@ class Candidates:
         self._threads.map(fill, [runs[start : start + 8] for start in range(0, len(runs), 8)])
 
 
-def _edges(responses: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
-    """Return thresholds that cut each row into even parts, each in the widest gap nearby."""
-    values = np.sort(responses, axis=1)
+def _edges(values: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return thresholds that cut each sorted row into even parts, in the widest gaps nearby."""
     n_tests, n = values.shape
     span = -(-max(n - 1, 1) // (N_BINS - 1))
     picks = np.linspace(0, n - 1, span * (N_BINS - 1) + 1).round().astype(np.intp)
