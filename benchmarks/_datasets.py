@@ -28,8 +28,6 @@ FACADE_COLOURS = {
     "vegetation": (0, 128, 0),
     "window": (0, 0, 128),
 }
-FACADE_CLASSES = list(FACADE_COLOURS)
-STANFORD_CLASSES = ["sky", "tree", "road", "grass", "water", "building", "mountain", "foreground"]
 STANFORD_VOID = -1
 
 STROKES_PER_CLASS = 8

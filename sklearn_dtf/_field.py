@@ -212,9 +212,9 @@ class DecisionTreeField(PixelEstimator):
             _, energies, on_lattice = labeller.problem(crop, labels, SERIAL)
             if on_lattice is None:
                 raise ValueError("energy needs y: one label map for each image.")
-            return (
-                energies.total(on_lattice) if self.spatial_ndim_ else _by_row(energies, on_lattice)
-            )
+            if self.spatial_ndim_:
+                return energies.total(on_lattice)
+            return _by_row(energies, on_lattice)
 
         return np.hstack(self._each_whole(X, y, "y", labeller, total))
 
@@ -330,11 +330,8 @@ class DecisionTreeField(PixelEstimator):
             self.init_, beliefs = fit_init(self, X, y, sample_weight, source.rng)
             source.images = source.images.with_beliefs(beliefs)
             situation = f"{source.style} labels, {source.ndim} axes"
-            if (
-                self.warm_start
-                and hasattr(self, "_state")
-                and self._saved("situation") == situation
-            ):
+            is_warm = self.warm_start and hasattr(self, "_state")
+            if is_warm and self._saved("situation") == situation:
                 given = continued(given, from_plain(Choices, self._saved("settings")), self.decoder)
             data, outcome = fit_field(source, given, refines=self.init_ is not None)
             field, settings = outcome.field, outcome.settings

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._data.labels import check_classes
-from ._data.pairs import Counts, count_pairs
+from ._data.pairs import Counts, add_counts, count_pairs
+from ._data.params import check_choice
 
 __all__ = ["class_accuracy_score", "dice_score", "mean_iou_score", "pixel_accuracy_score"]
 
@@ -197,16 +198,14 @@ def _score(
     average: str | None,
     sample_weight: Any,
 ) -> Any:
-    if scope not in ("batch", "image"):
-        raise ValueError(f"scope must be 'batch' or 'image', got {scope!r}.")
-    if average not in ("macro", "weighted", "micro", None):
-        raise ValueError(f"average must be 'macro', 'weighted', 'micro' or None, got {average!r}.")
+    check_choice("scope", scope, ("batch", "image"))
+    check_choice("average", average, ("macro", "weighted", "micro", None))
     if labels is not None:
         labels = check_classes(labels, ignore_label).tolist()
     parts = count_pairs(y_true, y_pred, sample_weight, ignore_label, by_image=scope == "image")
     groups = list(parts) if scope == "image" else [(_pooled(parts), 1.0)]
-    seen = {label for counts, weight in groups for label in counts}
-    if not seen or not any(counts[label].any() for counts, _ in groups for label in counts):
+    seen = {label for counts, _ in groups for label in counts}
+    if not any(counts[label].any() for counts, _ in groups for label in counts):
         raise ValueError(
             "There is no pixel to score: y_true is empty, or every pixel is masked, has "
             "ignore_label or has zero weight."
@@ -221,8 +220,7 @@ def _score(
 def _pooled(parts: Iterable[tuple[Counts, float]]) -> Counts:
     pooled: Counts = {}
     for counts, _ in parts:
-        for label, row in counts.items():
-            pooled[label] = pooled.get(label, 0) + row
+        add_counts(pooled, counts)
     return pooled
 
 

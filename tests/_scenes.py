@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sklearn_dtf._features._boxes import N_KNOTS
+from sklearn_dtf._features._integrals import N_KNOTS
 from sklearn_dtf._features.scene import Scene
 from sklearn_dtf._features.split_tests import TEST_SIZE
 from sklearn_dtf._runtime.aligned import padded_rows

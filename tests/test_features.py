@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_dtf._data.image import Image, whole
 from sklearn_dtf._features import symmetry
-from sklearn_dtf._features._boxes import MAX_BOX_CELLS, N_KNOTS, integrate, respond
+from sklearn_dtf._features._boxes import respond
 from sklearn_dtf._features._filters import pool, pool_texture, spread
+from sklearn_dtf._features._integrals import MAX_BOX_CELLS, N_KNOTS, integrate
 from sklearn_dtf._features.channels import Channels
 from sklearn_dtf._features.edges import smooth_within_edges
 from sklearn_dtf._features.scene import Scene

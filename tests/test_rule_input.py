@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn_dtf import IoUDecisionRule
 from sklearn_dtf._data import tiles
 from sklearn_dtf._data.lazy import LazySequence
-from sklearn_dtf._decision import scopes
+from sklearn_dtf._decision import presence, scopes
 from sklearn_dtf.metrics import mean_iou_score
 
 SCOPES = ["fitted", "batch", "image"]
@@ -28,6 +28,7 @@ P.flags.writeable = Y.flags.writeable = False
 def small_tiles(monkeypatch):
     monkeypatch.setattr(tiles, "VALUES_PER_TILE", 100)
     monkeypatch.setattr(scopes, "TILES_HELD", 0)
+    monkeypatch.setattr(presence, "TILES_HELD", 0)
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

@@ -64,9 +64,8 @@ class Aligned:
         axis = place.axis if self.has_channels else None
         shape = tuple(size for i, size in enumerate(maps.shape) if i != axis)
         if self.name == "sample_weight" and shape == place.whole[: int(place.item is None)]:
-            numbers = np.ma.filled(load(maps), 0).reshape(
-                shape + (1,) * len(place.whole[len(shape) :])
-            )
+            spread = shape + (1,) * (len(place.whole) - len(shape))
+            numbers = np.ma.filled(load(maps), 0).reshape(spread)
             return np.broadcast_to(numbers, place.whole)[place.region]
         if shape == (*place.whole, 1) and axis is None:
             maps, shape = drop_channel(maps, place.whole), place.whole

@@ -168,10 +168,9 @@ class Image:
             array = np.moveaxis(array, self.channel_axis, -1)
         array = array[(None,) * (3 - self.ndim)]
         pixels = np.asarray(np.ma.getdata(array))
-        valid = (
-            ~np.asarray(np.ma.getmaskarray(array).any(axis=-1)) if np.ma.is_masked(array) else None
-        )
-        if valid is not None:
+        valid = None
+        if np.ma.is_masked(array):
+            valid = ~np.asarray(np.ma.getmaskarray(array).any(axis=-1))
             pixels = np.where(valid[..., None], pixels, pixels.dtype.type(0))
         if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
             raise ValueError(

@@ -95,6 +95,11 @@ def count_pair(
     return counts, float(sizes.sum()) / n_scored
 
 
+def add_counts(total: Counts, more: Counts) -> None:
+    for label, row in more.items():
+        total[label] = total.get(label, 0) + row
+
+
 def _check_shapes(truth: tuple[int, ...], predicted: tuple[int, ...], name: str) -> None:
     if truth not in (predicted, (*predicted, 1)) and predicted != (*truth, 1):
         raise ValueError(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .batches import load
+from .batches import length, load
 from .image import Image, Window, as_source
 from .labels import distinct_labels, encode_labels, read_labels, read_weights
 from .lazy import is_array, is_dask
@@ -100,7 +100,7 @@ def count_items(sequence: Any, name: str) -> int:
     try:
         if isinstance(sequence, str | bytes | Mapping) or not hasattr(sequence, "__getitem__"):
             raise TypeError("not a sequence")
-        return int(sequence.shape[0] if hasattr(sequence, "shape") else len(sequence))
+        return length(sequence)
     except (TypeError, IndexError) as error:
         raise ValueError(
             f"{name} must be a list, an array or another sequence with one item for each image, "

@@ -17,6 +17,8 @@ from .lazy import LazySequence
 
 VALUES_PER_TILE = 1 << 18
 VALUES_PER_READ = 1 << 24
+TILES_HELD = 32
+"""Up to this many tiles are converted once and held; more are converted again in each pass."""
 
 Key = tuple[slice, ...]
 

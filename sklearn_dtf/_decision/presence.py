@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.lazy import LazySequence
+from .._data.tiles import TILES_HELD
 from .objective import Chunk, Labels, Objective
 from .passes import histograms
 from .solver import Solver
@@ -20,7 +21,6 @@ from .solver import Solver
 Classes = NDArray[np.bool_]
 
 LEVELS = 200
-CHUNKS_HELD = 32
 
 CORE = 0.01
 """A class's most probable pixels, as many as this share of its believed area, must all be more
@@ -66,7 +66,7 @@ def decide_image(
         return Chunk(np.divide(proba, proba.sum(axis=0), out=proba), chunk.weights)
 
     cleared: Sequence[Chunk] = LazySequence(lambda i: clear(chunks[i]), range(len(chunks)))
-    if len(chunks) <= CHUNKS_HELD:
+    if len(chunks) <= TILES_HELD:
         cleared = list(cleared)
     mass = np.sum([chunk.mass() for chunk in cleared], axis=0)
     return solver.labels(cleared, clear(sample), replace(objective, mass=mass))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._data.aligned import Aligned
 from .._data.labels import encode_labels, read_labels
-from .._data.pairs import Counts, count_pair
+from .._data.pairs import Counts, add_counts, count_pair
 from .._data.probabilities import Block
 from .objective import Floats, class_scores, has_mass
 from .passes import class_mass, tally
@@ -88,13 +88,11 @@ def _count(
     values, labelled = read_labels(truth, ignore_label, name)
     if labels.ndim == 2:
         is_true = encode_labels(values, labelled, np.arange(2), name) == 1
-        found = dict(
-            zip(counts, _channel_areas(is_true, labels, weights * labelled).T, strict=True)
-        )
+        areas = _channel_areas(is_true, labels, weights * labelled)
+        found = dict(zip(counts, areas.T, strict=True))
     else:
         found, _ = count_pair(truth, classes[labels], weights, ignore_label, block.place.name())
-    for label, row in found.items():
-        counts[label] = counts.get(label, 0) + row
+    add_counts(counts, found)
     return labelled
 
 

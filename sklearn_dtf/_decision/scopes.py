@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .._data.lazy import LazySequence
 from .._data.marginals import Marginals
 from .._data.probabilities import Block, yes_or_no
-from .._data.tiles import VALUES_PER_TILE, Tile
+from .._data.tiles import TILES_HELD, VALUES_PER_TILE, Tile
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import Threads
 from .joint import decide_jointly
@@ -24,9 +24,6 @@ from .presence import decide_image
 from .solver import BASELINES, Solver, summarize
 
 Decided = tuple[Block, NDArray[Any]]
-
-# Up to this many tiles are converted once and held; more are converted again in each pass.
-TILES_HELD = 32
 
 
 def tracked(marginals: Marginals, progress: Progress, task: str) -> Iterator[Tile]:

@@ -1,15 +1,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-N_KNOTS: int
-MAX_BOX_CELLS: int
-
-def integrate(
-    plane: NDArray[np.float32],
-    knots: NDArray[np.float32],
-    valid: NDArray[np.uint8] | None,
-    out: NDArray[np.uint32],
-) -> None: ...
 def respond(
     sums: NDArray[np.uint32],
     counts: NDArray[np.uint32] | None,

@@ -11,8 +11,8 @@ from scipy import ndimage
 from .._data.image import Crop, pixel_rows
 from .._data.state import require
 from .._runtime.threads import SERIAL, Threads
-from ._boxes import N_KNOTS
 from ._filters import N_TEXTURES, pool, pool_texture
+from ._integrals import N_KNOTS
 from .edges import smooth_within_edges
 
 Planes = NDArray[np.float32]

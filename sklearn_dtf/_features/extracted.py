@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._data.image import Crop, Shape
 from .._data.state import require
-from ._boxes import N_KNOTS
+from ._integrals import N_KNOTS
 from .channels import fill_no_data
 from .scene import Scene
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from .._data.image import Crop
 from .._runtime.aligned import padded_zeros
-from ._boxes import N_KNOTS, integrate, respond
+from ._boxes import respond
 from ._filters import pool
+from ._integrals import N_KNOTS, integrate
 from .channels import Channels, Planes
 from .edges import smooth_within_edges
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._data.state import require
-from ._boxes import MAX_BOX_CELLS
+from ._integrals import MAX_BOX_CELLS
 
 Tests = NDArray[np.int32]
 

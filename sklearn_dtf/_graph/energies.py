@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-ABSENT = -1
+from .._data.labels import UNLABELLED
+
+ABSENT = UNLABELLED
 """The leaf of a factor that does not exist, and the label of a cell that has none."""
 
 

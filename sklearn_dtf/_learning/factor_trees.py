@@ -40,9 +40,8 @@ def grow_forest(
     grown: list[Grown] = []
     while len(grown) < growth.n_trees:
         if grown:
-            candidates.renew(
-                np.sum([g.gains for g in grown[-TREES_PER_RENEWAL:]], axis=0), proposer
-            )
+            gains = np.sum([one.gains for one in grown[-TREES_PER_RENEWAL:]], axis=0)
+            candidates.renew(gains, proposer)
         count = min(TREES_PER_RENEWAL, growth.n_trees - len(grown))
         grown += threads.map(grow_one, rng.spawn(count))
     return grown

@@ -121,9 +121,8 @@ def read_patches(
             labels = labels[picks]
             weights = np.zeros(labels.shape, np.float32)
             core = in_cells(tile.inner, channels.step)
-            weights[core] = ((labels != ABSENT) * label_map.weights(tile.window)[picks])[
-                core
-            ] / unit
+            given = (labels != ABSENT) * label_map.weights(tile.window)[picks]
+            weights[core] = given[core] / unit
             if weights.any():
                 scene, _ = Scene.build(channels, crop, n_spare)
                 patches.append(Patch(index, tile, scene, labels, weights))

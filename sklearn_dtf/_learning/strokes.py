@@ -28,9 +28,8 @@ def contrast_factors(data: Data, scopes: Sequence[Scope], settings: Settings) ->
         tree, shares = Forest.stump(), [0.5]
         if settings.pairwise_depth:
             tree, shares = _contrast_tree(data, scope), [0, 0, 0, 1, 0.7, 0.3, 0]
-        types.append(
-            FactorType(scope, tree, -reward * np.asarray(shares, np.float32)[:, None, None] * equal)
-        )
+        tables = -reward * np.asarray(shares, np.float32)[:, None, None] * equal
+        types.append(FactorType(scope, tree, tables))
     return types
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._data.image import Crop
-from .._data.state import require
 from .._features.extracted import Extractor
 from .._features.scene import Scene
 from .._features.split_tests import Proposer, Tests, box_tests, check_tests, reach_of
@@ -47,7 +46,7 @@ class FixedTests:
     def check(self) -> None:
         self.reader.check()
         check_tests(self.tests, self.reader.n_planes)
-        require(self.upsampler.width > 0 <= self.upsampler.sharpness, "it cannot be upsampled")
+        self.upsampler.check()
 
 
 @dataclass(frozen=True)

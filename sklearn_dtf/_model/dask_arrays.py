@@ -9,7 +9,8 @@ from .._data.image import Image
 from .._data.targets import LabelMap
 from .._graph.lattice import Tile, window_shape
 from .._runtime.threads import SERIAL
-from .tiling import Compute, Known, Tiler, on_user_axes
+from .field import Known
+from .tiling import Compute, Tiler, on_user_axes
 
 
 def run_lazily(

@@ -97,7 +97,7 @@ class Field:
         )
         require(self.inference.method in INFERENCES, "its inference is unknown")
         require(self.inference.n_steps >= 0, "its number of steps is negative")
-        require(self.upsampler.width > 0 <= self.upsampler.sharpness, "it cannot be upsampled")
+        self.upsampler.check()
         self.unary.check(self.reader.n_planes, self.n_classes)
         for kind in self.factor_types:
             kind.check(self.reader.n_planes, self.n_classes)

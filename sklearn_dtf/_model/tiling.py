@@ -15,11 +15,11 @@ from .._features.channels import Channels
 from .._graph.lattice import Tile, blocks, lattice_shape, window_shape
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import SERIAL, Threads
+from .field import Known
 
 TILE_BYTES = 600_000_000
 MIN_CORE_SHARE = 0.1
 
-Known = NDArray[np.int32] | None
 Compute = Callable[[Crop, Known, Threads], NDArray[Any]]
 """From a crop, its known class indices and threads, to ``(d, h, w, ...)`` results."""
 

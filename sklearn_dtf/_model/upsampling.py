@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.state import require
 from .._features._filters import pool
 from .._features.channels import Planes
 from .._graph.lattice import Step
@@ -51,6 +52,9 @@ class Upsampler:
             values[~valid, -1] = NO_DATA_COST
         taps = [self._taps(n, s) for n, s in zip(guide.shape[1:], step, strict=True)]
         return upsample(values, np.ascontiguousarray(guide), taps, int(step[2]), self.sharpness)
+
+    def check(self) -> None:
+        require(self.width > 0 and self.sharpness >= 0, "it cannot be upsampled")
 
     def _taps(self, length: int, step: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         pixels = np.arange(length)
