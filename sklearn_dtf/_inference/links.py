@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._graph.energies import ABSENT, Energies
-from .._runtime.aligned import against_last
+from .._runtime.aligned import padded_rows
 from .flat import Floats, Labels, count_classes, flat_shifts
 
 LINK = np.dtype([(name, np.intp) for name in ("first_other", "n_others", "reverse")])
@@ -26,7 +26,7 @@ class Links:
     """``(n_cells, n_links)``: where the ``rows`` of the cell's factor start, or ``ABSENT``."""
     rows: Floats
     """For each link, leaf and labeling of the other cells, the energies of the cell's classes
-    against the last class."""
+    less that of the last class, which is left out."""
     strengths: Floats
     """For each row, how far the other cells of its factor can move those energies."""
     bound: float
@@ -59,7 +59,7 @@ class Links:
             np.array(records, LINK),
             np.array(others, np.intp),
             first_rows,
-            against_last(np.concatenate(rows)),
+            padded_rows(np.concatenate(rows)[:, :-1]),
             np.concatenate(strengths, dtype=np.float32),
             sum(float(np.abs(own).max()) for own in rows),
         )

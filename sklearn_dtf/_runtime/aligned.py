@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 LANES = 8
 """The floats of a vector."""
 CACHE_LINE = 16
+"""In floats."""
 
 
 def padded_zeros(*shape: int) -> NDArray[np.float32]:

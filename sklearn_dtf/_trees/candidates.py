@@ -1,7 +1,7 @@
 """The tests that growing trees choose from, binned on the sampled variables.
 
-Only the candidates of the moment are held, in bytes. Those that have
-gained little are dropped for new ones as the trees grow.
+Only the candidates of the moment are held, in bytes. Those that have gained little are dropped for
+new ones as the trees grow.
 """
 
 from collections.abc import Sequence
