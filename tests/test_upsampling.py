@@ -31,9 +31,9 @@ def slow_upsample(upsampler, marginals, guide, valid, step):
 @given(
     st.integers(0, 2**32 - 1),
     st.tuples(st.integers(1, 3), st.integers(1, 6), st.integers(1, 19) | st.sampled_from([64, 75])),
-    st.tuples(st.integers(1, 2), st.integers(2, 3), st.sampled_from([1, 2, 3, 4, 11])).map(
-        np.int32
-    ),
+    st.tuples(st.integers(1, 2), st.integers(1, 3), st.sampled_from([1, 2, 3, 4, 11]))
+    .filter(lambda step: max(step) > 1)
+    .map(np.int32),
     st.sampled_from([0.0, 3.0, 50.0]),
     st.booleans(),
 )
