@@ -9,7 +9,7 @@ from libc.string cimport memcpy, memset
 
 from sklearn_dtf._inference.blocks cimport MAX_BLOCK, Blocks, Link, Node
 from sklearn_dtf._runtime.lanes cimport (
-    LANES, MAX_CLASSES, add, at_most, decay, inlined, lanes, load, logarithm, minimum,
+    LANES, MAX_CLASSES, add, add_up, at_most, exponentiate, inlined, lanes, load, logarithm,
     multiply, splat, store, subtract, transpose,
 )
 from sklearn_dtf._runtime.simd cimport vectorized
@@ -138,37 +138,6 @@ cdef inline inlined spell_rows(
             rows[chain] = rows[chain] * self.unary.shape[1] + self.labels[other, chain]
 
 
-cdef inline inlined exponentiate(
-    float* energy, float beta, float* floor, Py_ssize_t n, Py_ssize_t K
-) noexcept nogil:
-    """Replace (K, n) energies by the odds ``exp(beta * (floor - energy))``; write their floor."""
-    cdef Py_ssize_t v, k
-    cdef lanes least
-    cdef float* own
-    for v in range(n // LANES):
-        own = energy + v * LANES
-        least = load(own)
-        for k in range(1, K):
-            least = minimum(least, load(own + k * n))
-        store(floor + v * LANES, least)
-        for k in range(K):
-            store(own + k * n, multiply(splat(beta), subtract(load(own + k * n), least)))
-    for k in range(K * n):
-        energy[k] = decay(energy[k], CUT)
-
-
-cdef inline inlined add_up(
-    const float* odds, float* total, Py_ssize_t n, Py_ssize_t K
-) noexcept nogil:
-    cdef Py_ssize_t v, k
-    cdef lanes value
-    for v in range(n // LANES):
-        value = load(odds + v * LANES)
-        for k in range(1, K):
-            value = add(value, load(odds + k * n + v * LANES))
-        store(total + v * LANES, value)
-
-
 cdef inline inlined draw_labels(
     Sampler self, const Py_ssize_t* cells, Py_ssize_t n_cells, const float* odds, float* sums,
     Py_ssize_t n, Py_ssize_t K,
@@ -225,7 +194,7 @@ cdef inline inlined move_cells_for(
         else:
             for i in range(size):
                 write_conditional(self, cells[i], values + i * LANES, n, K, False)
-            exponentiate(values, beta, floor, n, K)
+            exponentiate(values, beta, CUT, floor, n, K)
         draw_labels(self, cells, size, values, sums, n, K)
         cells += size
         n_cells -= size
@@ -257,7 +226,7 @@ cdef inline inlined send_up(
         for b in range(K - 1):
             store(joint + b * LANES, add(load(energy + b * LANES), splat(row[b] - last[b])))
         store(joint + (K - 1) * LANES, load(energy + (K - 1) * LANES))
-        exponentiate(joint, beta, floors + a * LANES, LANES, K)
+        exponentiate(joint, beta, CUT, floors + a * LANES, LANES, K)
         add_up(joint, totals + a * LANES, LANES, K)
     for a in range(K * LANES):
         floors[a] -= temperature * logarithm(totals[a])
@@ -297,5 +266,5 @@ cdef vectorized move_blocks(
                 ]
                 for b in range(K - 1):
                     energy[b * LANES + chain] += row[b] - last[b]
-            exponentiate(energy, beta, floor, LANES, K)
+            exponentiate(energy, beta, CUT, floor, LANES, K)
             draw_labels(self, &nodes[i].cell, 1, energy, sums, LANES, K)

@@ -174,13 +174,49 @@ cdef inline inlined copy_transposed(
             target[j * target_step + i] = source[i * source_step + j]
 
 
+cdef inline inlined exponentiate(
+    float* energy, float beta, float cut, float* floor, Py_ssize_t n, Py_ssize_t K
+) noexcept nogil:
+    """Replace (K, n) energies by the odds ``exp(beta * (floor - energy))``; write their floor.
+
+    Odds below ``exp(-cut)`` are 0. ``n`` is a multiple of ``LANES``.
+    """
+    cdef Py_ssize_t v, k
+    cdef lanes least
+    cdef float* own
+    for v in range(n // LANES):
+        own = energy + v * LANES
+        least = load(own)
+        for k in range(1, K):
+            least = minimum(least, load(own + k * n))
+        store(floor + v * LANES, least)
+        for k in range(K):
+            store(own + k * n, multiply(splat(beta), subtract(load(own + k * n), least)))
+    for k in range(K * n):
+        energy[k] = decay(energy[k], cut)
+
+
+cdef inline inlined add_up(
+    const float* odds, float* total, Py_ssize_t n, Py_ssize_t K
+) noexcept nogil:
+    """Write the sums of the columns of (K, n) odds."""
+    cdef Py_ssize_t v, k
+    cdef lanes value
+    for v in range(n // LANES):
+        value = load(odds + v * LANES)
+        for k in range(1, K):
+            value = add(value, load(odds + k * n + v * LANES))
+        store(total + v * LANES, value)
+
+
 cdef inline inlined softmin(
     const float* energy, float* out, Py_ssize_t n_cells, Py_ssize_t n_classes
 ) noexcept nogil:
     """Write the probabilities of some cells. Negligible ones are 0, as denormals are slow."""
     cdef float[MAX_CLASSES * 4 * LANES] by_class
+    cdef float[4 * LANES] floor, total
     cdef Py_ssize_t n, width, i, k
-    cdef lanes least, total
+    cdef lanes share
     cdef float* own
     while n_cells > 0:
         n = min(n_cells, <Py_ssize_t>(4 * LANES))
@@ -188,23 +224,13 @@ cdef inline inlined softmin(
         for i in range(n_classes * width if n < width else 0):
             by_class[i] = 0
         copy_transposed(energy, n_classes, by_class, width, n, n_classes)
+        exponentiate(by_class, 1, 36, floor, width, n_classes)
+        add_up(by_class, total, width, n_classes)
         for i in range(width // LANES):
             own = by_class + i * LANES
-            least = load(own)
-            for k in range(1, n_classes):
-                least = minimum(least, load(own + k * width))
+            share = divide(splat(1), load(total + i * LANES))
             for k in range(n_classes):
-                store(own + k * width, subtract(load(own + k * width), least))
-        for i in range(n_classes * width):
-            by_class[i] = decay(by_class[i], 36)
-        for i in range(width // LANES):
-            own = by_class + i * LANES
-            total = load(own)
-            for k in range(1, n_classes):
-                total = add(total, load(own + k * width))
-            total = divide(splat(1), total)
-            for k in range(n_classes):
-                store(own + k * width, multiply(load(own + k * width), total))
+                store(own + k * width, multiply(load(own + k * width), share))
         copy_transposed(by_class, width, out, n_classes, n_classes, n)
         energy += n * n_classes
         out += n * n_classes
