@@ -22,6 +22,8 @@ FULL_BATCH_CELLS = 50_000
 BATCH_CELLS = 10_000
 N_STEPS = 400
 RATE = 0.05
+SUMMED_WEIGHTS = 48
+"""Adam moves all weights alike, so where more than these add up in a cell, its steps shrink."""
 POTTS_LOOSENESS = 10.0
 """A node's reward for equal labels is shared by all classes, so it gets a wider prior."""
 
@@ -113,7 +115,9 @@ class MarginalLoss:
         orders = (rng.permutation(n_pieces)[n_pieces % size :] for _ in count())
         epochs = (order.reshape(-1, size) for order in orders)
         estimators = (partial(estimate, batch) for epoch in epochs for batch in epoch)
-        rates = RATE * np.minimum(sigma, 0.2)
+        path_lengths = np.split(self._paths.sum(axis=1), self._cuts[:-1])
+        n_summed = sum(own.max() for own in path_lengths)
+        rates = RATE * np.minimum(sigma, 0.2) * min(SUMMED_WEIGHTS / n_summed, 1)
         start = self._smoothing(pairwise_sigma) if start is None else start
         return descend(estimators, round(effort * N_STEPS), sigma, start, rates, progress)
 

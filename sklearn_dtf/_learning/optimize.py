@@ -67,15 +67,18 @@ def descend(
 
     An estimator starts work on an unbiased gradient at some weights, and returns what waits for
     it. Each is started a step ahead, so that no thread stands idle while the weights are updated.
+    It gets the weights that one more step like the last would give: at the present ones, its
+    gradient would come late and make the descent swing.
     """
-    weights, mean, square = start, np.zeros_like(start), np.zeros_like(start)
+    weights, (move, mean, square) = start, np.zeros((3, len(start)))
     under_way = deque([next(estimators)(weights)])
     for step in progress.track(range(1, n_steps + 1), n_steps, "fitting weights"):
         if step < n_steps:
-            under_way.append(next(estimators)(weights))
+            under_way.append(next(estimators)(weights + move))
         gradient = under_way.popleft()() + weights / sigma**2
         mean += (1 - MOMENTUM) * (gradient - mean)
         square += (1 - MEMORY) * (gradient**2 - square)
         direction = mean / (1 - MOMENTUM**step) / (np.sqrt(square / (1 - MEMORY**step)) + 1e-9)
-        weights = weights - min(1, 2 * (1 - step / n_steps) + 0.02) * rates * direction
+        move = -min(1, 2 * (1 - step / n_steps) + 0.02) * rates * direction
+        weights = weights + move
     return weights

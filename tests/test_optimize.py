@@ -1,0 +1,41 @@
+"""Stochastic descent: against a known minimum, and against L-BFGS on the marginal loss."""
+
+from itertools import repeat
+
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy.ndimage import gaussian_filter
+
+from sklearn_dtf import DecisionTreeField
+from sklearn_dtf._learning import marginal_loss
+from sklearn_dtf._learning.optimize import descend
+from sklearn_dtf.neighborhoods import window
+
+
+def test_descent_settles_at_the_minimum_although_its_gradients_start_early():
+    target, asked = np.linspace(-1, 1, 20), []
+
+    def estimate(weights):
+        asked.append(weights)
+        return lambda: 4 * (weights - target)
+
+    found = descend(repeat(estimate), 200, np.ones(20), np.zeros(20), np.full(20, 0.05))
+    assert_allclose(found, 0.8 * target, atol=0.01)
+    swing = np.abs(np.array(asked[60:120]) - 0.8 * target).mean()
+    assert swing < 0.007  # 0.01 if the gradients are asked for at the present weights
+
+
+def test_descent_comes_near_lbfgs_with_many_neighbours_and_a_loose_prior(monkeypatch):
+    rng = np.random.default_rng(1)
+    y = gaussian_filter(rng.standard_normal((30, 24, 24)), (0, 2, 2)) > 0
+    X = y + 3 * rng.standard_normal(y.shape)
+    priors = {"unary_sigma": 0.1, "pairwise_sigma": 0.3}
+    field = DecisionTreeField(10, offsets=window(4), objective="marginal", random_state=0, **priors)
+    monkeypatch.setattr(marginal_loss, "BATCH_CELLS", 1000)
+
+    def loss(full_batch_cells):
+        monkeypatch.setattr(marginal_loss, "FULL_BATCH_CELLS", full_batch_cells)
+        p = field.fit(X, y).predict_proba(X)[..., 1]
+        return -np.log(np.where(y, p, 1 - p) + 1e-9).mean()
+
+    assert loss(0) < 1.3 * loss(y.size)
