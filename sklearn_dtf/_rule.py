@@ -66,7 +66,8 @@ default="frank_wolfe"
         the paper's 2,000 up to 10,000 pixels, and falls to 16 as the input grows.
     class_weight : dict or "balanced", default=None
         The weight of each label in the mean; 0 for a background that does not count.
-        ``"balanced"`` is inverse to the believed areas.
+        ``"balanced"`` is inverse to the believed areas. Multilabel channels do not compete, so
+        their weights change no decision.
     classes : array-like of shape (n_classes,), default=None
         The label of each column.
     ignore_label : label, default=None
@@ -300,10 +301,9 @@ default="frank_wolfe"
             self._check_state()
             marginals.classes, marginals.n_columns = self.classes_, len(self.classes_)
         else:
-            name_classes(marginals, self.classes, truth, self.ignore_label)
+            self._name_classes(marginals, truth)
         classes = marginals.classes
         assert classes is not None
-        class_weights(self.class_weight, classes, np.ones(len(classes)))
         evidence = Evidence.resume(self._evidence if resume else None, len(classes), multilabel)
         with Threads(self.n_jobs) as threads:
             tiles = tracked(marginals, solver.progress, "Reading marginals")
@@ -335,7 +335,7 @@ default="frank_wolfe"
                 "when there is no calibration."
             )
         if not hasattr(self, "classes_"):
-            name_classes(marginals, self.classes, None, self.ignore_label)
+            self._name_classes(marginals, None)
             return marginals
         self._check_state()
         self._check_names(X, reset=False)
@@ -345,6 +345,12 @@ default="frank_wolfe"
                 calibrate, calibration=self.calibration_, multilabel=self.input == "multilabel"
             )
         return marginals
+
+    def _name_classes(self, marginals: Marginals, truth: Aligned | None) -> None:
+        """Give the marginals their classes, and check ``class_weight`` against those."""
+        name_classes(marginals, self.classes, truth, self.ignore_label)
+        assert marginals.classes is not None
+        class_weights(self.class_weight, marginals.classes, np.ones(len(marginals.classes)))
 
     def _decide(self, marginals: Marginals) -> Iterator[Decided]:
         solver, scope = self._solver(), self._scope()

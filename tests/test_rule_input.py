@@ -249,6 +249,12 @@ def test_bad_input(X, y, options, message, small_tiles):
         IoUDecisionRule(**options).fit_transform(X, y)
 
 
+@pytest.mark.parametrize("kind", ["proba", "multilabel"])
+def test_class_weight_is_checked_without_a_fit(kind):
+    with pytest.raises(ValueError, match="class_weight must be"):
+        IoUDecisionRule(scope="image", input=kind, class_weight="even").transform(P)
+
+
 def test_sparse_input_is_refused():
     with pytest.raises(TypeError, match="toarray"):
         IoUDecisionRule().fit(sparse.eye(3))
