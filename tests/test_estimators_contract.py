@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -211,3 +212,16 @@ def test_a_wrapped_classifier_is_called_from_one_thread():
     model.fit_transform(images, label_maps)
     model.predict(images)
     assert callers == {threading.get_ident()}
+
+
+def test_a_wrapped_classifier_cannot_lose_the_warning_filters():
+    class Forgetful(DummyClassifier):
+        def predict_proba(self, X):
+            warnings.resetwarnings()  # What a forest's threads can leave behind.
+            return super().predict_proba(X)
+
+    model = PixelClassifier(Forgetful()).fit(X, Y)
+    warnings.filterwarnings("ignore", "the user's own")
+    before = list(warnings.filters)
+    model.predict(X_NEW)
+    assert warnings.filters == before

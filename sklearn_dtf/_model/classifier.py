@@ -1,5 +1,6 @@
 """A scikit-learn classifier that reads the responses of a fixed set of tests."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +34,10 @@ def all_probabilities(
 ) -> NDArray[np.float32]:
     """Return a column for every class; the estimator has seen only those in ``columns``."""
     probabilities = np.zeros((len(rows), n_classes), np.float32)
-    probabilities[:, columns] = estimator.predict_proba(rows)[:, : len(columns)]
+    # A forest's own threads race on the warning filters and can empty them, after which
+    # scikit-learn warns for every tree. This gives them a copy to race on.
+    with warnings.catch_warnings():
+        probabilities[:, columns] = estimator.predict_proba(rows)[:, : len(columns)]
     return probabilities
 
 
