@@ -1,0 +1,126 @@
+"""Every kind of model that can be saved, and the results by which a loaded one is compared.
+
+It uses only the public interface of format 1, so that any release can write these models.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
+from sklearn_dtf.datasets import make_shapes
+
+FOUR = [(0, 1), (1, 0)]
+
+
+def halved(image):
+    """Stand in for a network. Saved models name this function, so it must stay as it is."""
+    blocks = np.asarray(image, np.float32)[::2, ::2]
+    return np.dstack([blocks[..., 0] - blocks[..., -1], blocks.sum(axis=-1)])
+
+
+def _shapes():
+    X, y = make_shapes(10, shape=(24, 28), random_state=0)
+    return X[:8], y[:8], X[8:, 1:, 1:], y[8:, 1:, 1:]
+
+
+def _noisy_logits(y, seed):
+    noise = np.random.default_rng(seed).normal(size=(*y.shape, 4))
+    return (2 * np.eye(4)[y] + noise).astype(np.float32)
+
+
+def _on_shapes(n_estimators=8, **params):
+    return DecisionTreeField(n_estimators, random_state=0, **params), *_shapes()
+
+
+def _likelihood(**params):
+    quick = {"max_depth": 4, "pairwise_depth": 2, "unary_sigma": 0.3, "pairwise_sigma": 0.02}
+    return _on_shapes(2, objective="pseudolikelihood", **{"offsets": FOUR, **quick, **params})
+
+
+def _sparse(style):
+    field, X, y, *new = _on_shapes(ignore_label=255)
+    rows, chance = np.indices(y.shape)[1], np.random.default_rng(0).random(y.shape)
+    inside = (y == np.roll(y, 1, axis=2)) & (y == np.roll(y, -1, axis=2))
+    painted = (rows % 6 == 3) & inside if style == "strokes" else chance < 0.05
+    return field, X, np.where(painted, y, 255), *new
+
+
+def _precomputed():
+    field, X, y, X_new, y_new = _on_shapes(init="precomputed", offsets=FOUR, stride=2)
+    X, X_new = (
+        np.concatenate([images, softmax(_noisy_logits(labels, 0), axis=-1)], axis=-1, dtype="f4")
+        for images, labels in ((X, y), (X_new, y_new))
+    )
+    return field, X, y, X_new, y_new
+
+
+def _volume():
+    features = ImageFeatures(spacing=(2, 1, 1), normalize="image")
+    field, X, y, X_new, y_new = _on_shapes(spatial_ndim=3, features=features, pairwise_depth=1)
+    return field, X.reshape(2, 4, 24, 28, -1), y.reshape(2, 4, 24, 28), X_new[None], y_new[None]
+
+
+def _chain():
+    field, X, y, X_new, y_new = _on_shapes(spatial_ndim=1, pairwise_depth=1)
+    return field, X[:, 12], y[:, 12], X_new[:, 12], y_new[:, 12]
+
+
+def _table():
+    field, X, y, X_new, y_new = _on_shapes()
+    return field, X[:, 12].reshape(-1, 3), y[:, 12].ravel(), X_new[0, 12], y_new[0, 12]
+
+
+FIELDS = {
+    "default": partial(_on_shapes, "auto", max_depth=2),
+    "strokes": partial(_sparse, "strokes"),
+    "points": partial(_sparse, "points"),
+    "marginal by bp": partial(_on_shapes, inference="bp", offsets=FOUR, stride=2),
+    "likelihood by mean field": partial(_likelihood, inference="mean_field"),
+    "likelihood by bp": partial(_likelihood, inference="bp", decoder="trws"),
+    "likelihood by gibbs": partial(_likelihood, inference="gibbs", decoder="annealing"),
+    "order 3": partial(_likelihood, offsets=[(0, 1), ((0, 1), (1, 0))]),
+    "cascade": partial(_on_shapes, init=DecisionTreeField(4, offsets=[]), offsets=FOUR),
+    "precomputed": _precomputed,
+    "extractor": partial(_on_shapes, features=ImageFeatures(extractor=halved), offsets=FOUR),
+    "volume": _volume,
+    "chain": _chain,
+    "table": _table,
+}
+
+
+def _rule(**params):
+    _, y, _, y_new = _shapes()
+    X, X_new = (_noisy_logits(labels, 1) for labels in (y[:3], y_new))
+    rule = IoUDecisionRule(random_state=0, **params)
+    if rule.input == "foreground":
+        return rule, softmax(X, axis=-1)[..., 0], y[:3] == 0, softmax(X_new, axis=-1)[..., 0]
+    if rule.input == "multilabel":
+        return rule, softmax(X, axis=-1), np.eye(4, dtype=int)[y[:3]], softmax(X_new, axis=-1)
+    return rule, X, y[:3], X_new
+
+
+RULES = {
+    f"rule {scope} {calibration}": partial(
+        _rule, input="logits", scope=scope, calibration=calibration
+    )
+    for scope in ("fitted", "batch", "image")
+    for calibration in (None, "temperature", "sigmoid")
+} | {
+    "rule greedy": partial(_rule, method="greedy", input="logits", metric="dice"),
+    "rule foreground": partial(_rule, input="foreground"),
+    "rule multilabel": partial(_rule, input="multilabel", calibration="sigmoid"),
+}
+
+
+def field_results(model, X, y):
+    return {
+        "marginals": model.predict_proba(X),
+        "labels": model.predict(X),
+        "energy": model.energy(X, y),
+    }
+
+
+def rule_results(rule, X):
+    return {"labels": rule.predict(X), "believed": rule.believed_score(X)}
