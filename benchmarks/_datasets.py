@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from sklearn_dtf._data.lazy import LazySequence
+from sklearn_dtf._images.lazy import LazySequence
 from sklearn_dtf.datasets import load_folder
 
 Split = tuple[Any, Any, Any, Any]

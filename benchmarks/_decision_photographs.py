@@ -15,7 +15,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import sklearn_dtf
 from sklearn_dtf import IoUDecisionRule
-from sklearn_dtf._data.lazy import LazySequence
+from sklearn_dtf._images.lazy import LazySequence
 from sklearn_dtf.metrics import mean_iou_score, pixel_accuracy_score
 
 # The paper decides on every 8th or 4th pixel of each axis, and scores at full resolution.

@@ -17,8 +17,8 @@ from quality import load
 from sklearn.pipeline import make_pipeline
 
 from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
-from sklearn_dtf._data.lazy import LazySequence
 from sklearn_dtf._features.image_features import cached_extractor
+from sklearn_dtf._images.lazy import LazySequence
 from sklearn_dtf.extractors import PretrainedExtractor
 
 TEST_EVERY = {"stanford1": 1, "labelmefacade": 8}

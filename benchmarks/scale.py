@@ -19,8 +19,8 @@ from numpy.lib.format import open_memmap
 from sklearn.pipeline import make_pipeline
 
 from sklearn_dtf import DecisionTreeField, IoUDecisionRule
-from sklearn_dtf._data.lazy import LazySequence
-from sklearn_dtf._model import tiling
+from sklearn_dtf._images.lazy import LazySequence
+from sklearn_dtf._prediction import tiling
 
 SIDE, PIECE, UNLABELLED = 10_000, 500, 255
 

@@ -11,25 +11,26 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from ._data.image import Crop, whole
-from ._data.images import Images
-from ._data.labels import check_classes
-from ._data.params import check_count_or_share, check_int
-from ._data.plausibility import check_plausible
-from ._data.state import FORMAT, check_format, require, without_version
-from ._data.table import is_table, read_table
-from ._data.targets import MAX_CLASSES, Targets
 from ._features.channels import Channels
 from ._features.image_features import check_features
-from ._learning.source import Source
-from ._learning.survey import survey_labels
-from ._model.batches import Job, known_labels
-from ._model.field import Known
-from ._model.held_out import HeldOutImages
+from ._images.image import Crop, whole
+from ._images.images import Images
+from ._images.label_maps import MAX_CLASSES, Targets
+from ._images.table import is_table, read_table
+from ._model.fitted_field import Known
 from ._model.labelling import Labeller, hold
-from ._model.tiling import Compute, Tiler
+from ._prediction.jobs import Job, known_labels
+from ._prediction.out_of_fold import HeldOutImages
+from ._prediction.tiling import Compute, Tiler
 from ._runtime.progress import Progress
 from ._runtime.threads import Threads
+from ._training_set.inputs import Source
+from ._training_set.label_summary import summarize_labels
+from ._training_set.plausibility import check_plausible
+from ._validation.labels import check_classes
+from ._validation.migrations import FORMAT, Saved
+from ._validation.params import check_count_or_share, check_int
+from ._validation.state import require
 from .metrics import pixel_accuracy_score
 
 MAX_STRIDE = 64
@@ -47,7 +48,7 @@ class Decode:
         return self.classes[self.labeller.labels(crop, known, threads)]
 
 
-class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
+class PixelEstimator(Saved, ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     features: Any
     stride: Any
     max_samples: Any
@@ -220,7 +221,7 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
     def _source(
         self, X: Any, y: Any, sample_weight: Any, threads: Threads, classes: Any = None
     ) -> Source:
-        """Survey the labels, and set ``classes_`` and ``n_features_in_``."""
+        """Summarise the labels, and set ``classes_`` and ``n_features_in_``."""
         ndim = self.spatial_ndim_
         images = Images(X, ndim or 1, self.channel_axis if ndim else -1)
         first = images[0]
@@ -232,21 +233,20 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
                 raise ValueError(f"classes has {len(classes)} labels; the limit is {MAX_CLASSES}.")
         elif ndim:
             check_plausible(targets)
-        survey = survey_labels(targets, classes, threads)
-        self.classes_, self.n_features_in_ = survey.classes, first.n_channels
+        summary = summarize_labels(targets, classes, threads)
+        self.classes_, self.n_features_in_ = summary.classes, first.n_channels
         images = images.expecting(first.n_channels, "image 0")
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        features, factors = check_features(self.features), np.ones(len(survey.classes))
+        features, factors = check_features(self.features), np.ones(len(summary.classes))
         progress = Progress(self.verbose)
-        return Source(images, targets, survey, features, ndim, factors, rng, threads, progress)
+        return Source(images, targets, summary, features, ndim, factors, rng, threads, progress)
 
     def _save(self, **parts: Any) -> None:
-        self._state = {"format": FORMAT, **parts}
+        self._format, self._state = FORMAT, parts
 
     def _saved(self, part: str) -> Any:
         check_is_fitted(self)
         require(isinstance(self._state, dict), "its state is not a dict")
-        check_format(self._state.get("format"))
         classes = self.classes_
         require(isinstance(classes, np.ndarray) and classes.ndim == 1, "its classes are no array")
         require(part in self._state, f"its {part} is missing")
@@ -281,8 +281,8 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         return probabilities
 
     def _job(self, images: Images, computes: list[Compute], labeller: Labeller) -> Job:
-        reader, n_classes = labeller.reader, len(self.classes_)
-        tiler = Tiler(reader.channels, labeller.margin, reader.n_planes, self.classes_)
+        featurizer, n_classes = labeller.featurizer, len(self.classes_)
+        tiler = Tiler(featurizer.channels, labeller.margin, featurizer.n_planes, self.classes_)
         progress = Progress(self.verbose)
         return Job(images, tiler, computes, (n_classes,), self.n_jobs, progress)
 
@@ -298,11 +298,6 @@ class PixelEstimator(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if isinstance(state.get("_state"), dict):
-            check_format(state["_state"].get("format"))
-        self.__dict__.update(without_version(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -7,30 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from ._data.image import Crop, whole
-from ._data.images import Images
-from ._data.lazy import is_array
-from ._data.offsets import write_offsets
-from ._data.params import check_choice, check_int
-from ._data.state import from_plain, require, to_plain
-from ._data.table import merge_rows, read_rows
 from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures, cached_extractor, check_features
 from ._field_init import beliefs_from, fit_init
 from ._field_params import SAME_NAME, check_field_params, class_factors, continued, given_settings
 from ._graph.energies import ABSENT, Energies
 from ._graph.lattice import check_one_lattice
+from ._images.image import Crop, whole
+from ._images.images import Images
+from ._images.lazy import is_array
+from ._images.table import merge_rows, read_rows
 from ._inference import trws
 from ._learning.held_out import held_out_marginals
 from ._learning.settings import Choices
-from ._learning.training import fit_field
-from ._model.batches import known_labels, stack
-from ._model.field import DECODERS, Field, Known
-from ._model.held_out import HeldOutImages
+from ._model.fitted_field import DECODERS, Field, Known
 from ._model.importances import channel_importances
 from ._model.labelling import FieldLabeller
+from ._prediction.jobs import known_labels, stack
+from ._prediction.out_of_fold import HeldOutImages
 from ._runtime.progress import Progress
 from ._runtime.threads import SERIAL, Threads
+from ._tuning.course import fit_field
+from ._validation.offsets import write_offsets
+from ._validation.params import check_choice, check_int
+from ._validation.state import from_plain, require, to_plain
 
 
 class DecisionTreeField(PixelEstimator):
@@ -135,6 +135,8 @@ class DecisionTreeField(PixelEstimator):
     >>> field.score(X[6:], y[6:]) > 0.8
     True
     """
+
+    _saved_as = "field"
 
     def __init__(
         self,
@@ -289,7 +291,7 @@ class DecisionTreeField(PixelEstimator):
         function: Callable[[int, Crop, Known], Any],
     ) -> list[Any]:
         """Apply ``function`` to each image in one piece, with the class indices of ``labels``."""
-        images, channels = self._images(X), labeller.reader.channels
+        images, channels = self._images(X), labeller.featurizer.channels
         targets = self._known(labels, images, name)
 
         def apply(index: int) -> Any:
@@ -326,7 +328,9 @@ class DecisionTreeField(PixelEstimator):
         with Threads(self.n_jobs) as threads:
             source = self._source(X, y, sample_weight, threads, classes)
             given = given_settings(self.get_params(deep=False), source.ndim, self.n_features_in_)
-            source.class_factors = class_factors(self.class_weight, self.class_prior, source.survey)
+            source.class_factors = class_factors(
+                self.class_weight, self.class_prior, source.summary
+            )
             self.init_, beliefs = fit_init(self, X, y, sample_weight, source.rng)
             source.images = source.images.with_beliefs(beliefs)
             situation = f"{source.style} labels, {source.ndim} axes"
@@ -358,7 +362,7 @@ class DecisionTreeField(PixelEstimator):
     def _labeller(self) -> FieldLabeller:
         field = from_plain(Field, self._saved("field"))
         field.check()
-        self._check_lattice(field.reader.channels)
+        self._check_lattice(field.featurizer.channels)
         require(field.n_classes == len(self.classes_), "its classes do not match its weights")
         check_choice("decoder", self.decoder, DECODERS)
         return FieldLabeller(field, cached_extractor(check_features(self.features)), self.decoder)

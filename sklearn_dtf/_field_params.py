@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._data.labels import class_weights
-from ._data.offsets import read_offsets
-from ._data.params import (
+from ._features.image_features import check_features
+from ._learning.settings import Choices, Settings
+from ._model.fitted_field import DECODERS, INFERENCES
+from ._training_set.label_summary import LabelSummary
+from ._trees.forest import MAX_DEPTH
+from ._validation.labels import class_weights
+from ._validation.offsets import read_offsets
+from ._validation.params import (
     check_choice,
     check_classifier,
     check_count_or_share,
     check_int,
     check_real,
 )
-from ._features.image_features import check_features
-from ._learning.settings import Choices, Settings
-from ._learning.survey import Survey
-from ._model.field import DECODERS, INFERENCES
-from ._trees.forest import MAX_DEPTH
 
 SAME_NAME = (
     "objective",
@@ -96,13 +96,15 @@ def continued(given: Settings, earlier: Choices, decoder: str) -> Settings:
     return given.continuing(earlier)
 
 
-def class_factors(class_weight: Any, class_prior: Any, survey: Survey) -> NDArray[np.float64]:
+def class_factors(
+    class_weight: Any, class_prior: Any, summary: LabelSummary
+) -> NDArray[np.float64]:
     """Return how much more each class is to count than its labelled pixels do; 1 on average."""
-    counts, factors = survey.counts, np.ones(len(survey.classes))
+    counts, factors = summary.counts, np.ones(len(summary.classes))
     if class_prior is not None:
-        factors = _read_prior(class_prior, survey.classes) / np.where(counts > 0, counts, np.inf)
+        factors = _read_prior(class_prior, summary.classes) / np.where(counts > 0, counts, np.inf)
         factors = np.where(counts > 0, factors, factors.max())
-    factors = factors * class_weights(class_weight, survey.classes, counts * factors)
+    factors = factors * class_weights(class_weight, summary.classes, counts * factors)
     if not factors @ counts:
         raise ValueError("class_weight or class_prior is zero for every class that y contains.")
     return np.maximum(factors * counts.sum() / (factors @ counts), 1e-12)

@@ -11,26 +11,26 @@ from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
-from ._data.image import whole
-from ._data.images import Images
-from ._data.labels import encode_labels
-from ._data.params import check_classifier
-from ._data.state import from_plain, require, to_plain
-from ._data.table import read_rows, read_table
 from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures, cached_extractor, check_features
-from ._learning.data import load_data
-from ._learning.folds import deal_rows
+from ._images.image import whole
+from ._images.images import Images
+from ._images.table import read_rows, read_table
 from ._learning.held_out import held_out_marginals
-from ._learning.patches import count_variables
 from ._learning.settings import Settings
-from ._model.batches import Job
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
-from ._model.held_out import HeldOutImages
 from ._model.labelling import Labeller
-from ._model.tiling import Compute, check_out
 from ._model.upsampling import Upsampler
+from ._prediction.jobs import Job
+from ._prediction.out_of_fold import HeldOutImages
+from ._prediction.tiling import Compute, check_out
 from ._runtime.threads import SERIAL, Threads
+from ._training_set.folds import deal_rows
+from ._training_set.patches import count_cells
+from ._training_set.training_set import load_data
+from ._validation.labels import encode_labels
+from ._validation.params import check_classifier
+from ._validation.state import from_plain, require, to_plain
 
 DEFAULT_SAMPLES = 100_000
 
@@ -73,6 +73,8 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
     >>> forest.predict(X).shape
     (4, 32, 32)
     """
+
+    _saved_as = "classifier"
 
     def __init__(
         self,
@@ -179,17 +181,17 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
             source = self._source(X, y, sample_weight, threads)
             settings = source.settle_features(given)
             data = load_data(source, settings, 0, linear=False)
-            variables = data.draw(settings.n_samples(count_variables(data.patches)))
+            sample = data.draw(settings.n_samples(count_cells(data.patches)))
             tests = fixed_tests(data.proposer(), source.rng)
-            rows = np.ascontiguousarray(variables.sites.responses(tests).T)
+            rows = np.ascontiguousarray(sample.sites.responses(tests).T)
             seed = int(source.rng.integers(2**31))
-            model = FixedTests(data.reader, tests, Upsampler())
+            model = FixedTests(data.featurizer, tests, Upsampler())
 
             @cache
             def fit(without: int | None) -> ClassifierLabeller:
-                own = (variables.folds != without) | (variables.folds == without).all()
+                own = (sample.folds != without) | (sample.folds == without).all()
                 estimator = self._fit_clone(
-                    rows[own], variables.labels[own], variables.weights[own], seed
+                    rows[own], sample.labels[own], sample.weights[own], seed
                 )
                 return ClassifierLabeller(model, estimator, source.n_classes, None)
 
@@ -204,7 +206,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
 
             def marginals(index: int) -> NDArray[np.float32]:
                 patch = data.patches[index]
-                return patch.by_fold(lambda fold: fit(fold).on_lattice(patch.scene))
+                return patch.by_fold(lambda fold: fit(fold).on_lattice(patch.integrals))
 
             source.threads = SERIAL  # See _job.
             return held_out_marginals(data, marginals, self._labeller())
@@ -216,7 +218,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
     def _labeller(self) -> ClassifierLabeller:
         model = from_plain(FixedTests, self._saved("model"))
         model.check()
-        self._check_lattice(model.reader.channels)
+        self._check_lattice(model.featurizer.channels)
         n_tests = len(model.tests)
         require(getattr(self.estimator_, "n_features_in_", n_tests) == n_tests, "a test is missing")
         require(len(self.classes_) > self.estimator_.classes_.max(), "its classes do not match")

@@ -11,25 +11,25 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
-from ._data.aligned import Aligned, assemble
-from ._data.labels import class_weights
-from ._data.marginals import Marginals
-from ._data.naming import name_classes
-from ._data.params import check_choice, check_int
-from ._data.probabilities import INPUTS
-from ._data.state import FORMAT, check_format, without_version
 from ._decision.calibration import CALIBRATIONS, calibrate
 from ._decision.distributed import as_dask_array, decide_lazily, is_dask_array
 from ._decision.fitting import Evidence, check_fitted_arrays
+from ._decision.input.aligned import Aligned, assemble
+from ._decision.input.conversion import INPUTS
+from ._decision.input.marginals import Marginals
+from ._decision.input.naming import name_classes
 from ._decision.objective import SCALE_AND_OVERLAP, affine_rule
 from ._decision.report import Areas, measure
 from ._decision.scopes import Decided, each_image, each_pixel, together, tracked
 from ._decision.solver import METHODS, Solver
 from ._runtime.progress import Progress
 from ._runtime.threads import Threads
+from ._validation.labels import class_weights
+from ._validation.migrations import FORMAT, Saved, check_format
+from ._validation.params import check_choice, check_int
 
 
-class IoUDecisionRule(TransformerMixin, BaseEstimator):
+class IoUDecisionRule(Saved, TransformerMixin, BaseEstimator):
     """Turn class probabilities into the labels with the best expected IoU, in place of argmax.
 
     It maximises the mean over classes of the expected intersection over the expected union
@@ -112,6 +112,8 @@ default="frank_wolfe"
     >>> IoUDecisionRule().fit_transform(p)
     array([0, 0, 0, 0, 1, 1])
     """
+
+    _saved_as = "rule"
 
     def __init__(
         self,
@@ -417,11 +419,6 @@ default="frank_wolfe"
     def _check_state(self) -> None:
         check_format(getattr(self, "_format", None))
         check_fitted_arrays(self.__dict__)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_format" in state:
-            check_format(state["_format"])
-        self.__dict__.update(without_version(state))
 
     def __sklearn_is_fitted__(self) -> bool:
         has_rule = self._scope() != "fitted" or hasattr(self, "coef_")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._data.labels import check_classes
-from ._data.pairs import Counts, add_counts, count_pairs
-from ._data.params import check_choice
+from ._images.label_pairs import Counts, add_counts, count_pairs
+from ._validation.labels import check_classes
+from ._validation.params import check_choice
 
 __all__ = ["class_accuracy_score", "dice_score", "mean_iou_score", "pixel_accuracy_score"]
 

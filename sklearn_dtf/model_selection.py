@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import check_cv, cross_validate
 
-from ._data.batches import as_batch, check_same_length, length
-from ._data.lazy import LazySequence, is_lazy
+from ._images.lazy import LazySequence, is_lazy
+from ._images.sequences import as_batch, check_same_length, length
 
 __all__ = ["cross_val_marginals"]
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sklearn_dtf._features._integrals import N_KNOTS
-from sklearn_dtf._features.scene import Scene
+from sklearn_dtf._features.integral_features import IntegralFeatures
+from sklearn_dtf._features.integrals import N_KNOTS
 from sklearn_dtf._features.split_tests import TEST_SIZE
-from sklearn_dtf._runtime.aligned import padded_rows
+from sklearn_dtf._runtime.padding import padded_rows
 from sklearn_dtf._trees.forest import Forest, tree_from_splits
 
 HALF_RANGE = 16384
@@ -18,7 +18,7 @@ def random_scene(rng, shape, masked=False):
     """Return a scene, and its planes."""
     planes = rng.integers(-HALF_RANGE, HALF_RANGE, (N_PLANES, *shape)).astype(np.float32)
     valid = rng.random(shape) < 0.7 if masked else None
-    scene = Scene.blank(N_PLANES, valid, np.zeros((*shape, 1), np.float32), np.ones(3))
+    scene = IntegralFeatures.blank(N_PLANES, valid, np.zeros((*shape, 1), np.float32), np.ones(3))
     scene.write(0, planes, [KNOTS] * N_PLANES)
     return scene, planes
 

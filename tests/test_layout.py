@@ -13,9 +13,12 @@ import pytest
 import sklearn_dtf
 
 ROOT = Path(sklearn_dtf.__file__).parent
-ORDER = ["_runtime", "_data", "_features", "_trees", "_graph", "_inference", "_model", "_learning"]
+ORDER = [
+    *("_runtime", "_validation", "_images", "_features", "_trees", "_graph", "_inference"),
+    *("_model", "_prediction", "_training_set", "_learning", "_tuning"),
+]
 MAY_IMPORT = {folder: set(ORDER[:place]) for place, folder in enumerate(ORDER)}
-MAY_IMPORT["_decision"] = {"_runtime", "_data"}
+MAY_IMPORT["_decision"] = {"_runtime", "_validation", "_images"}
 PUBLIC = {
     "": ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"],
     "datasets": ["load_folder", "make_shapes", "make_snakes"],
@@ -67,6 +70,12 @@ def test_a_folder_imports_only_from_those_before_it(folder):
 
 def test_every_private_folder_has_its_place_in_the_order():
     assert {path.parent.name for path in ROOT.glob("_*/__init__.py")} == set(MAY_IMPORT)
+
+
+def test_the_name_of_a_file_is_unique():
+    modules = {path.with_suffix("") for path in ROOT.rglob("*.p[yx]*") if path.suffix != ".pyc"}
+    names = [module.name.lstrip("_") for module in modules if module.name != "__init__"]
+    assert len(names) == len(set(names))
 
 
 def test_only_the_extractors_import_torch_and_none_a_private_name_of_scikit_learn():

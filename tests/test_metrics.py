@@ -8,7 +8,7 @@ from sklearn import metrics as reference
 from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import cross_val_score
 
-from sklearn_dtf._data import pairs
+from sklearn_dtf._images import label_pairs as pairs
 from sklearn_dtf.metrics import (
     class_accuracy_score,
     dice_score,

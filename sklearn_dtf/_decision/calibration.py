@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from .._data.probabilities import softmax, yes_or_no
+from .input.conversion import softmax, yes_or_no
 from .objective import Floats
 
 CALIBRATIONS = (None, "temperature", "sigmoid")

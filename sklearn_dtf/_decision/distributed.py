@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data.marginals import Marginals
+from .input.marginals import Marginals
 
 
 def is_dask_array(value: Any) -> bool:

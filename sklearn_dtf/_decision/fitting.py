@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.aligned import Aligned
-from .._data.labels import UNLABELLED, encode_labels, read_labels
-from .._data.probabilities import Block, yes_or_no
-from .._data.state import require
+from .._validation.labels import UNLABELLED, encode_labels, read_labels
+from .._validation.state import require
 from .calibration import calibrate, fit_calibration
+from .input.aligned import Aligned
+from .input.conversion import Block, yes_or_no
 from .objective import Chunk, Floats, Rule, affine_rule
 from .sample import Sample, capacity_for
 from .solver import Solver

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.probabilities import Block
+from .input.conversion import Block
 from .moves import sweep_joint
 from .objective import SCALE_AND_OVERLAP, Floats, Labels, Objective, class_scores
 from .passes import decide

@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.lazy import LazySequence
-from .._data.tiles import TILES_HELD
+from .._images.lazy import LazySequence
+from .input.chunks import TILES_HELD
 from .objective import Chunk, Labels, Objective
 from .passes import histograms
 from .solver import Solver

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.aligned import Aligned
-from .._data.labels import encode_labels, read_labels
-from .._data.pairs import Counts, add_counts, count_pair
-from .._data.probabilities import Block
+from .._images.label_pairs import Counts, add_counts, count_pair
+from .._validation.labels import encode_labels, read_labels
+from .input.aligned import Aligned
+from .input.conversion import Block
 from .objective import Floats, class_scores, has_mass
 from .passes import class_mass, tally
 from .scopes import Decided

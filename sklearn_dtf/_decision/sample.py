@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.tiles import VALUES_PER_TILE
+from .input.chunks import VALUES_PER_TILE
 from .objective import Chunk, Floats
 from .passes import class_mass, draw
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.lazy import LazySequence
-from .._data.marginals import Marginals
-from .._data.probabilities import Block, yes_or_no
-from .._data.tiles import TILES_HELD, VALUES_PER_TILE, Tile
+from .._images.lazy import LazySequence
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import Threads
+from .input.chunks import TILES_HELD, VALUES_PER_TILE, Tile
+from .input.conversion import Block, yes_or_no
+from .input.marginals import Marginals
 from .joint import decide_jointly
 from .objective import Chunk, Rule
 from .passes import decide

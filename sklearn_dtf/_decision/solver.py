@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.labels import class_weights
 from .._runtime.progress import QUIET, Progress
+from .._validation.labels import class_weights
 from .frank_wolfe import finish, frank_wolfe
 from .greedy import greedy
 from .konno import konno

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from .._data.image import Crop, pixel_rows
-from .._data.state import require
+from .._images.image import Crop, pixel_rows
 from .._runtime.threads import SERIAL, Threads
-from ._filters import N_TEXTURES, pool, pool_texture
-from ._integrals import N_KNOTS
-from .edges import smooth_within_edges
+from .._validation.state import require
+from .filters import N_TEXTURES, pool, pool_texture
+from .integrals import N_KNOTS
+from .regions import smooth_within_edges
 
 Planes = NDArray[np.float32]
 """``(n, d, h, w)``."""

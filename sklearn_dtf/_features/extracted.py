@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.image import Crop, Shape
-from .._data.state import require
-from ._integrals import N_KNOTS
+from .._images.image import Crop, Shape
+from .._validation.state import require
 from .channels import fill_no_data
-from .scene import Scene
+from .integral_features import IntegralFeatures
+from .integrals import N_KNOTS
 
 Extractor = Callable[[NDArray[Any]], Any]
 
@@ -114,9 +114,9 @@ class Projection:
             )
         return on_cells(coarse @ self.weights + self.bias, extent, step)
 
-    def show(self, values: NDArray[np.float32], scene: Scene, first: int) -> None:
+    def show(self, values: NDArray[np.float32], integrals: IntegralFeatures, first: int) -> None:
         """Write principal components to the planes of the scene from ``first`` on."""
-        scene.write(first, np.moveaxis(values, -1, 0), [COMPONENT_KNOTS] * len(self.bias))
+        integrals.write(first, np.moveaxis(values, -1, 0), [COMPONENT_KNOTS] * len(self.bias))
 
     def check(self) -> None:
         require(self.bias.shape == self.weights.shape[1:] != (), "its linear part is malformed")

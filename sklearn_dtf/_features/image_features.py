@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_memory
 
-from .._data.params import check_choice, check_int
-from .._data.state import without_version
+from .._validation.migrations import Saved
+from .._validation.params import check_choice, check_int
 from .extracted import Extractor
 from .split_tests import MAX_REACH
 
 
-class ImageFeatures(BaseEstimator):
+class ImageFeatures(Saved, BaseEstimator):
     """What the trees may ask of an image.
 
     The trees always see its channels, and its edges, ridges and orientations at four scales, as
@@ -63,9 +63,6 @@ class ImageFeatures(BaseEstimator):
         self.spacing = spacing
         self.extractor = extractor
         self.memory = memory
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(without_version(state))
 
 
 def check_features(features: Any) -> ImageFeatures:

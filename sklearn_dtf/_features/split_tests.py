@@ -1,6 +1,6 @@
 """Split tests: the mean of a plane over a box, less a second such mean, perhaps made absolute.
 
-A test is a row of 17 integers, laid out as ``Test`` in ``_boxes.pxd``: two boxes, each a plane, a
+A test is a row of 17 integers, laid out as ``Test`` in ``boxes.pxd``: two boxes, each a plane, a
 sign and the lowest and highest offset on three axes; then whether the result is absolute.
 """
 
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._data.state import require
-from ._integrals import MAX_BOX_CELLS
+from .._validation.state import require
+from .integrals import MAX_BOX_CELLS
 
 Tests = NDArray[np.int32]
 

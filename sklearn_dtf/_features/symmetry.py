@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._filters import N_TEXTURES
 from .channels import N_ORIENTATIONS, Channels
+from .filters import N_TEXTURES
 from .split_tests import HIGH, LOW, PLANE, SIGN, Tests, boxes_of
 
 FLIPS = (1, 2, 4)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.state import require
-from .._features.scene import Scene
+from .._features.integral_features import IntegralFeatures
 from .._trees.forest import Forest
+from .._validation.state import require
 from .energies import ABSENT, Factors
 from .lattice import shifted
 
@@ -32,11 +32,11 @@ class FactorType:
         require(np.isfinite(self.tables).all(), "the weights of a factor type are not finite")
 
 
-def place_factors(types: Sequence[FactorType], scene: Scene) -> tuple[Factors, ...]:
+def place_factors(types: Sequence[FactorType], integrals: IntegralFeatures) -> tuple[Factors, ...]:
     """Return the factors of each type on a scene; none touches a cell without data."""
-    valid = np.ones(scene.shape, bool) if scene.valid is None else scene.valid
+    valid = np.ones(integrals.shape, bool) if integrals.valid is None else integrals.valid
     return tuple(
-        Factors(kind.scope, confine(kind.tree.leaves(scene)[0], kind.scope, valid), kind.tables)
+        Factors(kind.scope, confine(kind.tree.leaves(integrals)[0], kind.scope, valid), kind.tables)
         for kind in types
     )
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.image import Image, Shape, Window, relative, whole
+from .._images.image import Image, Shape, Window, relative, whole
 from .energies import ABSENT
 
 Step = NDArray[np.int32]

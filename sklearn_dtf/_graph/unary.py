@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.state import require
-from .._features.scene import Scene
-from .._runtime.aligned import padded_rows
+from .._features.integral_features import IntegralFeatures
+from .._runtime.padding import padded_rows
 from .._runtime.threads import SERIAL, Threads
 from .._trees.forest import Forest
+from .._validation.state import require
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,12 @@ class Unary:
     bias: NDArray[np.float32]
 
     def apply(
-        self, scene: Scene, prior: NDArray[np.float32] | None, threads: Threads = SERIAL
+        self,
+        integrals: IntegralFeatures,
+        prior: NDArray[np.float32] | None,
+        threads: Threads = SERIAL,
     ) -> NDArray[np.float32]:
-        energies = self.forest.sum_tables(scene, self._rows, len(self.bias), threads)
+        energies = self.forest.sum_tables(integrals, self._rows, len(self.bias), threads)
         energies *= np.float32(1 / len(np.unique(self.owners)))
         energies += self.bias
         if prior is not None:

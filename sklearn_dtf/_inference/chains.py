@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._graph.energies import ABSENT, Energies
-from .._runtime.aligned import padded_copy
+from .._runtime.padding import padded_copy
 from .flat import Floats, Labels, flat_unary, spans
 from .gibbs_kernels import N_CHAINS, Sampler
 from .links import Links

@@ -16,7 +16,7 @@ from sklearn_dtf._runtime.simd cimport vectorized
 
 import numpy as np
 
-from sklearn_dtf._runtime.aligned import padded_zeros
+from sklearn_dtf._runtime.padding import padded_zeros
 
 cdef extern from *:
     """

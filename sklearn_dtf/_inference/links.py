@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._graph.energies import ABSENT, Energies
-from .._runtime.aligned import padded_rows
+from .._runtime.padding import padded_rows
 from .flat import Floats, Labels, count_classes, flat_shifts
 
 LINK = np.dtype([(name, np.intp) for name in ("first_other", "n_others", "reverse")])

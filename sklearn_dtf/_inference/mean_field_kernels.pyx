@@ -11,7 +11,7 @@ from sklearn_dtf._runtime.lanes cimport (
 )
 from sklearn_dtf._runtime.simd cimport vectorized
 
-from sklearn_dtf._runtime.aligned import padded_zeros
+from sklearn_dtf._runtime.padding import padded_zeros
 
 cdef enum:
     BLOCK = 2048  # floats of a block of cells, which stays in the first cache beside the tables

@@ -8,7 +8,7 @@ loss an ordinary log-softmax, and leaves no share of the first guess in the resu
 import numpy as np
 
 from .._graph.energies import Energies
-from .._runtime.aligned import LANES, padded_zeros
+from .._runtime.padding import LANES, padded_zeros
 from .flat import (
     Floats,
     Labels,

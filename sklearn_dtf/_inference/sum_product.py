@@ -6,7 +6,7 @@ A step is a forward and a backward pass over the cells, so one step is exact on 
 import numpy as np
 
 from .._graph.energies import Energies
-from .._runtime.aligned import padded_copy
+from .._runtime.padding import padded_copy
 from .flat import (
     Floats,
     Labels,

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._graph.energies import ABSENT, Energies
-from .._runtime.aligned import padded_copy
+from .._runtime.padding import padded_copy
 from .flat import Labels, Pairs, flat_unary
 from .trws_kernels import Reweighted
 

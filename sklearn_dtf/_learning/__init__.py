@@ -1,1 +1,1 @@
-"""Objectives, priors, L-BFGS and held-out selection: training data in, a model out."""
+"""A training set and complete settings in, weights out. Nothing here chooses a setting."""

@@ -15,11 +15,11 @@ from .._graph.unary import Unary
 from .._model.probabilities import mean_log_loss, softmin
 from .._runtime.progress import Progress
 from .._runtime.threads import Threads
-from .._trees._grower import N_STATISTICS, NewtonGain
+from .._training_set.cell_sample import CellSample
 from .._trees.candidates import Candidates
 from .._trees.forest import Forest
-from ._losses import sum_leaves
-from .variables import Variables
+from .._trees.grower import N_STATISTICS, NewtonGain
+from .loss_kernels import sum_leaves
 
 MIN_ROUNDS_PER_RENEWAL = 6
 MAX_RENEWALS = 14
@@ -69,12 +69,12 @@ class Boosted:
 
 class _Member:
     def __init__(
-        self, variables: Variables, fold: int, start: NDArray[np.float32], rng: np.random.Generator
+        self, sample: CellSample, fold: int, start: NDArray[np.float32], rng: np.random.Generator
     ) -> None:
-        self.labels, self.rng = variables.labels, rng
-        self.held_out = np.flatnonzero(variables.folds == fold)
-        self.weights = variables.weights.copy()
-        if len(self.held_out) < len(variables):
+        self.labels, self.rng = sample.labels, rng
+        self.held_out = np.flatnonzero(sample.folds == fold)
+        self.weights = sample.weights.copy()
+        if len(self.held_out) < len(sample):
             self.weights[self.held_out] = 0
         self.energies = start.copy()
         self.trees: list[tuple[Forest, NDArray[np.float32]]] = []
@@ -120,7 +120,7 @@ class _Member:
 
 
 def boost(
-    variables: Variables,
+    sample: CellSample,
     start: NDArray[np.float32],
     folds: list[int],
     growth: Growth,
@@ -131,14 +131,14 @@ def boost(
 ) -> Boosted:
     """Grow a member for each of ``folds`` from the energies ``start``, while it helps held out."""
     candidates = Candidates.drawn(
-        variables.sites, variables.labels, proposer, growth.n_candidates, rng, threads
+        sample.sites, sample.labels, proposer, growth.n_candidates, rng, threads
     )
     members = [
-        _Member(variables, fold, start, own)
+        _Member(sample, fold, start, own)
         for fold, own in zip(folds, rng.spawn(len(folds)), strict=True)
     ]
     n_rounds = -(-growth.n_trees // len(members))
-    best_loss = _held_out_loss(variables, members, start, threads)
+    best_loss = _held_out_loss(sample, members, start, threads)
     best_rounds, best_energies = 0, start.copy()
     period = max(MIN_ROUNDS_PER_RENEWAL, n_rounds // MAX_RENEWALS)
     no_gains = np.zeros(growth.n_candidates)
@@ -154,9 +154,9 @@ def boost(
         for first in range(0, len(rounds), ROUNDS_PER_TASK):
             task = partial(advance, rounds[first : first + ROUNDS_PER_TASK])
             gains = sum(threads.map(task, range(len(members))), gains)
-        loss = _held_out_loss(variables, members, start, threads)
+        loss = _held_out_loss(sample, members, start, threads)
         # With few variables the held-out loss is noisy, and more trees are the safer choice.
-        if loss < best_loss * (1 + 3 / np.sqrt(len(variables))):
+        if loss < best_loss * (1 + 3 / np.sqrt(len(sample))):
             best_loss, best_rounds = min(loss, best_loss), done
             for member in members:
                 best_energies[member.held_out] = member.energies[member.held_out]
@@ -167,13 +167,13 @@ def boost(
 
 
 def _held_out_loss(
-    variables: Variables, members: list[_Member], start: NDArray[np.float32], threads: Threads
+    sample: CellSample, members: list[_Member], start: NDArray[np.float32], threads: Threads
 ) -> float:
     """Return the least loss over a few temperatures, since the next step will fit one."""
-    stride = len(variables) // 60_000 + 1
+    stride = len(sample) // 60_000 + 1
     rows = np.concatenate([member.held_out[::stride] for member in members])
     energies = np.concatenate([member.energies[member.held_out[::stride]] for member in members])
-    before, labels, weights = start[rows], variables.labels[rows], variables.weights[rows]
+    before, labels, weights = start[rows], sample.labels[rows], sample.weights[rows]
     added = energies - before
 
     def loss(scale: float) -> float:

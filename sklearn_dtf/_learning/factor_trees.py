@@ -5,22 +5,22 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.offsets import Scope
 from .._features.split_tests import Proposer
 from .._graph.energies import ABSENT
 from .._runtime.threads import SERIAL, Threads
-from .._trees._grower import InformationGain
+from .._training_set.cell_sample import CellSample
 from .._trees.candidates import Candidates, Grown
 from .._trees.forest import Forest
+from .._trees.grower import InformationGain
+from .._validation.offsets import Scope
 from .boosting import Growth
-from .variables import Variables
 
 FACTOR_CANDIDATES = 384
 TREES_PER_RENEWAL = 2
 
 
 def grow_forest(
-    variables: Variables,
+    sample: CellSample,
     growth: Growth,
     proposer: Proposer,
     rng: np.random.Generator,
@@ -28,12 +28,12 @@ def grow_forest(
 ) -> list[Grown]:
     """Grow unary trees, each on a random half of the variables."""
     candidates = Candidates.drawn(
-        variables.sites, variables.labels, proposer, growth.n_candidates, rng, threads
+        sample.sites, sample.labels, proposer, growth.n_candidates, rng, threads
     )
 
     def grow_one(own: np.random.Generator) -> Grown:
-        rows = np.sort(own.permutation(len(variables))[: len(variables) // 2 + 1]).astype(np.int32)
-        labels, weights = variables.labels[rows], variables.weights[rows]
+        rows = np.sort(own.permutation(len(sample))[: len(sample) // 2 + 1]).astype(np.int32)
+        labels, weights = sample.labels[rows], sample.weights[rows]
         criterion = InformationGain(candidates.bins, rows, growth.min_leaf, labels, weights)
         return candidates.grow(criterion, growth.max_depth, growth.n_tried, own)
 
@@ -48,22 +48,22 @@ def grow_forest(
 
 
 def around(
-    variables: Variables,
+    sample: CellSample,
     arrays: Sequence[NDArray[np.int32]] | Mapping[int, NDArray[np.int32]],
     offset: NDArray[np.int32],
 ) -> NDArray[np.int32]:
     """Read one array for each patch at ``offset`` from the variables; ``ABSENT`` outside it."""
     parts = []
-    for scene, cells in variables.by_scene():
+    for patch, cells in sample.by_patch():
         moved = np.array(cells) + offset[:, None]
-        inside = ((moved >= 0) & (moved < np.array(arrays[scene].shape)[:, None])).all(axis=0)
-        parts.append(np.where(inside, arrays[scene][tuple(moved * inside)], ABSENT))
+        inside = ((moved >= 0) & (moved < np.array(arrays[patch].shape)[:, None])).all(axis=0)
+        parts.append(np.where(inside, arrays[patch][tuple(moved * inside)], ABSENT))
     return np.concatenate(parts).astype(np.int32)
 
 
 def grow_factor_tree(
     scope: Scope,
-    variables: Variables,
+    sample: CellSample,
     labels: Sequence[NDArray[np.int32]],
     depth: int,
     min_leaf: int,
@@ -76,11 +76,11 @@ def grow_factor_tree(
     With ``agreement_only`` the target is just whether the labels are equal. That leaves it to
     the unary trees to tell the classes apart, and spends a shallow tree on finding boundaries.
     """
-    tuples = np.stack([around(variables, labels, offset) for offset in scope])
+    tuples = np.stack([around(sample, labels, offset) for offset in scope])
     rows = np.flatnonzero((tuples != ABSENT).all(axis=0))
     if not depth or not len(rows):
         return Forest.stump()
-    variables, tuples = variables.take(rows), tuples[:, rows].astype(np.int64)
+    sample, tuples = sample.take(rows), tuples[:, rows].astype(np.int64)
     if agreement_only:
         codes = (tuples == tuples[0]).all(axis=0)
     else:
@@ -88,7 +88,7 @@ def grow_factor_tree(
     targets = np.unique(codes, return_inverse=True)[1].astype(np.int32)
     n_tests = FACTOR_CANDIDATES // (3 if agreement_only else 1)
     tests = proposer.draw_for_scope(scope, n_tests, 0.7 if agreement_only else 0.2, rng)
-    candidates = Candidates(variables.sites, targets, tests, rng, SERIAL)
+    candidates = Candidates(sample.sites, targets, tests, rng, SERIAL)
     everyone = np.arange(len(rows), dtype=np.int32)
-    criterion = InformationGain(candidates.bins, everyone, min_leaf, targets, variables.weights)
+    criterion = InformationGain(candidates.bins, everyone, min_leaf, targets, sample.weights)
     return candidates.grow(criterion, depth, n_tests, rng).tree

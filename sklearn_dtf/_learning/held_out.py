@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._graph.lattice import Tile
-from .._model.held_out import HeldOut, HeldOutImages
 from .._model.labelling import Labeller
-from .data import Data
+from .._prediction.out_of_fold import HeldOut, HeldOutImages
+from .._training_set.training_set import Data
 from .outcome import ByPatch
 
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from .._features.extracted import Projection
 from .._inference.softmax import log_loss
 from .._model.probabilities import mean_log_loss, softmin
+from .._training_set.cell_sample import CellSample
 from .optimize import Vector, minimize
-from .variables import Variables
 
 SIGMAS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 MAX_ITER = 25
@@ -43,7 +43,7 @@ class LinearLoss:
 def fit_linear(
     features: NDArray[np.float32],
     offsets: NDArray[np.float32],
-    variables: Variables,
+    sample: CellSample,
     folds: Sequence[int],
 ) -> tuple[Projection, dict[int, Projection]]:
     """Return the linear part for new images, and for each fold one that has not seen it.
@@ -57,13 +57,11 @@ def fit_linear(
     # Turned to their principal axes the features are uncorrelated, and L-BFGS is quick.
     axes = np.linalg.eigh(np.asarray(design[:, :-1].T @ design[:, :-1], np.float64))[1]
     design[:, :-1] = design[:, :-1] @ np.asarray(axes, np.float32)
-    n_classes, log_emphasis = offsets.shape[1], np.log(variables.emphasis)
+    n_classes, log_emphasis = offsets.shape[1], np.log(sample.emphasis)
     offsets = np.asarray(offsets - log_emphasis, np.float32)
 
     def loss_on(rows: NDArray[np.bool_]) -> LinearLoss:
-        return LinearLoss(
-            design[rows], offsets[rows], variables.labels[rows], variables.weights[rows]
-        )
+        return LinearLoss(design[rows], offsets[rows], sample.labels[rows], sample.weights[rows])
 
     def fit(loss: LinearLoss, sigma: float, start: Vector | None) -> Vector:
         return minimize(loss, np.repeat([sigma] * len(mean) + [10.0], n_classes), start, MAX_ITER)
@@ -75,7 +73,7 @@ def fit_linear(
             np.asarray(slopes, np.float32), np.asarray(matrix[-1] - mean @ slopes, np.float32)
         )
 
-    held_out = variables.folds == folds[0]
+    held_out = sample.folds == folds[0]
     train, test = loss_on(~held_out | held_out.all()), loss_on(held_out | ~held_out.any())
     best: tuple[float, float, Vector | None] = (np.inf, SIGMAS[0], None)
     for sigma in SIGMAS:
@@ -92,7 +90,7 @@ def fit_linear(
     _, sigma, start = best
     # A start that has seen a fold would leak it, since L-BFGS stops early.
     members = {
-        fold: projection(fit(loss_on((variables.folds != fold) | (len(folds) == 1)), sigma, None))
+        fold: projection(fit(loss_on((sample.folds != fold) | (len(folds) == 1)), sigma, None))
         for fold in folds
     }
     return projection(fit(loss_on(np.ones(len(design), bool)), sigma, start)), members

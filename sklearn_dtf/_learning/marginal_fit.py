@@ -7,22 +7,22 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.offsets import Scope
 from .._graph.energies import ABSENT, Energies
 from .._graph.factors import FactorType, place_factors
-from .._model.field import Field, Inference
+from .._model.fitted_field import Field, Inference
 from .._model.upsampling import Upsampler
+from .._training_set.patches import count_cells
+from .._training_set.training_set import Data
 from .._trees.forest import Forest
-from .data import Data
+from .._tuning.size import affordable_depth, check_size
+from .._validation.offsets import Scope
+from .contrast_factors import contrast_factors
 from .factor_trees import grow_factor_tree
 from .marginal_loss import MarginalLoss, Weights
 from .optimize import Vector
 from .outcome import ByPatch, Outcome
-from .patches import count_variables
 from .pieces import Piece, choose_windows, loss_of_marginals
 from .settings import Settings
-from .size import affordable_depth, check_size
-from .strokes import contrast_factors
 from .unary_fit import default_sigma, fit_unary, sample_size
 
 N_STEPS = {"mean_field": 4, "bp": 3}
@@ -52,7 +52,9 @@ def fit_marginal(data: Data, settings: Settings) -> Outcome:
     @cache
     def held_out(index: int) -> NDArray[np.float32]:
         patch = data.patches[index]
-        return patch.by_fold(lambda f: members.get(f, fit.unary).apply(patch.scene, patch.prior))
+        return patch.by_fold(
+            lambda f: members.get(f, fit.unary).apply(patch.integrals, patch.prior)
+        )
 
     if source.style == "strokes":
         types = contrast_factors(data, scopes, settings)
@@ -64,15 +66,15 @@ def fit_marginal(data: Data, settings: Settings) -> Outcome:
 
     def marginals(index: int) -> NDArray[np.float32]:
         energies = np.float32(weights.scale) * held_out(index) + weights.bias
-        return inference(Energies(energies, place_factors(types, data.patches[index].scene)))
+        return inference(Energies(energies, place_factors(types, data.patches[index].integrals)))
 
-    field = Field(data.reader, unary, tuple(types), inference, Upsampler())
+    field = Field(data.featurizer, unary, tuple(types), inference, Upsampler())
     return Outcome(field, settings.fill(scopes=tuple(kind.scope for kind in types)), marginals)
 
 
 def _spread_scopes(data: Data) -> list[Scope]:
     """Return pairs at growing distances, the nearest first, as far as the lattice has room."""
-    size = data.reader.channels.cell_size
+    size = data.featurizer.channels.cell_size
     axes = np.flatnonzero(np.isfinite(size))
     room = np.median([patch.labels.shape for patch in data.patches], axis=0) / 2
     reaches = [(d, np.eye(3)[axis]) for axis in axes[::-1] for d in AXIS_DISTANCES]
@@ -98,7 +100,7 @@ def _fit_factors(
     # The cost of a cell grows with the square of the number of classes.
     budget = settings.n_samples(sum(own.size for own in weights))
     budget = max(int(budget * min(10 if scopes else 3, 1000 / source.n_classes**2)), 20_000)
-    budget *= 2 if count_variables(patches) < 0.5 * sum(own.size for own in weights) else 1
+    budget *= 2 if count_cells(patches) < 0.5 * sum(own.size for own in weights) else 1
     windows = choose_windows(weights, budget, source.rng)
     source.threads.map(held_out, windows)
     trees = _grow_trees(data, settings, scopes, held_out if source.style == "points" else None)
@@ -107,7 +109,7 @@ def _fit_factors(
     ]
 
     def cut(index: int) -> list[Piece]:
-        energies = Energies(held_out(index), place_factors(types, patches[index].scene))
+        energies = Energies(held_out(index), place_factors(types, patches[index].integrals))
         return [Piece.cut(energies, patches[index], weights[index], w) for w in windows[index]]
 
     pieces = [piece for group in source.threads.imap(cut, windows) for piece in group]
@@ -135,13 +137,11 @@ def _grow_trees(
     if guess is not None:
         guessed = source.threads.map(lambda i: guess(i).argmin(axis=-1), range(len(labels)))
         labels = [np.where(own == ABSENT, g, own) for own, g in zip(labels, guessed, strict=True)]
-    variables, proposer = data.draw(TREE_SAMPLES), data.proposer()
-    min_leaf = max(len(variables) // 500, 5)
+    sample, proposer = data.draw(TREE_SAMPLES), data.proposer()
+    min_leaf = max(len(sample) // 500, 5)
 
     def grow(task: tuple[Scope, np.random.Generator]) -> Forest:
-        return grow_factor_tree(
-            task[0], variables, labels, depth, min_leaf, proposer, task[1], True
-        )
+        return grow_factor_tree(task[0], sample, labels, depth, min_leaf, proposer, task[1], True)
 
     return source.threads.map(grow, zip(scopes, source.rng.spawn(len(scopes)), strict=True))
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._graph.energies import ABSENT, Energies
 from .._inference import belief_propagation_loss, mean_field_loss
-from .._model.field import Inference
+from .._model.fitted_field import Inference
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import Threads
 from .._trees.forest import Forest

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._model.field import Field
+from .._model.fitted_field import Field
 from .settings import Settings
 
 ByPatch = Callable[[int], NDArray[np.float32]]

@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.image import Window
 from .._graph.energies import Energies, Factors
 from .._graph.factors import confine
 from .._graph.lattice import blocks
-from .._model.field import Inference
+from .._images.image import Window
+from .._model.fitted_field import Inference
 from .._model.probabilities import mean_log_loss
 from .._runtime.threads import Threads
-from .patches import Patch
+from .._training_set.patches import Patch
 
 PIECE_CELLS = 8000
 

@@ -9,15 +9,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.offsets import Scope
 from .._graph.energies import ABSENT
-from .._runtime.aligned import against_last, padded_zeros, whole_vectors
+from .._runtime.padding import against_last, padded_zeros, whole_vectors
 from .._runtime.threads import SERIAL, Threads
+from .._training_set.cell_sample import CellSample
 from .._trees.forest import Forest
-from ._losses import row_loss
+from .._validation.offsets import Scope
 from .factor_trees import around
+from .loss_kernels import row_loss
 from .optimize import Vector
-from .variables import Variables
 
 N_PARTS = 4
 """The sample is summed in this many parts, whatever the number of threads."""
@@ -27,7 +27,7 @@ def factor_entries(
     scope: Scope,
     n_nodes: int,
     n_classes: int,
-    variables: Variables,
+    sample: CellSample,
     labels: Sequence[NDArray[np.int32]],
     leaves: Mapping[int, NDArray[np.int32]],
 ) -> NDArray[np.int32]:
@@ -36,11 +36,11 @@ def factor_entries(
     It is ``ABSENT`` where the factor does not exist or a neighbour has no label.
     """
     shape = (len(scope), n_nodes, *(n_classes,) * (len(scope) - 1))
-    entries = np.empty((len(variables), len(scope)), np.int32)
+    entries = np.empty((len(sample), len(scope)), np.int32)
     for place, own in enumerate(scope):
         others = np.delete(scope, place, axis=0) - own
-        index = [around(variables, leaves, -own), *(around(variables, labels, o) for o in others)]
-        rows = np.ravel_multi_index((np.full(len(variables), place), *index), shape, mode="clip")
+        index = [around(sample, leaves, -own), *(around(sample, labels, o) for o in others)]
+        rows = np.ravel_multi_index((np.full(len(sample), place), *index), shape, mode="clip")
         entries[:, place] = np.where(np.min(index, axis=0) == ABSENT, ABSENT, rows)
     return entries
 

@@ -7,25 +7,25 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.offsets import Scope
 from .._graph.factors import FactorType, place_factors
 from .._graph.unary import Unary
-from .._model.field import Field, Inference
+from .._model.fitted_field import Field, Inference
 from .._model.upsampling import Upsampler
 from .._runtime.progress import QUIET, Progress
+from .._training_set.cell_sample import CellSample
+from .._training_set.patches import count_cells
+from .._training_set.training_set import Data
 from .._trees.forest import Forest
+from .._tuning.roughness import is_rough
+from .._tuning.size import affordable_depth, check_size
+from .._validation.offsets import Scope
 from .boosting import Growth
-from .data import Data
 from .factor_trees import grow_factor_tree, grow_forest
 from .optimize import Vector, minimize
 from .outcome import Outcome
-from .patches import count_variables
 from .pieces import Piece, choose_windows, loss_of_marginals
 from .pseudolikelihood import PseudoLikelihood, factor_entries
-from .roughness import is_rough
 from .settings import Settings
-from .size import affordable_depth, check_size
-from .variables import Variables
 
 N_STEPS = {"mean_field": 20, "bp": 12, "gibbs": 0}
 MAX_ITER = 200
@@ -44,7 +44,7 @@ def settle_structure(data: Data, settings: Settings) -> Settings:
     settings = settings.fill(scopes=tuple(nearest), symmetries=(0,))
     assert settings.scopes is not None
     order = max(map(len, settings.scopes), default=1)
-    size = min(settings.n_samples(count_variables(data.patches)), count_variables(data.patches))
+    size = min(settings.n_samples(count_cells(data.patches)), count_cells(data.patches))
     settings = settings.fill(
         n_estimators=8 if source.ndim else 50,
         max_depth=12,
@@ -75,15 +75,15 @@ class _Problem:
         owners, bias = np.zeros_like(self.forest.roots), np.zeros_like(tables[0])
         types = tuple(replace(kind, tables=t) for kind, t in zip(self.types, others, strict=True))
         unary = Unary(self.forest, tables, owners, 1.0, bias)
-        return Field(self.data.reader, unary, types, inference, Upsampler())
+        return Field(self.data.featurizer, unary, types, inference, Upsampler())
 
 
-def _grow(data: Data, settings: Settings, variables: Variables) -> _Problem:
+def _grow(data: Data, settings: Settings, sample: CellSample) -> _Problem:
     source, patches = data.source, data.patches
     proposer = data.proposer(settings.textures is not False)
     assert settings.n_estimators and settings.max_depth and settings.min_samples_leaf
     scopes, depth = settings.scopes or (), settings.pairwise_depth or 0
-    variables = replace(variables, weights=data.class_weighted(variables.weights, variables.labels))
+    sample = replace(sample, weights=data.class_weighted(sample.weights, sample.labels))
     n_candidates = settings.n_candidates(256)
     growth = Growth(
         settings.n_estimators,
@@ -92,19 +92,19 @@ def _grow(data: Data, settings: Settings, variables: Variables) -> _Problem:
         n_candidates,
         settings.n_tried(n_candidates),
     )
-    grown = grow_forest(variables, growth, proposer, source.rng, source.threads)
+    grown = grow_forest(sample, growth, proposer, source.rng, source.threads)
     forest = Forest.join([one.tree for one in grown])
     entries = [np.stack([one.leaves for one in grown], axis=1) + forest.roots]
     labels = [patch.labels for patch in patches]
-    used = np.unique(variables.sites.scene).tolist()
+    used = np.unique(sample.sites.patch).tolist()
 
     def grow(task: tuple[Scope, np.random.Generator]) -> tuple[FactorType, NDArray[np.int32]]:
         scope, rng = task
         min_leaf = 2 * growth.min_leaf
-        tree = grow_factor_tree(scope, variables, labels, depth, min_leaf, proposer, rng, False)
+        tree = grow_factor_tree(scope, sample, labels, depth, min_leaf, proposer, rng, False)
         kind = FactorType(scope, tree, np.zeros(0, np.float32))
-        leaves = {i: place_factors([kind], patches[i].scene)[0].leaves for i in used}
-        return kind, factor_entries(scope, len(tree), source.n_classes, variables, labels, leaves)
+        leaves = {i: place_factors([kind], patches[i].integrals)[0].leaves for i in used}
+        return kind, factor_entries(scope, len(tree), source.n_classes, sample, labels, leaves)
 
     factors = source.threads.map(grow, zip(scopes, source.rng.spawn(len(scopes)), strict=True))
     types = [kind for kind, _ in factors]
@@ -112,19 +112,19 @@ def _grow(data: Data, settings: Settings, variables: Variables) -> _Problem:
         [forest, *(kind.tree for kind in types)],
         [1, *map(len, scopes)],
         entries + [own for _, own in factors],
-        variables.labels,
-        variables.weights,
+        sample.labels,
+        sample.weights,
         source.n_classes,
-        variables.gather(data.priors) if data.priors else None,
+        sample.gather(data.priors) if data.priors else None,
         source.threads,
     )
     return _Problem(data, forest, types, loss)
 
 
-def _draw(data: Data, settings: Settings, without: int | None = None) -> Variables:
-    variables = data.draw(settings.n_samples(count_variables(data.patches)))
-    rows = np.flatnonzero(variables.folds != without)
-    return variables.take(rows) if len(rows) else variables
+def _draw(data: Data, settings: Settings, without: int | None = None) -> CellSample:
+    sample = data.draw(settings.n_samples(count_cells(data.patches)))
+    rows = np.flatnonzero(sample.folds != without)
+    return sample.take(rows) if len(rows) else sample
 
 
 def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
@@ -134,10 +134,10 @@ def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
     trusted blindly, which is when inference collapses. Return the held-out log loss too.
     """
     source, fold = data.source, data.folds[0]
-    variables, rough = _draw(data, settings, without=fold), is_rough(data)
+    sample, rough = _draw(data, settings, without=fold), is_rough(data)
     # Labels that are not regions tend to follow from colours, and textures then only distract.
     first = settings.fill(textures=not rough)
-    problem = _grow(data, first, variables)
+    problem = _grow(data, first, sample)
     higher_order = any(len(kind.scope) > 2 for kind in problem.types)
     methods = ["gibbs"] if higher_order else ["bp", "mean_field"]
     if len(problem.types) > MAX_BP_TYPES and settings.inference != "bp":
@@ -153,7 +153,7 @@ def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
         pieces = []
         for index, own in windows.items():
             patch = data.patches[index]
-            energies = field.energies(patch.scene, patch.prior)
+            energies = field.energies(patch.integrals, patch.prior)
             pieces += [Piece.cut(energies, patch, weights[index], window) for window in own]
         every = (piece.energies for piece in pieces)
         return loss_of_marginals(pieces, every, field.inference, source.threads) if pieces else 0.0
@@ -178,7 +178,7 @@ def choose_priors(data: Data, settings: Settings) -> tuple[Settings, float]:
         attempt((sigma, best()[1]))
     loss, vector = trials[best()]
     if settings.textures is None and rough:
-        other = _grow(data, replace(first, textures=True), variables)
+        other = _grow(data, replace(first, textures=True), sample)
         its_vector = other.fit(best(), None, TRIAL_ITER, QUIET)
         if (its_loss := score(other, its_vector, methods[0])) < 0.8 * loss:
             first = replace(first, textures=True)
@@ -205,6 +205,8 @@ def fit_pseudolikelihood(data: Data, settings: Settings) -> Outcome:
 
     def held_out(index: int) -> NDArray[np.float32]:
         patch = data.patches[index]
-        return patch.by_fold(lambda fold: inference(fit(fold).energies(patch.scene, patch.prior)))
+        return patch.by_fold(
+            lambda fold: inference(fit(fold).energies(patch.integrals, patch.prior))
+        )
 
     return Outcome(fit(None), settings, held_out, lambda: [fit(fold) for fold in data.folds])

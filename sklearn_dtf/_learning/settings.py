@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data.offsets import Scope
 from .._model.upsampling import Upsampler
+from .._validation.offsets import Scope
 
 DEFAULT_SAMPLES = 200_000
 

@@ -1,1 +1,1 @@
-"""A fitted model, and the way through it from an image to marginals and labels."""
+"""The fitted field, as plain values: features in, energies out."""

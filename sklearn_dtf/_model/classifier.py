@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.image import Crop
 from .._features.extracted import Extractor
-from .._features.scene import Scene
+from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import Proposer, Tests, box_tests, check_tests, reach_of
+from .._images.image import Crop
 from .._runtime.threads import SERIAL, Threads
-from .field import Known, margin_for
+from .featurizer import Featurizer
+from .fitted_field import Known, margin_for
 from .labelling import hold
-from .reader import Reader
 from .upsampling import Upsampler
 
 N_DRAWN = 180
@@ -43,13 +43,13 @@ def all_probabilities(
 
 @dataclass(frozen=True)
 class FixedTests:
-    reader: Reader
+    featurizer: Featurizer
     tests: NDArray[np.int32]
     upsampler: Upsampler
 
     def check(self) -> None:
-        self.reader.check()
-        check_tests(self.tests, self.reader.n_planes)
+        self.featurizer.check()
+        check_tests(self.tests, self.featurizer.n_planes)
         self.upsampler.check()
 
 
@@ -61,8 +61,8 @@ class ClassifierLabeller:
     extractor: Extractor | None
 
     @property
-    def reader(self) -> Reader:
-        return self.model.reader
+    def featurizer(self) -> Featurizer:
+        return self.model.featurizer
 
     @property
     def upsampler(self) -> Upsampler:
@@ -70,23 +70,25 @@ class ClassifierLabeller:
 
     @property
     def margin(self) -> NDArray[np.int64]:
-        return margin_for(self.reader, reach_of(self.model.tests))
+        return margin_for(self.featurizer, reach_of(self.model.tests))
 
-    def on_lattice(self, scene: Scene, threads: Threads = SERIAL) -> NDArray[np.float32]:
-        cells = np.ascontiguousarray(np.indices(scene.shape, np.int32).reshape(3, -1).T)
+    def on_lattice(
+        self, integrals: IntegralFeatures, threads: Threads = SERIAL
+    ) -> NDArray[np.float32]:
+        cells = np.ascontiguousarray(np.indices(integrals.shape, np.int32).reshape(3, -1).T)
 
         def predict(start: int) -> NDArray[np.float32]:
-            responses = scene.respond(self.model.tests, cells[start : start + CELLS_PER_CALL])
+            responses = integrals.respond(self.model.tests, cells[start : start + CELLS_PER_CALL])
             rows, columns = np.ascontiguousarray(responses.T), self.estimator.classes_
             return all_probabilities(self.estimator, rows, columns, self.n_classes)
 
         parts = threads.map(predict, range(0, len(cells), CELLS_PER_CALL))
-        return np.concatenate(parts).reshape(*scene.shape, -1)
+        return np.concatenate(parts).reshape(*integrals.shape, -1)
 
     def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
-        view = self.reader.view(crop, self.extractor)
-        cells, step = self.on_lattice(view.scene, threads), self.reader.channels.step
-        return hold(self.upsampler(cells, view.guide, view.scene.valid, step), known)
+        view = self.featurizer.view(crop, self.extractor)
+        cells, step = self.on_lattice(view.integrals, threads), self.featurizer.channels.step
+        return hold(self.upsampler(cells, view.guide, view.integrals.valid, step), known)
 
     def labels(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.integer]:
         return self.marginals(crop, known, threads).argmax(axis=-1)

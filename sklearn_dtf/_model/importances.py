@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .field import Field
+from .fitted_field import Field
 
 
 def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
@@ -11,9 +11,9 @@ def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
 
     Position and an extractor's features belong to no channel, and are left out.
     """
-    reader, channels = field.reader, field.reader.channels
+    featurizer, channels = field.featurizer, field.featurizer.channels
     forests = [field.unary.forest, *(kind.tree for kind in field.factor_types)]
-    gains = np.sum([forest.gain_by_plane(reader.n_planes) for forest in forests], axis=0)
+    gains = np.sum([forest.gain_by_plane(featurizer.n_planes) for forest in forests], axis=0)
     squares = np.square(channels.mixing, dtype=np.float64)
     importances, n_own = np.zeros(n_channels), len(channels.center)
     for gain, (kind, origin, _) in zip(gains, channels.names(), strict=False):
@@ -24,6 +24,6 @@ def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
     if n_channels > n_own:
         # Precomputed probabilities. Of two classes one is shown, and stands for both.
         shown = field.n_classes if field.n_classes > 2 else 1
-        by_class = gains[-reader.n_context :].reshape(-1, shown).sum(axis=0)
+        by_class = gains[-featurizer.n_context :].reshape(-1, shown).sum(axis=0)
         importances[n_own:] = by_class * shown / field.n_classes
     return importances / (importances.sum() or 1)

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _inference
-from .._data.image import Crop
 from .._features.extracted import Extractor
 from .._graph.energies import ABSENT, Energies
 from .._graph.lattice import at_lattice_points
+from .._images.image import Crop
 from .._runtime.threads import SERIAL, Threads
-from .field import Field, Known
-from .reader import Reader, View
+from .featurizer import Featurizer, View
+from .fitted_field import Field, Known
 from .upsampling import Upsampler
 
 
@@ -21,7 +21,7 @@ class Labeller(Protocol):
     """What the estimators need of a fitted model."""
 
     @property
-    def reader(self) -> Reader: ...
+    def featurizer(self) -> Featurizer: ...
 
     @property
     def upsampler(self) -> Upsampler: ...
@@ -41,8 +41,8 @@ class FieldLabeller:
     decoder: str
 
     @property
-    def reader(self) -> Reader:
-        return self.field.reader
+    def featurizer(self) -> Featurizer:
+        return self.field.featurizer
 
     @property
     def upsampler(self) -> Upsampler:
@@ -54,12 +54,12 @@ class FieldLabeller:
 
     def problem(self, crop: Crop, known: Known, threads: Threads) -> tuple[View, Energies, Known]:
         """Return the crop's view, its energies, and the known labels on its lattice."""
-        view = self.reader.view(crop, self.extractor)
+        view = self.featurizer.view(crop, self.extractor)
         if known is not None:
-            known = at_lattice_points(known, self.reader.channels.step)
-        energies = self.field.energies(view.scene, view.prior, threads)
-        if view.scene.valid is not None:
-            energies.unary[~view.scene.valid] = 0
+            known = at_lattice_points(known, self.featurizer.channels.step)
+        energies = self.field.energies(view.integrals, view.prior, threads)
+        if view.integrals.valid is not None:
+            energies.unary[~view.integrals.valid] = 0
         return view, energies, known
 
     def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
@@ -83,7 +83,9 @@ class FieldLabeller:
         return np.stack([self._labels_on_pixels(labels, view, known) for labels in drawn])
 
     def _on_pixels(self, marginals: NDArray[np.float32], view: View) -> NDArray[np.float32]:
-        return self.upsampler(marginals, view.guide, view.scene.valid, self.reader.channels.step)
+        return self.upsampler(
+            marginals, view.guide, view.integrals.valid, self.featurizer.channels.step
+        )
 
     def _labels_on_pixels(
         self, labels: NDArray[np.int32], view: View, known: Known

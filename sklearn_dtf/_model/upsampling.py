@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.state import require
-from .._features._filters import pool
 from .._features.channels import Planes
+from .._features.filters import pool
 from .._graph.lattice import Step
-from ._upsample import upsample
+from .._validation.state import require
+from .upsampling_kernel import upsample
 
 NO_DATA_COST = 1e4
 BELIEF_CONTRAST = 2.0

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ._walker import BLOCK_CELLS, find_leaves
+from .walker import BLOCK_CELLS, find_leaves
 
 
 class Bins:

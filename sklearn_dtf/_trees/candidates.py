@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.channels import Channels
-from .._features.scene import Scene
+from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import PLANE, TEST_SIZE, Proposer, Tests
 from .._features.symmetry import mirror
 from .._runtime.threads import Threads
-from ._grower import N_BINS, Criterion, bin_responses, grow
 from .bins import Bins
 from .forest import Forest, tree_from_splits
+from .grower import N_BINS, Criterion, bin_responses, grow
 
 RUN_LENGTH = 1024
 EDGE_SAMPLES = 1500
@@ -29,11 +29,11 @@ VARIED_SHARE = 0.4
 
 @dataclass(frozen=True)
 class Sites:
-    """Cells of scenes, each seen through a symmetry; sorted by scene and then by symmetry."""
+    """Cells of patches, each seen through a symmetry; sorted by patch and then by symmetry."""
 
-    scenes: Sequence[Scene]
+    integrals: Sequence[IntegralFeatures]
     channels: Channels
-    scene: NDArray[np.intp]
+    patch: NDArray[np.intp]
     symmetry: NDArray[np.intp]
     cells: NDArray[np.int32]
 
@@ -41,12 +41,12 @@ class Sites:
         return len(self.cells)
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        picked = (self.scene[rows], self.symmetry[rows], self.cells[rows])
-        return type(self)(self.scenes, self.channels, *picked)
+        picked = (self.patch[rows], self.symmetry[rows], self.cells[rows])
+        return type(self)(self.integrals, self.channels, *picked)
 
     def runs(self) -> list[slice]:
-        """Cut the sites into short runs that share a scene and a symmetry."""
-        changes = (np.diff(self.scene) != 0) | (np.diff(self.symmetry) != 0)
+        """Cut the sites into short runs that share a patch and a symmetry."""
+        changes = (np.diff(self.patch) != 0) | (np.diff(self.symmetry) != 0)
         changes[RUN_LENGTH - 1 :: RUN_LENGTH] = True
         return [slice(*ends) for ends in pairwise([0, *np.flatnonzero(changes) + 1, len(self)])]
 
@@ -55,7 +55,7 @@ class Sites:
 
     def respond(self, mirrored: dict[int, Tests], run: slice) -> NDArray[np.float32]:
         tests = mirrored[self.symmetry[run.start]]
-        return self.scenes[self.scene[run.start]].respond(tests, self.cells[run])
+        return self.integrals[self.patch[run.start]].respond(tests, self.cells[run])
 
     def responses(self, tests: Tests) -> NDArray[np.float32]:
         """Return the ``(n_tests, n_sites)`` responses."""

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._data.state import require
-from .._features.scene import Scene
+from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import PLANE, SIGN, TEST_SIZE, Tests, boxes_of, check_tests
 from .._runtime.threads import SERIAL, Threads
-from ._walker import BLOCK_CELLS, Walk
+from .._validation.state import require
 from .route import Route
+from .walker import BLOCK_CELLS, Walk
 
 MAX_DEPTH = 64
 STEPS_PER_CALL = 30_000_000
@@ -102,13 +102,13 @@ class Forest:
         shares = self.gain[:, None] * used / np.maximum(used.sum(axis=1, keepdims=True), 1)
         return np.bincount(boxes[..., PLANE].ravel(), shares.ravel(), n_planes).astype(np.float64)
 
-    def leaves(self, scene: Scene) -> NDArray[np.int32]:
+    def leaves(self, integrals: IntegralFeatures) -> NDArray[np.int32]:
         """Return ``(n_trees, d, h, w)`` leaves, each counted from the root of its tree."""
-        leaves = np.empty((len(self.roots), math.prod(scene.shape)), np.int32)
-        walk = Walk(self._route, scene)
+        leaves = np.empty((len(self.roots), math.prod(integrals.shape)), np.int32)
+        walk = Walk(self._route, integrals)
         for span in self._spans(walk):
             walk.write_leaves(leaves, *span)
-        return leaves.reshape(-1, *scene.shape)
+        return leaves.reshape(-1, *integrals.shape)
 
     def leaves_of(self, responses: NDArray[np.float32]) -> NDArray[np.int32]:
         """Return the ``(n_trees, n)`` nodes that ``(n_tests, n)`` responses lead to."""
@@ -119,17 +119,21 @@ class Forest:
         return at
 
     def sum_tables(
-        self, scene: Scene, tables: NDArray[np.float32], width: int, threads: Threads = SERIAL
+        self,
+        integrals: IntegralFeatures,
+        tables: NDArray[np.float32],
+        width: int,
+        threads: Threads = SERIAL,
     ) -> NDArray[np.float32]:
         """Return, for each cell, the sum over the trees of its leaf's row of ``tables``.
 
         They come from ``padded_rows``, and had ``width`` columns.
         """
-        walk = Walk(self._route, scene)
-        totals = np.empty((math.prod(scene.shape), width), np.float32)
+        walk = Walk(self._route, integrals)
+        totals = np.empty((math.prod(integrals.shape), width), np.float32)
         spans = self._spans(walk, threads.size)
         threads.map(lambda span: walk.sum_tables(tables, totals, *span), spans)
-        return totals.reshape(*scene.shape, width)
+        return totals.reshape(*integrals.shape, width)
 
     @cached_property
     def _route(self) -> Route:

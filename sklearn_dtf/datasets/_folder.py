@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from .._data.lazy import LazySequence
+from .._images.lazy import LazySequence
 from ._files import UPRIGHT, read_orientation, read_picture, swaps_axes, turn_upright
 from ._masks import Palette, mask_labels
 from ._pairing import list_files, pair_files

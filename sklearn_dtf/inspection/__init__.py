@@ -1,8 +1,8 @@
 """Plots of labels, of marginals and of what a field has learned. They need the extra ``plot``."""
 
-from ._calibration import BelievedScoreDisplay, ReliabilityDisplay
 from ._leaf import LeafDisplay
 from ._maps import LabelDisplay, MarginalDisplay
+from ._reliability import BelievedScoreDisplay, ReliabilityDisplay
 
 __all__ = [
     "BelievedScoreDisplay",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.batches import load
+from .._images.sequences import load
 
 PANEL_INCHES = 3.0
 PANELS_PER_ROW = 5

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.image import whole
-from .._data.images import Images
-from .._data.params import check_int
 from .._field import DecisionTreeField
 from .._graph.energies import ABSENT
 from .._graph.lattice import check_one_lattice
+from .._images.image import whole
+from .._images.images import Images
 from .._runtime.threads import SERIAL
+from .._validation.params import check_int
 from ._drawing import class_names, for_screen, pyplot, several_axes, show
 
 MAX_PATCHES = 5000
@@ -108,14 +108,14 @@ class LeafDisplay:
                 "pass that step: model[0]."
             )
         labeller = estimator._labeller()
-        types, step = labeller.field.factor_types, labeller.reader.channels.step
+        types, step = labeller.field.factor_types, labeller.featurizer.channels.step
         pairwise = [index for index, kind in enumerate(types) if len(kind.scope) == 2]
         if estimator.spatial_ndim_ != 2 or not pairwise:
             raise ValueError("Leaves are drawn only for a field on images, with pairwise offsets_.")
         check_int("factor", factor, 0, len(types) - 1)
         if factor not in pairwise:
             raise ValueError(f"Factor type {factor} is not pairwise; choose one of {pairwise}.")
-        images, normalize = estimator._images(X), labeller.reader.channels.normalize
+        images, normalize = estimator._images(X), labeller.featurizer.channels.normalize
 
         leaves = []
         for image in images:

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import entr
 
-from .._data.batches import load
-from .._data.labels import UNLABELLED, distinct_labels, encode_labels, read_labels
+from .._images.sequences import load
+from .._validation.labels import UNLABELLED, distinct_labels, encode_labels, read_labels
 from ._drawing import (
     class_colours,
     class_names,

@@ -1,1 +1,0 @@
-"""Input checks, label encoding and batches: the only code that sees what users pass."""

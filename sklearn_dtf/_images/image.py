@@ -1,0 +1,203 @@
+"""One image, read a window at a time."""
+
+import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from .._runtime.columns import are_distributions, transpose
+from .sequences import load
+
+Shape = tuple[int, ...]
+Window = tuple[slice, ...]
+"""Three slices of pixels. An image has the axes ``(1, h, w)``; a chain or table ``(1, 1, n)``."""
+
+OVERVIEW_PIXELS = 20_000
+SHAPE_NAMES = {1: "(length,)", 2: "(height, width)", 3: "(depth, height, width)"}
+
+
+def three_axes(shape: Any, fill: int = 1) -> Shape:
+    """Put axes in front of a shape or an offset until it has three."""
+    return (fill,) * (3 - len(shape)) + tuple(int(n) for n in shape)
+
+
+def whole(shape: Shape) -> Window:
+    return tuple(slice(0, n) for n in shape)
+
+
+def pixel_rows(pixels: NDArray[Any], valid: NDArray[np.bool_] | None) -> NDArray[Any]:
+    """Return the ``(n, n_channels)`` pixels that have data."""
+    return pixels.reshape(-1, pixels.shape[-1]) if valid is None else pixels[valid]
+
+
+def relative(inner: Window, outer: Window) -> Window:
+    return tuple(
+        slice(part.start - around.start, part.stop - around.start)
+        for part, around in zip(inner, outer, strict=True)
+    )
+
+
+def as_source(value: Any, name: str) -> Any:
+    """Return ``value`` as something to slice; arrays that live on disk or in a graph stay there."""
+    if sparse.issparse(value):
+        raise ValueError(f"{name} is sparse, but dense data is required: call its toarray().")
+    if isinstance(value, np.matrix):
+        return np.asarray(value)
+    if hasattr(value, "detach"):
+        return load(value)
+    if isinstance(getattr(value, "dtype", None), np.dtype) and not hasattr(value, "iloc"):
+        return value
+    try:
+        return np.asanyarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from error
+
+
+@dataclass(frozen=True)
+class Crop:
+    """The pixels of a window, checked."""
+
+    name: str
+    pixels: NDArray[Any]
+    """``(d, h, w, n_channels)``, in the user's type."""
+    valid: NDArray[np.bool_] | None
+    """Where there is data; ``None`` for everywhere."""
+    beliefs: NDArray[np.float32] | None
+    """``(n_classes, d, h, w)`` probabilities to refine."""
+    window: Window
+    extent: Shape
+    """The shape of the whole image."""
+    overview: NDArray[np.float64] | None
+    """Pixels from all over the whole image, if asked for."""
+
+    def part(self, window: Window) -> "Crop":
+        """Return the crop of a window of the image that lies inside this one."""
+        index = relative(window, self.window)
+        valid = None if self.valid is None else self.valid[index]
+        beliefs = None if self.beliefs is None else self.beliefs[:, *index]
+        return Crop(
+            self.name, self.pixels[index], valid, beliefs, window, self.extent, self.overview
+        )
+
+
+class Image:
+    """An image with ``ndim`` spatial axes, whose last ``n_beliefs`` channels are probabilities."""
+
+    def __init__(
+        self, source: Any, name: str, ndim: int, channel_axis: int, n_beliefs: int = 0
+    ) -> None:
+        if getattr(source, "mode", None) == "P":
+            source = source.convert("RGB")  # A PIL image whose values index a palette.
+        self.source, self.name, self.ndim = as_source(source, name), name, ndim
+        self.n_beliefs = n_beliefs
+        self.beliefs: Any = None
+        shape = list(self.source.shape)
+        if self.source.dtype.kind not in "biuf":
+            raise ValueError(
+                f"{name} has the type {self.source.dtype}; expected an array of numbers or "
+                "booleans. To read files, use sklearn_dtf.datasets.load_folder."
+            )
+        if len(shape) not in (ndim, ndim + 1) or 0 in shape:
+            raise ValueError(
+                f"{name} has shape {tuple(shape)}; expected {SHAPE_NAMES[ndim]}, with or without "
+                "an axis of channels, and no empty axis. X is a sequence of images: pass a single "
+                "one as [image]. For chains or volumes, set spatial_ndim to 1 or 3."
+            )
+        if not -ndim - 1 <= channel_axis <= ndim:
+            raise ValueError(f"channel_axis={channel_axis} is not an axis of one image.")
+        self.channel_axis = channel_axis % (ndim + 1) if len(shape) > ndim else None
+        self.n_channels = 1 if self.channel_axis is None else shape.pop(self.channel_axis)
+        self.user_shape: Shape = tuple(shape)
+        self.shape = three_axes(shape)
+        if self.n_channels <= n_beliefs:
+            raise ValueError(
+                f"{name} has {self.n_channels} channels, but init='precomputed' expects the "
+                f"image's own and then {n_beliefs} probabilities, one for each class. Stack them: "
+                "np.dstack([image, probabilities])."
+            )
+
+    def cut(self, window: Window) -> Any:
+        """Return the window of the source, still unread if the source is lazy."""
+        index = list(window[3 - self.ndim :])
+        if self.channel_axis is not None:
+            index.insert(self.channel_axis, slice(None))
+        return self.source[tuple(index)]
+
+    def read(self, window: Window, with_overview: bool = False) -> Crop:
+        beliefs = None if self.beliefs is None else self.beliefs[window[3 - self.ndim :]]
+        overview = self.overview if with_overview else None
+        return self.crop_of(self.cut(window), beliefs, window, overview)
+
+    def crop_of(
+        self, array: Any, beliefs: Any, window: Window, overview: NDArray[np.float64] | None
+    ) -> Crop:
+        """Check what was cut from the source, and from ``beliefs``, at ``window``."""
+        pixels, valid = self._checked(array)
+        if self.n_beliefs:
+            pixels, given = pixels[..., : -self.n_beliefs], pixels[..., -self.n_beliefs :]
+            pixels, beliefs = np.ascontiguousarray(pixels), self._checked_beliefs(given, valid)
+        elif beliefs is not None:
+            beliefs = _by_class(np.ma.filled(load(beliefs), 0).reshape(*pixels.shape[:3], -1))
+        return Crop(self.name, pixels, valid, beliefs, window, self.shape, overview)
+
+    def without_data(self) -> "Image":
+        """Return a copy that is small enough to send to a worker, and can only ``crop_of``."""
+        other = copy.copy(self)
+        other.source = other.beliefs = None
+        return other
+
+    @cached_property
+    def overview(self) -> NDArray[np.float64]:
+        """``(n, n_channels)`` pixels with data, evenly spread; without the probabilities."""
+        long_axes = max(sum(n > 1 for n in self.shape), 1)
+        step = int((np.prod(self.shape) / OVERVIEW_PIXELS) ** (1 / long_axes)) | 1
+        pixels, valid = self._checked(self.cut((slice(None, None, step),) * 3))
+        if valid is not None and not valid.any():
+            pixels, valid = self._checked(self.cut(whole(self.shape)))
+        return pixel_rows(pixels[..., : self.n_channels - self.n_beliefs], valid).astype(np.float64)
+
+    def _checked(self, array: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+        array = load(array)
+        if self.channel_axis is None:
+            array = array[..., None]
+        else:
+            array = np.moveaxis(array, self.channel_axis, -1)
+        array = array[(None,) * (3 - self.ndim)]
+        pixels = np.asarray(np.ma.getdata(array))
+        valid = None
+        if np.ma.is_masked(array):
+            valid = ~np.asarray(np.ma.getmaskarray(array).any(axis=-1))
+            pixels = np.where(valid[..., None], pixels, pixels.dtype.type(0))
+        if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
+            raise ValueError(
+                f"{self.name} contains NaN or infinity. If those pixels have no data, mask them: "
+                "np.ma.masked_invalid(image)."
+            )
+        return pixels, valid
+
+    def _checked_beliefs(
+        self, given: NDArray[Any], valid: NDArray[np.bool_] | None
+    ) -> NDArray[np.float32]:
+        beliefs = _by_class(given)
+        if valid is not None:
+            beliefs[:, ~valid] = 1 / self.n_beliefs
+        if not are_distributions(beliefs.reshape(self.n_beliefs, -1), 0.02):
+            sums = beliefs.sum(axis=0)
+            raise ValueError(
+                f"With init='precomputed' the last {self.n_beliefs} channels of {self.name} must "
+                f"be probabilities, but their least is {beliefs.min():.3g} and their sums run from "
+                f"{sums.min():.3g} to {sums.max():.3g}. Put one channel for each class last, and "
+                "apply a softmax to logits."
+            )
+        return beliefs
+
+
+def _by_class(probabilities: NDArray[Any]) -> NDArray[np.float32]:
+    rows = np.require(probabilities, np.float32, "A").reshape(-1, probabilities.shape[-1])
+    planes = np.empty(rows.shape[::-1], np.float32)
+    transpose(rows, planes)
+    return planes.reshape(-1, *probabilities.shape[:-1])

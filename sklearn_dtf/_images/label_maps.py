@@ -1,0 +1,152 @@
+"""The label maps and weights that go with a batch of images."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._validation.labels import distinct_labels, encode_labels, read_labels, read_weights
+from .image import Image, Window, as_source
+from .lazy import is_array, is_dask
+from .sequences import length, load
+
+MAX_CLASSES = 256
+
+
+class LabelMap:
+    """The labels and weights of one image, read a window at a time."""
+
+    def __init__(
+        self, labels: Any, name: str, ndim: int, ignore_label: Any, weights: Any = None
+    ) -> None:
+        self.source, self.name, self.ndim = as_source(labels, name), name, ndim
+        self.ignore_label = ignore_label
+        shape = tuple(self.source.shape)
+        if len(shape) == ndim + 1 and shape[-1] in (3, 4):
+            raise ValueError(
+                f"{name} has shape {shape}, like a colour mask; expected one label for each pixel. "
+                "Turn the colours into labels first, as load_folder(..., palette=...) does. For "
+                "volumes, set spatial_ndim=3."
+            )
+        if len(shape) != ndim and shape[ndim:] != (1,):
+            raise ValueError(
+                f"{name} has shape {shape}; expected {ndim} axes. X and y are sequences: pass a "
+                "single image as fit([image], [labels]). For chains or volumes, set spatial_ndim "
+                "to 1 or 3."
+            )
+        self.user_shape = shape[:ndim]
+        self.shape = (1,) * (3 - ndim) + self.user_shape
+        self._weights = as_source(1.0 if weights is None else weights, f"sample_weight for {name}")
+        if tuple(self._weights.shape) not in (self.user_shape, (*self.user_shape, 1)):
+            self._weights = read_weights(load(self._weights), self.user_shape, name)
+
+    def check_fits(self, image: Image) -> None:
+        if image.user_shape != self.user_shape:
+            raise ValueError(
+                f"{self.name} has shape {self.user_shape}, but {image.name} has "
+                f"{image.user_shape} pixels and {image.n_channels} channels; expected one label "
+                "for each pixel. If the channels are not last, set channel_axis."
+            )
+
+    def values(self, window: Window) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Return the user's labels, on three axes, and where there is one."""
+        part = load(self.source[window[3 - self.ndim :]])
+        values, labelled = read_labels(part, self.ignore_label, self.name)
+        shape = (1,) * (3 - self.ndim) + values.shape[: self.ndim]
+        return values.reshape(shape), labelled.reshape(shape)
+
+    def indices(self, window: Window, classes: NDArray[Any]) -> NDArray[np.int32]:
+        return encode_labels(*self.values(window), classes, self.name)
+
+    def weights(self, window: Window) -> NDArray[np.float64]:
+        part = load(self._weights[window[3 - self.ndim :]])
+        part = part.reshape((1,) * (3 - self.ndim) + part.shape[: self.ndim])
+        return read_weights(part, part.shape, self.name)
+
+
+class Targets:
+    """One ``LabelMap`` for each image."""
+
+    def __init__(
+        self, y: Any, n_images: int, ndim: int, ignore_label: Any, sample_weight: Any, name: str
+    ) -> None:
+        for what, given in ((name, y), ("sample_weight", sample_weight)):
+            if given is not None and (count := count_items(given, what)) != n_images:
+                raise ValueError(
+                    f"X has {n_images} images, but {what} has {count} items; expected one for each "
+                    f"image. Pass a single image as [image], and what goes with it in a list too."
+                )
+        self._y, self._weights, self._length = y, sample_weight, n_images
+        self._ndim, self._ignore_label, self._name = ndim, ignore_label, name
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> LabelMap:
+        weights = None if self._weights is None else item_at(self._weights, index)
+        name = f"label map {index} of {self._name}"
+        return LabelMap(item_at(self._y, index), name, self._ndim, self._ignore_label, weights)
+
+    def lacks(self, index: int) -> bool:
+        """Tell whether a list has ``None`` in place of this image's label map."""
+        return isinstance(self._y, list | tuple) and self._y[index] is None
+
+    def __iter__(self) -> Iterator[LabelMap]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def count_items(sequence: Any, name: str) -> int:
+    try:
+        if isinstance(sequence, str | bytes | Mapping) or not hasattr(sequence, "__getitem__"):
+            raise TypeError("not a sequence")
+        return length(sequence)
+    except (TypeError, IndexError) as error:
+        raise ValueError(
+            f"{name} must be a list, an array or another sequence with one item for each image, "
+            f"got {type(sequence).__name__}. Pass a single item in a list."
+        ) from error
+
+
+def item_at(sequence: Any, index: int) -> Any:
+    """Return an item; that of a stack on disk stays there."""
+    on_disk = is_array(sequence) and hasattr(sequence, "chunks") and not is_dask(sequence)
+    if on_disk and len(sequence.shape) > 1:
+        return _Layer(sequence, index)
+    return getattr(sequence, "iloc", sequence)[index]
+
+
+class _Layer:
+    """One item of a Zarr or HDF5 stack, of which indexing the stack would make a whole copy."""
+
+    def __init__(self, stack: Any, index: int) -> None:
+        self._stack, self._index = stack, index
+        self.shape, self.dtype = tuple(stack.shape[1:]), np.dtype(stack.dtype)
+
+    def __getitem__(self, window: Window) -> Any:
+        return self._stack[(self._index, *window)]
+
+    def __setitem__(self, window: Window, values: NDArray[Any]) -> None:
+        self._stack[(self._index, *window)] = values
+
+
+def merge_classes(found: NDArray[Any] | None, values: NDArray[Any], name: str) -> NDArray[Any]:
+    """Return the sorted labels seen so far; refuse as soon as they are too many."""
+    if found is not None and len(found) and not len(values):
+        return found
+    if found is not None and len(found):
+        if (found.dtype.kind in "US") != (values.dtype.kind in "US") and "O" not in (
+            found.dtype.kind + values.dtype.kind
+        ):
+            raise ValueError(
+                f"{name} holds {values.dtype}, but earlier ones hold {found.dtype}. Use only "
+                "numbers or only strings."
+            )
+        values = np.concatenate([found, values])
+    classes = distinct_labels(values)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"With {name} there are {len(classes)} different labels, and the limit is "
+            f"{MAX_CLASSES} classes. Was a photograph, or a map of instances, passed as the labels?"
+        )
+    return classes

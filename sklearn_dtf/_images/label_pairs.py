@@ -1,0 +1,108 @@
+"""True and predicted label maps, read side by side and counted."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._validation.labels import distinct_labels, read_labels, read_weights
+from .sequences import as_batch, check_same_length, drop_channel, length, load
+
+PIXELS_AT_ONCE = 1 << 21
+
+# For each label, the weight of its pixels in both maps, in the truth and in the prediction.
+Counts = dict[Any, NDArray[np.float64]]
+
+
+def count_pairs(
+    y_true: Any, y_pred: Any, sample_weight: Any, ignore_label: Any, *, by_image: bool
+) -> Iterator[tuple[Counts, float]]:
+    """Yield what ``count_pair`` returns for each image, or for parts that add up to the batch."""
+    y_true, true_is_array = as_batch(y_true, "y_true")
+    y_pred, pred_is_array = as_batch(y_pred, "y_pred")
+    n_items = length(y_true)
+    check_same_length(y_pred, n_items, "y_pred", "y_true")
+    weights_are_array = True
+    if sample_weight is not None:
+        sample_weight, weights_are_array = as_batch(sample_weight, "sample_weight")
+        check_same_length(sample_weight, n_items, "sample_weight", "y_true")
+    stacked = true_is_array and pred_is_array
+    if by_image and stacked and len(y_true.shape) < 3:
+        raise ValueError(
+            f"scope='image' scores each item of the first axis, but y_true has shape "
+            f"{tuple(y_true.shape)}. Put a single label map in a list: [y_true], [y_pred]."
+        )
+    if by_image or not (stacked and weights_are_array):
+        for index in range(n_items):
+            weights = None if sample_weight is None else sample_weight[index]
+            name = f"image {index}"
+            yield count_pair(y_true[index], y_pred[index], weights, ignore_label, name)
+        return
+    _check_shapes(tuple(y_true.shape), tuple(y_pred.shape), "the batch")
+    step = max(1, PIXELS_AT_ONCE // max(1, math.prod(y_true.shape[1:])))
+    for start in range(0, n_items, step):
+        part = slice(start, start + step)
+        truth, predicted = load(y_true[part]), load(y_pred[part])
+        weights = None if sample_weight is None else load(sample_weight[part])
+        if weights is not None and weights.ndim == 1:
+            shape = drop_channel(truth, predicted.shape).shape
+            weights = np.ma.filled(weights, 0).reshape((-1,) + (1,) * (len(shape) - 1))
+            weights = np.broadcast_to(weights, shape)
+        yield count_pair(truth, predicted, weights, ignore_label, "the batch")
+
+
+def count_pair(
+    truth: Any, predicted: Any, weights: Any, ignore_label: Any, name: str
+) -> tuple[Counts, float]:
+    """Return the counts of one pair of maps, and the mean weight of the pixels that are scored."""
+    truth, predicted = load(truth), load(predicted)
+    _check_shapes(truth.shape, predicted.shape, name)
+    truth = drop_channel(truth, predicted.shape)
+    predicted = drop_channel(predicted, truth.shape)
+    true_values, scored = read_labels(truth, ignore_label, f"y_true of {name}")
+    values, is_class = read_labels(predicted, ignore_label, f"y_pred of {name}")
+    scored = scored & ~np.ma.getmaskarray(predicted)
+    n_scored = int(np.count_nonzero(scored))
+    if weights is not None:
+        weights = read_weights(drop_channel(load(weights), truth.shape), truth.shape, name)[scored]
+    if n_scored == 0:
+        return {}, 0.0
+    true_values, values, is_class = true_values[scored], values[scored], is_class[scored]
+    if isinstance(true_values[0], str | bytes) != isinstance(values[0], str | bytes):
+        raise ValueError(
+            f"In {name}, y_true has labels like {true_values[:1].tolist()} and y_pred like "
+            f"{values[:1].tolist()}; expected numbers in both or strings in both."
+        )
+
+    # Label maps are mostly long runs of one pair, so the runs are counted and not the pixels.
+    changes = (true_values[1:] != true_values[:-1]) | (values[1:] != values[:-1])
+    starts = np.flatnonzero(np.concatenate([[True], changes]))
+    sizes = (
+        np.diff(starts, append=n_scored) if weights is None else np.add.reduceat(weights, starts)
+    )
+    true_values, values, is_class = true_values[starts], values[starts], is_class[starts]
+    hit = true_values == values
+    counts: Counts = {}
+    for column, (found, chosen) in enumerate(
+        [(true_values, hit), (true_values, slice(None)), (values, is_class)]
+    ):
+        labels = distinct_labels(found[chosen])
+        totals = np.bincount(np.searchsorted(labels, found[chosen]), sizes[chosen], len(labels))
+        for label, total in zip(labels.tolist(), totals, strict=True):
+            counts.setdefault(label, np.zeros(3))[column] = total
+    return counts, float(sizes.sum()) / n_scored
+
+
+def add_counts(total: Counts, more: Counts) -> None:
+    for label, row in more.items():
+        total[label] = total.get(label, 0) + row
+
+
+def _check_shapes(truth: tuple[int, ...], predicted: tuple[int, ...], name: str) -> None:
+    if truth not in (predicted, (*predicted, 1)) and predicted != (*truth, 1):
+        raise ValueError(
+            f"In {name}, y_true has shape {truth} and y_pred {predicted}; expected the same shape, "
+            "with one label per pixel. Turn colours or probabilities into labels first."
+        )

@@ -1,0 +1,55 @@
+"""Pairwise factors for strokes, which show no boundaries to learn from.
+
+Fitted to strokes, the factors would learn that neighbours always agree. So their trees split on
+the image's own contrast instead, and equal labels get a gentle reward that fades across edges.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._features.split_tests import MAX_REACH, box_tests, differences
+from .._graph.factors import FactorType
+from .._training_set.training_set import Data
+from .._trees.forest import Forest, tree_from_splits
+from .._validation.offsets import Scope
+from .settings import Settings
+
+TOTAL_REWARD = 3.5
+"""In a flat region, the energy by which all neighbours together favour their own label."""
+N_PROBES = 2000
+
+
+def contrast_factors(data: Data, scopes: Sequence[Scope], settings: Settings) -> list[FactorType]:
+    equal = np.eye(data.source.n_classes, dtype=np.float32)
+    reward = TOTAL_REWARD * (settings.pairwise_sigma or 1.0) / max(2 * len(scopes), 1)
+    types = []
+    for scope in scopes:
+        tree, shares = Forest.stump(), [0.5]
+        if settings.pairwise_depth:
+            tree, shares = _contrast_tree(data, scope), [0, 0, 0, 1, 0.7, 0.3, 0]
+        tables = -reward * np.asarray(shares, np.float32)[:, None, None] * equal
+        types.append(FactorType(scope, tree, tables))
+    return types
+
+
+def _contrast_tree(data: Data, scope: Scope) -> Forest:
+    """Return a tree whose leaves are the quartiles of the contrast between a factor's cells."""
+    names = data.featurizer.channels.names()
+    plane = np.array([names.index(("region", 0, 0))])
+    ends = [box_tests(plane, offset.clip(-MAX_REACH, MAX_REACH)) for offset in scope]
+    test = differences(ends[0], ends[1], absolute=True)
+    rng, count = data.source.rng, N_PROBES // len(data.patches) + 1
+    contrasts = [
+        patch.integrals.respond(
+            test, rng.integers(patch.integrals.shape, size=(count, 3), dtype=np.int32)
+        )
+        for patch in data.patches
+    ]
+    threshold = np.r_[
+        np.quantile(np.concatenate(contrasts, axis=1), [0.5, 0.25, 0.75]), [np.inf] * 4
+    ]
+    left = np.array([1, 3, 5, 3, 4, 5, 6], np.int32)
+    return tree_from_splits(
+        test, 0 * left, np.asarray(threshold, np.float32), left, np.zeros(7, np.float32), 2
+    )

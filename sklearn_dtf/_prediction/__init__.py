@@ -1,0 +1,1 @@
+"""Running a fitted model over tiles, batches and Dask arrays."""

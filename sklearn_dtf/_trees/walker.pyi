@@ -1,0 +1,19 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .._features.integral_features import IntegralFeatures
+from .route import Route
+
+BLOCK_CELLS: int
+
+def find_leaves(
+    ranks: NDArray[np.int8], nodes: NDArray[np.int32], depth: int
+) -> NDArray[np.int32]: ...
+
+class Walk:
+    n_blocks: int
+    def __init__(self, route: Route, integrals: IntegralFeatures) -> None: ...
+    def sum_tables(
+        self, tables: NDArray[np.float32], out: NDArray[np.float32], start: int, stop: int
+    ) -> None: ...
+    def write_leaves(self, out: NDArray[np.int32], start: int, stop: int) -> None: ...

@@ -1,0 +1,1 @@
+"""Whatever is ``"auto"``: presets, searches, and the course of a fit."""

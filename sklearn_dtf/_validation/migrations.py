@@ -1,0 +1,61 @@
+"""Loading a model that an earlier release saved.
+
+A migration takes the attributes of a fitted estimator in one format and returns them in the next.
+It spells out every value that it adds, and imports none: the package's constants may change, but
+what an old model meant does not.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from . import format_1
+from .state import require
+
+Attributes = dict[str, Any]
+
+FORMAT = 2
+MIGRATIONS: dict[tuple[str, int], Callable[[Attributes], Attributes]] = {
+    ("field", 1): format_1.field,
+    ("classifier", 1): format_1.classifier,
+}
+"""By the kind of estimator and the format that is read. Without a row, nothing has changed."""
+
+
+class Saved:
+    """An estimator that loads from any earlier release, whatever the version of scikit-learn.
+
+    Once fitted, it has its format's number in ``_format``.
+    """
+
+    _saved_as: ClassVar[str] = ""
+
+    def __setstate__(self, state: Attributes) -> None:
+        state = {key: value for key, value in state.items() if key != "_sklearn_version"}
+        if isinstance(state.get("_state"), dict) and "_format" not in state:
+            state["_format"] = state["_state"].get("format")  # Where format 1 has it.
+        if "_format" in state:
+            check_format(state["_format"])
+            for old in range(state["_format"], FORMAT):
+                state = _migrate(self._saved_as, old, state)
+        parameters = inspect.signature(type(self).__init__).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self.__dict__.update(defaults | state)
+
+
+def check_format(found: Any) -> None:
+    """Refuse a model that a later release saved."""
+    require(isinstance(found, int) and found >= 1, "its format number is missing")
+    if found > FORMAT:
+        raise ValueError(
+            f"This model was saved in format {found}, but this release of sklearn_dtf reads "
+            f"formats up to {FORMAT}. Upgrade sklearn_dtf."
+        )
+
+
+def _migrate(kind: str, old: int, state: Attributes) -> Attributes:
+    try:
+        state = MIGRATIONS.get((kind, old), dict)(state)
+    except (KeyError, TypeError, IndexError, AttributeError) as error:
+        require(False, f"a part of format {old} is missing or malformed ({error!r})")
+    return state | {"_format": old + 1}
