@@ -23,8 +23,9 @@ from ._prediction.jobs import Job, known_labels
 from ._prediction.out_of_fold import HeldOutImages
 from ._prediction.tiling import Compute, Tiler
 from ._runtime.progress import Progress
+from ._runtime.run import Run
 from ._runtime.threads import Threads
-from ._training_set.inputs import Source
+from ._training_set.inputs import Inputs
 from ._training_set.label_summary import summarize_labels
 from ._training_set.plausibility import check_plausible
 from ._validation.labels import check_classes
@@ -218,9 +219,9 @@ class PixelEstimator(Saved, ClassifierMixin, TransformerMixin, BaseEstimator, AB
         result = fresh._fit_images(X, y, sample_weight, held_out)
         return fresh, result and fresh._job(*result, fresh._labeller())
 
-    def _source(
+    def _inputs(
         self, X: Any, y: Any, sample_weight: Any, threads: Threads, classes: Any = None
-    ) -> Source:
+    ) -> Inputs:
         """Summarise the labels, and set ``classes_`` and ``n_features_in_``."""
         ndim = self.spatial_ndim_
         images = Images(X, ndim or 1, self.channel_axis if ndim else -1)
@@ -236,10 +237,13 @@ class PixelEstimator(Saved, ClassifierMixin, TransformerMixin, BaseEstimator, AB
         summary = summarize_labels(targets, classes, threads)
         self.classes_, self.n_features_in_ = summary.classes, first.n_channels
         images = images.expecting(first.n_channels, "image 0")
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         features, factors = check_features(self.features), np.ones(len(summary.classes))
-        progress = Progress(self.verbose)
-        return Source(images, targets, summary, features, ndim, factors, rng, threads, progress)
+        return Inputs(images, targets, summary, features, ndim, factors)
+
+    def _new_run(self, threads: Threads) -> tuple[Run, int]:
+        """Return what a fit draws, works and reports with, and a seed for its pilots."""
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        return Run(rng, threads, Progress(self.verbose)), int(rng.integers(2**63))
 
     def _save(self, **parts: Any) -> None:
         self._format, self._state = FORMAT, parts

@@ -1,6 +1,7 @@
 """The decision tree field, as a scikit-learn estimator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,14 @@ from sklearn.utils import check_random_state
 from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures, cached_extractor, check_features
 from ._field_init import beliefs_from, fit_init
-from ._field_params import SAME_NAME, check_field_params, class_factors, continued, given_settings
+from ._field_params import (
+    DECODER_NAMES,
+    SAME_NAME,
+    check_field_params,
+    class_factors,
+    continued,
+    given_settings,
+)
 from ._graph.energies import ABSENT, Energies
 from ._graph.lattice import check_one_lattice
 from ._images.image import Crop, whole
@@ -18,9 +26,7 @@ from ._images.images import Images
 from ._images.lazy import is_array
 from ._images.table import merge_rows, read_rows
 from ._inference import trws
-from ._learning.held_out import held_out_marginals
-from ._learning.settings import Choices
-from ._model.fitted_field import DECODERS, Field, Known
+from ._model.fitted_field import Field, Known
 from ._model.importances import channel_importances
 from ._model.labelling import FieldLabeller
 from ._prediction.jobs import known_labels, stack
@@ -28,6 +34,7 @@ from ._prediction.out_of_fold import HeldOutImages
 from ._runtime.progress import Progress
 from ._runtime.threads import SERIAL, Threads
 from ._tuning.course import fit_field
+from ._tuning.settings import Choices
 from ._validation.offsets import write_offsets
 from ._validation.params import check_choice, check_int
 from ._validation.state import from_plain, require, to_plain
@@ -311,7 +318,7 @@ class DecisionTreeField(PixelEstimator):
 
     def _fit_table(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> Any:
         rows, labels, weights = read_rows(self, X, y, sample_weight)
-        label_map = self._source([rows], [labels], [weights], SERIAL).targets[0]
+        label_map = self._inputs([rows], [labels], [weights], SERIAL).targets[0]
         indices = label_map.indices(whole(label_map.shape), self.classes_).ravel()
         kept, summed, places = merge_rows(rows, indices, weights)
         result = self._fit_images([rows[kept]], [labels[kept]], [summed], held_out, self.classes_)
@@ -326,34 +333,34 @@ class DecisionTreeField(PixelEstimator):
         self, X: Any, y: Any, sample_weight: Any, held_out: bool, classes: Any = None
     ) -> HeldOutImages | None:
         with Threads(self.n_jobs) as threads:
-            source = self._source(X, y, sample_weight, threads, classes)
-            given = given_settings(self.get_params(deep=False), source.ndim, self.n_features_in_)
-            source.class_factors = class_factors(
-                self.class_weight, self.class_prior, source.summary
+            inputs = self._inputs(X, y, sample_weight, threads, classes)
+            run, seed = self._new_run(threads)
+            given = given_settings(self.get_params(deep=False), inputs.ndim, self.n_features_in_)
+            factors = class_factors(self.class_weight, self.class_prior, inputs.summary)
+            self.init_, beliefs = fit_init(self, X, y, sample_weight, run.rng)
+            images = inputs.images.with_beliefs(beliefs)
+            inputs = replace(inputs, images=images, class_factors=factors)
+            situation = (
+                f"{inputs.summary.style if inputs.ndim else 'rows'} labels, {inputs.ndim} axes"
             )
-            self.init_, beliefs = fit_init(self, X, y, sample_weight, source.rng)
-            source.images = source.images.with_beliefs(beliefs)
-            situation = f"{source.style} labels, {source.ndim} axes"
             is_warm = self.warm_start and hasattr(self, "_state")
             if is_warm and self._saved("situation") == situation:
                 given = continued(given, from_plain(Choices, self._saved("settings")), self.decoder)
-            data, outcome = fit_field(source, given, refines=self.init_ is not None)
+            bench, outcome = fit_field(inputs, given, self.init_ is not None, held_out, seed, run)
             field, settings = outcome.field, outcome.settings
             self._save(
                 field=to_plain(field), settings=to_plain(settings.choices()), situation=situation
             )
             for name in (*SAME_NAME, "reach", "position"):
                 setattr(self, f"{name}_", getattr(settings, name))
-            self.offsets_ = write_offsets(settings.scopes or (), source.ndim)
+            self.offsets_ = write_offsets(settings.scopes or (), inputs.ndim)
             self.n_estimators_, self.n_weights_ = len(field.unary.forest.roots), field.n_weights
             self.feature_importances_ = channel_importances(field, self.n_features_in_)
             for name in (*SAME_NAME, "offsets", "reach", "position"):
-                source.progress.say(f"{name}_ = {getattr(self, name + '_')!r}")
-            if not held_out:
+                run.progress.say(f"{name}_ = {getattr(self, name + '_')!r}")
+            if not held_out or outcome.held_out is None:
                 return None
-            if outcome.prepare is not None:
-                outcome.prepare()
-            return held_out_marginals(data, outcome.held_out, self._labeller())
+            return images, bench.out_of_fold(outcome.held_out, self._labeller(), len(images))
 
     def _images(self, X: Any) -> Images:
         images = super()._images(X)
@@ -364,7 +371,7 @@ class DecisionTreeField(PixelEstimator):
         field.check()
         self._check_lattice(field.featurizer.channels)
         require(field.n_classes == len(self.classes_), "its classes do not match its weights")
-        check_choice("decoder", self.decoder, DECODERS)
+        check_choice("decoder", self.decoder, DECODER_NAMES)
         return FieldLabeller(field, cached_extractor(check_features(self.features)), self.decoder)
 
 

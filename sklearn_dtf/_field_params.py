@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._features.image_features import check_features
-from ._learning.settings import Choices, Settings
-from ._model.fitted_field import DECODERS, INFERENCES
+from ._inference.methods import DECODERS, METHODS
 from ._training_set.label_summary import LabelSummary
 from ._trees.forest import MAX_DEPTH
+from ._tuning.settings import Choices, Settings
 from ._validation.labels import class_weights
 from ._validation.offsets import read_offsets
 from ._validation.params import (
@@ -23,6 +23,7 @@ from ._validation.params import (
     check_real,
 )
 
+DECODER_NAMES = ("mpm", *DECODERS)
 SAME_NAME = (
     "objective",
     "inference",
@@ -39,8 +40,8 @@ SAME_NAME = (
 
 def check_field_params(params: Mapping[str, Any]) -> None:
     check_choice("objective", params["objective"], ["auto", "marginal", "pseudolikelihood"])
-    check_choice("inference", params["inference"], ["auto", *INFERENCES])
-    check_choice("decoder", params["decoder"], DECODERS)
+    check_choice("inference", params["inference"], ["auto", *METHODS])
+    check_choice("decoder", params["decoder"], DECODER_NAMES)
     check_choice("warm_start", params["warm_start"], [True, False])
     check_int("n_estimators", params["n_estimators"], 1, also=["auto"])
     check_int("max_depth", params["max_depth"], 1, also=["auto", None])
@@ -70,30 +71,36 @@ def given_settings(params: Mapping[str, Any], ndim: int, n_channels: int) -> Set
         given = given.fill(stride=1) if given.scopes else given
     higher_order = any(len(scope) > 2 for scope in given.scopes or ())
     if higher_order:
-        if given.inference not in (None, "gibbs") or params["decoder"] == "trws":
+        if _pairwise_only(given.inference, params["decoder"]):
             raise ValueError(
                 "Mean field, BP and TRW-S take only pairwise factors, but offsets has one of "
                 "higher order. Use inference='gibbs', and decoder='mpm' or 'annealing'."
             )
         given = given.fill(inference="gibbs")
-    if given.inference == "gibbs" and given.objective == "marginal":
+    no_gradient = given.inference is not None and METHODS[given.inference].loss is None
+    if no_gradient and given.objective == "marginal":
         raise ValueError(
             "objective='marginal' is fitted through mean field or BP, on pairwise factors. For "
             "Gibbs sampling or factors of higher order, use objective='pseudolikelihood'."
         )
-    if given.inference == "gibbs" or params["decoder"] != "mpm":
+    if no_gradient or params["decoder"] != "mpm":
         given = given.fill(objective="pseudolikelihood")
     return given
 
 
 def continued(given: Settings, earlier: Choices, decoder: str) -> Settings:
     """Return the settings of a warm start; factors that the new ones cannot take are not kept."""
-    pairwise_only = decoder == "trws" or given.inference not in (None, "gibbs")
+    pairwise_only = _pairwise_only(given.inference, decoder)
     if pairwise_only and any(len(scope) > 2 for scope in earlier.scopes or ()):
         earlier = replace(earlier, scopes=None, pairwise_depth=None)
     if any(len(scope) > 2 for scope in given.scopes or ()):
         earlier = replace(earlier, pairwise_depth=None)
     return given.continuing(earlier)
+
+
+def _pairwise_only(inference: str | None, decoder: str) -> bool:
+    used = METHODS.get(inference or ""), DECODERS.get(decoder)
+    return any(own.pairwise_only for own in used if own is not None)
 
 
 def class_factors(

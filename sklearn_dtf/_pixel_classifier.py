@@ -1,7 +1,6 @@
 """Any scikit-learn classifier, on the field's features and with its interface."""
 
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,6 @@ from ._features.image_features import ImageFeatures, cached_extractor, check_fea
 from ._images.image import whole
 from ._images.images import Images
 from ._images.table import read_rows, read_table
-from ._learning.held_out import held_out_marginals
-from ._learning.settings import Settings
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
 from ._model.labelling import Labeller
 from ._model.upsampling import Upsampler
@@ -26,8 +23,9 @@ from ._prediction.out_of_fold import HeldOutImages
 from ._prediction.tiling import Compute, check_out
 from ._runtime.threads import SERIAL, Threads
 from ._training_set.folds import deal_rows
-from ._training_set.patches import count_cells
-from ._training_set.training_set import load_data
+from ._tuning.bench import Bench
+from ._tuning.loading import Loader
+from ._tuning.settings import Settings
 from ._validation.labels import encode_labels
 from ._validation.params import check_classifier
 from ._validation.state import from_plain, require, to_plain
@@ -150,16 +148,17 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
 
     def _fit_table(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> Any:
         rows, labels, weights = read_rows(self, X, y, sample_weight)
-        source = self._source([rows], [labels], [weights], SERIAL)
-        indices = source.targets[0].indices(whole((1, 1, len(rows))), self.classes_).ravel()
-        seed, used = int(source.rng.integers(2**31)), (indices >= 0) & (weights > 0)
+        run, _ = self._new_run(SERIAL)
+        inputs = self._inputs([rows], [labels], [weights], SERIAL)
+        indices = inputs.targets[0].indices(whole((1, 1, len(rows))), self.classes_).ravel()
+        seed, used = int(run.rng.integers(2**31)), (indices >= 0) & (weights > 0)
         self.estimator_ = self._fit_clone(rows[used], indices[used], weights[used], seed)
         self.stride_ = 1
         self._save(model=None)
         if not held_out:
             return None
         probabilities = self._on_rows(self.estimator_, rows)
-        folds = deal_rows(indices, source.rng)
+        folds = deal_rows(indices, run.rng)
         for fold in np.unique(folds[used]):
             train, test = used & (folds != fold), used & (folds == fold)
             if train.any():
@@ -178,38 +177,38 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
             max_samples=self.max_samples or DEFAULT_SAMPLES,
         )
         with Threads(self.n_jobs) as threads:
-            source = self._source(X, y, sample_weight, threads)
-            settings = source.settle_features(given)
-            data = load_data(source, settings, 0, linear=False)
-            sample = data.draw(settings.n_samples(count_cells(data.patches)))
-            tests = fixed_tests(data.proposer(), source.rng)
-            rows = np.ascontiguousarray(sample.sites.responses(tests).T)
-            seed = int(source.rng.integers(2**31))
-            model = FixedTests(data.featurizer, tests, Upsampler())
+            inputs = self._inputs(X, y, sample_weight, threads)
+            run, _ = self._new_run(threads)
+            loader = Loader(inputs, given, run)
+            settings = loader.settle(given)
+            data = loader.load(settings, None, linear=False)
+        bench = Bench(data, loader.preset, replace(run, threads=SERIAL))  # See _job.
+        sample = data.draw(settings.n_samples(data.n_cells), run.rng)
+        tests = fixed_tests(bench.proposer(settings), run.rng)
+        rows = np.ascontiguousarray(sample.sites.responses(tests).T)
+        seed, model = int(run.rng.integers(2**31)), FixedTests(data.featurizer, tests, Upsampler())
 
-            @cache
-            def fit(without: int | None) -> ClassifierLabeller:
-                own = (sample.folds != without) | (sample.folds == without).all()
-                estimator = self._fit_clone(
-                    rows[own], sample.labels[own], sample.weights[own], seed
-                )
-                return ClassifierLabeller(model, estimator, source.n_classes, None)
+        def fit(without: int | None) -> ClassifierLabeller:
+            own = (sample.folds != without) | (sample.folds == without).all()
+            estimator = self._fit_clone(rows[own], sample.labels[own], sample.weights[own], seed)
+            return ClassifierLabeller(model, estimator, data.n_classes, None)
 
-            source.progress.say(f"fitting {self.estimator!r} on {rows.shape[0]} cells")
-            assert settings.stride is not None
-            self.estimator_, self.stride_ = fit(None).estimator, settings.stride
-            self._save(model=to_plain(model))
-            if not held_out:
-                return None
-            for fold in source.progress.track(data.folds, len(data.folds), "held-out fits"):
-                fit(fold)
+        run.progress.say(f"fitting {self.estimator!r} on {rows.shape[0]} cells")
+        assert settings.stride is not None
+        whole_fit = fit(None)
+        self.estimator_, self.stride_ = whole_fit.estimator, settings.stride
+        self._save(model=to_plain(model))
+        if not held_out:
+            return None
+        members = {
+            f: fit(f) for f in run.progress.track(data.folds, len(data.folds), "held-out fits")
+        }
 
-            def marginals(index: int) -> NDArray[np.float32]:
-                patch = data.patches[index]
-                return patch.by_fold(lambda fold: fit(fold).on_lattice(patch.integrals))
+        def marginals(index: int) -> NDArray[np.float32]:
+            patch = data.patches[index]
+            return patch.by_fold(lambda f: members.get(f, whole_fit).on_lattice(patch.integrals))
 
-            source.threads = SERIAL  # See _job.
-            return held_out_marginals(data, marginals, self._labeller())
+        return inputs.images, bench.out_of_fold(marginals, self._labeller(), len(inputs.images))
 
     def _job(self, images: Images, computes: list[Compute], labeller: Labeller) -> Job:
         # A classifier need not be safe in threads: forests race on the warning filters.

@@ -19,7 +19,8 @@ def random_scene(rng, shape, masked=False):
     planes = rng.integers(-HALF_RANGE, HALF_RANGE, (N_PLANES, *shape)).astype(np.float32)
     valid = rng.random(shape) < 0.7 if masked else None
     scene = IntegralFeatures.blank(N_PLANES, valid, np.zeros((*shape, 1), np.float32), np.ones(3))
-    scene.write(0, planes, [KNOTS] * N_PLANES)
+    for index, plane in enumerate(planes):
+        scene.write(index, plane, KNOTS)
     return scene, planes
 
 

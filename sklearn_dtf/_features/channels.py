@@ -1,7 +1,8 @@
-"""From the pixels of a crop to planes of colour, texture and position on the lattice."""
+"""From the pixels of a crop to planes on the lattice: its channels', then each family's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,25 +12,24 @@ from scipy import ndimage
 from .._images.image import Crop, pixel_rows
 from .._runtime.threads import SERIAL, Threads
 from .._validation.state import require
-from .filters import N_TEXTURES, pool, pool_texture
+from .family import Material, Plane, PlaneName, Planes
+from .filters import pool
 from .integrals import N_KNOTS
-from .regions import smooth_within_edges
+from .plain_planes import Components, Position
+from .principal import deviation_of, principal_axes
+from .regions import Regions
+from .textures import Textures
 
-Planes = NDArray[np.float32]
-"""``(n, d, h, w)``."""
+AnyFamily = Components | Textures | Regions | Position
+"""The families that a saved model may name."""
 
 MAX_COMPONENTS = 3
-BLURS = (0.0, 1.0, 2.0, 4.0)
-"""The Gaussian widths, in pixels, at which the texture of the first component is measured."""
-REGION = (12.0, 0.35)
-"""How far in cells, and across what contrast, a cell's region reaches."""
-N_ORIENTATIONS = 6
 MEASURED_PIXELS = 40_000
 
 
 @dataclass(frozen=True)
 class Channels:
-    """The fitted recipe for planes. Their order is part of the format of a saved model."""
+    """The fitted description of the planes, which is saved with a model."""
 
     ndim: int
     """The number of spatial axes; 0 for a table, whose planes are its columns."""
@@ -38,7 +38,7 @@ class Channels:
     spacing: NDArray[np.float64]
     """A pixel's size on each axis; the least is 1."""
     normalize: bool
-    position: bool
+    families: tuple[AnyFamily, ...]
     center: NDArray[np.float64]
     scale: NDArray[np.float64]
     mixing: NDArray[np.float32]
@@ -54,7 +54,7 @@ class Channels:
         spacing: NDArray[np.float64],
         normalize: bool,
     ) -> Self:
-        """Learn the channels' scales and principal axes. ``on_lattice`` completes the recipe."""
+        """Learn the channels' scales and principal axes. ``on_lattice`` adds the planes."""
         samples = []
         for crop in crops:
             rows = pixel_rows(crop.pixels, crop.valid)
@@ -62,32 +62,42 @@ class Channels:
                 rows[:: len(rows) * len(crops) // MEASURED_PIXELS + 1 | 1], np.float64
             )
             if normalize and crop.overview is not None:
-                rows = (rows - crop.overview.mean(0)) / _deviation(crop.overview)
+                rows = (rows - crop.overview.mean(0)) / deviation_of(crop.overview)
             samples.append(rows)
         pixels = np.concatenate(samples)
         low, center, high = np.percentile(pixels, [1, 50, 99], axis=0)
         # Outliers must not set the scale, unless they are all that varies.
         clipped = np.where(high > low, pixels.clip(low, high), pixels)
-        scale = _deviation(clipped)
-        mixing = _principal_axes((clipped - center) / scale) if ndim else np.zeros((0, len(scale)))
+        scale = deviation_of(clipped)
+        mixing = _mixing((clipped - center) / scale) if ndim else np.zeros((0, len(scale)))
         step, knots = np.ones(3, np.int32), np.zeros((0, N_KNOTS), np.float32)
         axes = np.asarray(mixing, np.float32)
-        return cls(ndim, step, spacing, normalize, False, center, scale, axes, knots)
+        return cls(ndim, step, spacing, normalize, (), center, scale, axes, knots)
 
-    def on_lattice(self, stride: int, crops: Sequence[Crop], threads: Threads = SERIAL) -> Self:
-        """Return the recipe for a stride, with knots that suit the planes of ``crops``."""
-        channels = replace(self, step=self.step_for(stride))
+    def on_lattice(
+        self,
+        stride: int,
+        families: Sequence[AnyFamily],
+        crops: Sequence[Crop],
+        threads: Threads = SERIAL,
+    ) -> Self:
+        """Return the description for a stride, with knots that suit the planes of ``crops``."""
+        channels = replace(self, step=self.step_for(stride), families=tuple(families))
 
         def sample(crop: Crop) -> list[NDArray[np.float32]]:
-            planes, _, valid = channels.planes(crop)
-            cells = np.flatnonzero(valid) if valid is not None else np.arange(planes[0].size)
-            cells = cells[:: max(len(cells) * len(crops) // 5000, 1) | 1]
-            return [np.r_[row[cells], row.min(), row.max()] for row in map(np.ravel, planes)]
+            valid, rows = channels.cells_with_data(crop), []
+
+            def take(plane: Plane) -> None:
+                values = plane.ravel() if valid is None else plane[valid]
+                every = max(len(values) * len(crops) // 5000, 1) | 1
+                rows.append(np.r_[values[::every], plane.min(), plane.max()])
+
+            channels.compute(crop, take)
+            return rows
 
         samples = threads.map(sample, crops)
         knots = np.asarray([_knots(row) for row in np.concatenate(samples, axis=1)], np.float32)
-        for plane in self.position_planes():
-            knots[plane] = np.linspace(-1, 1, N_KNOTS)
+        knots[channels.planes_of("position")] = np.linspace(-1, 1, N_KNOTS)
         return replace(channels, knots=knots)
 
     def step_for(self, stride: int) -> NDArray[np.int32]:
@@ -102,92 +112,64 @@ class Channels:
         size = np.where(np.arange(3) < 3 - self.ndim, np.inf, self.spacing * self.step)
         return size / size.min() if self.ndim else size
 
-    def names(self) -> list[tuple[str, int, int]]:
-        """Name each plane: its kind, the component or channel that it comes from, an index."""
-        names = [("channel", channel, 0) for channel in range(len(self.center))]
-        if not self.ndim:
-            return names
-        components = range(len(self.mixing))
-        if len(self.center) > 1:
-            names += [("component", component, 0) for component in components]
-        for component, level, kept in self._textures():
-            names += [("texture", component, level * N_TEXTURES + k) for k in range(kept)]
-            names += [("depth", component, level)] * (2 * (self.ndim == 3))
-        names += [("region", component, 0) for component in components]
-        names += [("region", 0, k) for k in range(1, 1 + N_TEXTURES)]
-        axes = range(3 - self.ndim, 3) if self.position else ()
-        return names + [("position", 0, axis) for axis in axes]
+    @cached_property
+    def names(self) -> list[PlaneName]:
+        names = [PlaneName("channel", channel, 0) for channel in range(len(self.center))]
+        return names + [name for _, name in self._named()]
 
-    def position_planes(self) -> list[int]:
-        return [plane for plane, name in enumerate(self.names()) if name[0] == "position"]
+    def planes_of(self, *kinds: str) -> list[int]:
+        return [plane for plane, name in enumerate(self.names) if name.kind in kinds]
 
-    def standardize(self, crop: Crop) -> Planes:
-        """Return the channels around 0 with a spread of 1; no data takes the nearest value."""
+    def mirrored(self, bit: int) -> list[tuple[int, int]]:
+        """Return for each plane how much further on its mirror image lies, and its sign."""
+        own = [family.mirrored(name, bit) for family, name in self._named()]
+        return [(0, 1)] * len(self.center) + own
+
+    def cells_with_data(self, crop: Crop) -> NDArray[np.bool_] | None:
+        return None if crop.valid is None else pool(crop.valid, self.step) > 0
+
+    def components(self, crop: Crop, take: Callable[[Plane], object] = id) -> Planes:
+        """Return the principal components at full resolution; ``take`` sees each channel.
+
+        Channels are standardised one by one, so that a scene of many bands is never held in floats.
+        """
         center, scale = self.center, self.scale
         if self.normalize and crop.overview is not None and len(crop.overview):
-            deviation = _deviation(crop.overview)
+            deviation = deviation_of(crop.overview)
             center, scale = crop.overview.mean(0) + center * deviation, scale * deviation
-        pixels = np.moveaxis(fill_no_data(crop.pixels, crop.valid), -1, 0)
+        pixels = fill_no_data(crop.pixels, crop.valid)
         # Wide types are centred before they are rounded to float32.
         exact = np.float32 if np.can_cast(pixels.dtype, np.float32) else np.float64
-        centered = np.subtract(pixels, center.reshape(-1, 1, 1, 1), dtype=exact, order="C")
-        centered *= (1 / scale).astype(exact).reshape(-1, 1, 1, 1)
-        return centered.clip(-1e9, 1e9, out=centered).astype(np.float32, copy=False)
+        components = np.zeros((len(self.mixing), *pixels.shape[:3]), np.float32)
+        for index, shares in enumerate(self.mixing.T):
+            centered = np.subtract(pixels[..., index], center[index], dtype=exact)
+            centered *= exact(1 / scale[index])
+            channel = centered.clip(-1e9, 1e9, out=centered).astype(np.float32, copy=False)
+            for component, share in zip(components, shares, strict=True):
+                component += share * channel
+            take(channel)
+        return components
 
-    def components(self, standardized: Planes) -> Planes:
-        return np.einsum("mc,c...->m...", self.mixing, standardized)
+    def compute(self, crop: Crop, take: Callable[[Plane], object]) -> Material:
+        """Give each plane in turn to ``take``, and return what the families made them from."""
+        components = self.components(crop, lambda channel: take(pool(channel, self.step)))
+        guide = np.empty((*-(-np.array(components.shape[1:]) // self.step), len(components)), "f4")
+        for index, component in enumerate(components):
+            guide[..., index] = pool(component, self.step)
+        earlier: dict[PlaneName, Plane] = {}
+        lattice = (self.ndim, self.step, self.spacing, self.cell_size, crop.window, crop.extent)
+        material = Material(*lattice, components, guide, self.cells_with_data(crop), earlier)
+        for family in self.families:
+            names = family.names(self.ndim, len(components))
+            for name, plane in zip(names, family.planes(material), strict=True):
+                earlier[name] = plane
+                take(plane)
+        earlier.clear()
+        return material
 
-    def planes(
-        self, crop: Crop
-    ) -> tuple[list[NDArray[np.float32]], Planes, NDArray[np.bool_] | None]:
-        """Return the planes, the components at full resolution, and the cells that have data."""
-        standardized = self.standardize(crop)
-        components = self.components(standardized)
-        planes = [pool(plane, self.step) for plane in standardized]
-        valid = None if crop.valid is None else pool(crop.valid, self.step) > 0
-        if not self.ndim:
-            return planes, components, valid
-        guide = [pool(plane, self.step) for plane in components]
-        planes += guide if len(self.center) > 1 else []
-        finest = len(planes)
-        for component, level, kept in self._textures():
-            planes += self._texture(components[component], BLURS[level], kept)
-        fine = planes[finest : finest + N_TEXTURES]
-        colours = np.stack(guide, axis=-1)
-        regions = smooth_within_edges(
-            np.stack(guide + fine, axis=-1), colours, valid, self.cell_size, *REGION
-        )
-        planes += list(np.moveaxis(regions, -1, 0))
-        planes += self._positions(crop, planes[0].shape) if self.position else []
-        return planes, components, valid
-
-    def _textures(self) -> Iterator[tuple[int, int, int]]:
-        """Yield a component, a level of blur, and how many of its textures are kept."""
-        for level in range(len(BLURS)):
-            yield 0, level, N_TEXTURES
-        for component in range(1, len(self.mixing)):
-            yield component, 2, 3
-
-    def _texture(self, plane: NDArray[np.float32], blur: float, kept: int) -> list[Planes]:
-        # A wide blur is taken on a coarser grid: one that divides the lattice's.
-        coarser = np.gcd(self.step, 2 ** np.log2((blur / self.spacing).clip(1)).astype(int))
-        plane, step = pool(plane, coarser), self.step // coarser
-        widths = np.where(np.array(plane.shape) > 1, blur / self.spacing / coarser, 0)
-        plane = ndimage.gaussian_filter(plane, widths, mode="nearest", truncate=2.0)
-        textures = list(pool_texture(plane, step)[:kept])
-        if self.ndim == 3:
-            padded = np.pad(plane, ((1, 1), (0, 0), (0, 0)), mode="edge")
-            slope, bend = np.abs(padded[2:] - padded[:-2]), padded[2:] + padded[:-2] - 2 * plane
-            textures += [pool(slope, step), pool(bend, step)]
-        return textures
-
-    def _positions(self, crop: Crop, shape: tuple[int, ...]) -> list[NDArray[np.float32]]:
-        planes = []
-        for axis in range(3 - self.ndim, 3):
-            centers = crop.window[axis].start + (np.arange(shape[axis]) + 0.5) * self.step[axis]
-            line = np.asarray(2 * centers / crop.extent[axis] - 1, np.float32)
-            planes.append(np.broadcast_to(line.reshape(-1, *(1,) * (2 - axis)), shape))
-        return planes
+    def _named(self) -> Iterator[tuple[AnyFamily, PlaneName]]:
+        for family in self.families:
+            yield from ((family, name) for name in family.names(self.ndim, len(self.mixing)))
 
     def check(self) -> None:
         n = len(self.center)
@@ -197,7 +179,8 @@ class Channels:
         require(self.center.shape == self.scale.shape == (n,), "its channels' scales do not match")
         require(self.mixing.ndim == 2 and self.mixing.shape[1] == n, "its components do not match")
         require(len(self.mixing) or not self.ndim, "it has no components")
-        require(self.knots.shape == (len(self.names()), N_KNOTS), "its planes do not match")
+        require(all(family.is_sound() for family in self.families), "its planes are impossible")
+        require(self.knots.shape == (len(self.names), N_KNOTS), "its planes do not match")
         require(np.isfinite(self.knots).all(), "its knots are not finite")
         require((np.diff(self.knots) >= 0).all(), "its knots are out of order")
 
@@ -212,17 +195,9 @@ def fill_no_data(
     return pixels[tuple(nearest)]
 
 
-def _deviation(pixels: NDArray[np.float64]) -> NDArray[np.float64]:
-    deviation = pixels.std(axis=0)
-    return np.where(deviation > 1e-12 * np.abs(pixels).max(axis=0), deviation, 1.0)
-
-
-def _principal_axes(standardized: NDArray[np.float64]) -> NDArray[np.float64]:
+def _mixing(standardized: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return the leading axes; the weak ones are raised part of the way to a spread of 1."""
-    centered = standardized - standardized.mean(axis=0)
-    variances, axes = np.linalg.eigh(centered.T @ centered / len(centered))
-    variances, axes = variances[::-1][:MAX_COMPONENTS], axes.T[::-1][:MAX_COMPONENTS]
-    axes = axes * np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+    variances, axes = principal_axes(standardized - standardized.mean(axis=0), MAX_COMPONENTS)
     variances = np.maximum(variances, 1e-4 * max(variances[0], 1.0))
     return axes / (variances * variances[0])[:, None] ** 0.25
 

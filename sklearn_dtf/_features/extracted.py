@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from .._images.image import Crop, Shape
 from .._validation.state import require
 from .channels import fill_no_data
-from .integral_features import IntegralFeatures
-from .integrals import N_KNOTS
 
 Extractor = Callable[[NDArray[Any]], Any]
 
 N_COMPONENTS = 16
-COMPONENT_KNOTS = np.linspace(-5, 5, N_KNOTS, dtype=np.float32)
+EXTRACTOR_MARGIN = 512
+"""In pixels. A network's features depend on all that it sees, so it is shown a wide window."""
 
 
 def extract(
@@ -113,10 +112,6 @@ class Projection:
                 "Use the extractor that the model was fitted with."
             )
         return on_cells(coarse @ self.weights + self.bias, extent, step)
-
-    def show(self, values: NDArray[np.float32], integrals: IntegralFeatures, first: int) -> None:
-        """Write principal components to the planes of the scene from ``first`` on."""
-        integrals.write(first, np.moveaxis(values, -1, 0), [COMPONENT_KNOTS] * len(self.bias))
 
     def check(self) -> None:
         require(self.bias.shape == self.weights.shape[1:] != (), "its linear part is malformed")

@@ -1,7 +1,7 @@
 """A crop as the trees see it: integral images of its planes."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import Self
 
 import numpy as np
@@ -10,19 +10,9 @@ from numpy.typing import NDArray
 from .._images.image import Crop
 from .._runtime.padding import padded_zeros
 from .boxes import respond
-from .channels import Channels, Planes
-from .filters import pool
-from .integrals import N_KNOTS, integrate
-from .regions import smooth_within_edges
-
-CONTEXT_REGIONS = ((8.0, 0.3), (30.0, 1.0))
-"""The reach and contrast of the regions over which earlier marginals are averaged."""
-PROBABILITY_KNOTS = np.linspace(0, 1, N_KNOTS, dtype=np.float32)
-
-
-def n_context_planes(n_classes: int) -> int:
-    """Count the planes that show earlier marginals. Of two classes, one says all."""
-    return (1 + len(CONTEXT_REGIONS)) * (n_classes if n_classes > 2 else 1)
+from .channels import Channels
+from .family import Plane, Planes
+from .integrals import integrate
 
 
 @dataclass(frozen=True)
@@ -44,7 +34,7 @@ class IntegralFeatures:
         guide: NDArray[np.float32],
         cell_size: NDArray[np.float64],
     ) -> Self:
-        """Return a scene of zeros, with the padding around its arrays that kernels rely on."""
+        """Return planes of zeros, with the padding around the arrays that kernels rely on."""
         d, h, w, _ = guide.shape
         counts = None
         if valid is not None:
@@ -55,39 +45,26 @@ class IntegralFeatures:
 
     @classmethod
     def build(cls, channels: Channels, crop: Crop, n_spare: int = 0) -> tuple[Self, Planes]:
-        """Return the scene, and the components at full resolution."""
-        planes, components, valid = channels.planes(crop)
-        d, h, w = planes[0].shape
-        guide = np.empty((d, h, w, len(components)), np.float32)
-        for index, component in enumerate(components):
-            guide[..., index] = pool(component, channels.step)
-        integrals = cls.blank(len(planes) + n_spare, valid, guide, channels.cell_size)
-        integrals.write(0, planes, channels.knots)
-        return integrals, components
+        """Return the features, with room for more planes, and the components on the pixels."""
+        shape = -(-np.array(crop.pixels.shape[:3]) // channels.step)
+        n_planes, valid = len(channels.knots) + n_spare, channels.cells_with_data(crop)
+        integrals = cls.blank(n_planes, valid, np.empty((*shape, 0), "f4"), channels.cell_size)
+        places = zip(count(), channels.knots)
+
+        def write(plane: Plane) -> None:
+            index, knots = next(places)
+            integrals.write(index, plane, knots)
+
+        material = channels.compute(crop, write)
+        return replace(integrals, guide=material.guide), material.components
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.guide.shape[:3]
 
-    def write(
-        self,
-        first: int,
-        planes: Iterable[NDArray[np.float32]],
-        knots: Iterable[NDArray[np.float32]],
-    ) -> None:
+    def write(self, index: int, plane: Plane, knots: NDArray[np.float32]) -> None:
         mask = None if self.valid is None else self.valid.view(np.uint8)
-        for index, (plane, own) in enumerate(zip(planes, knots, strict=True), start=first):
-            integrate(plane, own, mask, self.sums[index])
-
-    def show(self, marginals: NDArray[np.float32]) -> None:
-        """Put ``(d, h, w, n_classes)`` marginals, and their means by region, in the last planes."""
-        shown = marginals if marginals.shape[3] > 2 else marginals[..., :1]
-        views = [shown] + [
-            smooth_within_edges(shown, self.guide, self.valid, self.cell_size, *region)
-            for region in CONTEXT_REGIONS
-        ]
-        planes = [plane for view in views for plane in np.moveaxis(view, -1, 0)]
-        self.write(len(self.sums) - len(planes), planes, [PROBABILITY_KNOTS] * len(planes))
+        integrate(plane, knots, mask, self.sums[index])
 
     def respond(self, tests: NDArray[np.int32], cells: NDArray[np.int32]) -> NDArray[np.float32]:
         """Return the ``(n_tests, n_cells)`` responses at ``(n_cells, 3)`` cells."""

@@ -1,11 +1,42 @@
 """Means over the region around each cell, which stop at the image's edges."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .filters import spread
+from .family import Family, Material, PlaneName, Planes
+from .filters import N_TEXTURES, spread
+from .textures import mirrored_texture
+
+
+@dataclass(frozen=True)
+class Regions(Family):
+    """The components' means, then those of the finest textures."""
+
+    textured: bool = True
+    distance: float = 12.0
+    contrast: float = 0.35
+    """How far in cells, and across what contrast, a cell's region reaches."""
+    kind: str = "region"
+
+    def names(self, ndim: int, n_components: int) -> list[PlaneName]:
+        names = [PlaneName(self.kind, component, 0) for component in range(n_components)]
+        return names + [PlaneName(self.kind, 0, 1 + k) for k in range(N_TEXTURES * self.textured)]
+
+    def planes(self, material: Material) -> Planes:
+        guide, finest = material.guide, range(N_TEXTURES * self.textured)
+        fine = [material.earlier[PlaneName("texture", 0, k)][..., None] for k in finest]
+        values, reach = np.concatenate([guide, *fine], axis=-1), (self.distance, self.contrast)
+        means = smooth_within_edges(values, guide, material.valid, material.cell_size, *reach)
+        return np.moveaxis(means, -1, 0)
+
+    def mirrored(self, name: PlaneName, bit: int) -> tuple[int, int]:
+        return mirrored_texture(name.number - 1, bit), 1
+
+    def is_sound(self) -> bool:
+        return self.distance > 0 and self.contrast > 0
 
 
 def smooth_within_edges(

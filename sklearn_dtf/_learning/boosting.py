@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .._features.split_tests import Proposer
 from .._graph.unary import Unary
 from .._model.probabilities import mean_log_loss, softmin
-from .._runtime.progress import Progress
+from .._runtime.run import Run
 from .._runtime.threads import Threads
 from .._training_set.cell_sample import CellSample
 from .._trees.candidates import Candidates
@@ -125,11 +125,10 @@ def boost(
     folds: list[int],
     growth: Growth,
     proposer: Proposer,
-    rng: np.random.Generator,
-    threads: Threads,
-    progress: Progress,
+    run: Run,
 ) -> Boosted:
     """Grow a member for each of ``folds`` from the energies ``start``, while it helps held out."""
+    rng, threads = run.rng, run.threads
     candidates = Candidates.drawn(
         sample.sites, sample.labels, proposer, growth.n_candidates, rng, threads
     )
@@ -149,7 +148,7 @@ def boost(
         n_trees = sum(turn * len(members) + index < growth.n_trees for turn in rounds)
         return sum((members[index].advance(candidates, growth) for _ in range(n_trees)), no_gains)
 
-    for rounds in progress.track(turns, len(turns), "growing unary trees"):
+    for rounds in run.progress.track(turns, len(turns), "growing unary trees"):
         gains, done = no_gains, rounds.stop
         for first in range(0, len(rounds), ROUNDS_PER_TASK):
             task = partial(advance, rounds[first : first + ROUNDS_PER_TASK])

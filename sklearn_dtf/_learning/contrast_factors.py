@@ -8,38 +8,44 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._features.family import PlaneName
 from .._features.split_tests import MAX_REACH, box_tests, differences
 from .._graph.factors import FactorType
-from .._training_set.training_set import Data
+from .._training_set.training_set import TrainingSet
 from .._trees.forest import Forest, tree_from_splits
 from .._validation.offsets import Scope
-from .settings import Settings
 
 TOTAL_REWARD = 3.5
 """In a flat region, the energy by which all neighbours together favour their own label."""
 N_PROBES = 2000
 
 
-def contrast_factors(data: Data, scopes: Sequence[Scope], settings: Settings) -> list[FactorType]:
-    equal = np.eye(data.source.n_classes, dtype=np.float32)
-    reward = TOTAL_REWARD * (settings.pairwise_sigma or 1.0) / max(2 * len(scopes), 1)
+def contrast_factors(
+    data: TrainingSet,
+    scopes: Sequence[Scope],
+    strength: float,
+    by_contrast: bool,
+    rng: np.random.Generator,
+) -> list[FactorType]:
+    equal = np.eye(data.n_classes, dtype=np.float32)
+    reward = TOTAL_REWARD * strength / max(2 * len(scopes), 1)
     types = []
     for scope in scopes:
         tree, shares = Forest.stump(), [0.5]
-        if settings.pairwise_depth:
-            tree, shares = _contrast_tree(data, scope), [0, 0, 0, 1, 0.7, 0.3, 0]
+        if by_contrast:
+            tree, shares = _contrast_tree(data, scope, rng), [0, 0, 0, 1, 0.7, 0.3, 0]
         tables = -reward * np.asarray(shares, np.float32)[:, None, None] * equal
         types.append(FactorType(scope, tree, tables))
     return types
 
 
-def _contrast_tree(data: Data, scope: Scope) -> Forest:
+def _contrast_tree(data: TrainingSet, scope: Scope, rng: np.random.Generator) -> Forest:
     """Return a tree whose leaves are the quartiles of the contrast between a factor's cells."""
-    names = data.featurizer.channels.names()
-    plane = np.array([names.index(("region", 0, 0))])
+    names = data.featurizer.channels.names
+    plane = np.array([names.index(PlaneName("region", 0, 0))])
     ends = [box_tests(plane, offset.clip(-MAX_REACH, MAX_REACH)) for offset in scope]
     test = differences(ends[0], ends[1], absolute=True)
-    rng, count = data.source.rng, N_PROBES // len(data.patches) + 1
+    count = N_PROBES // len(data.patches) + 1
     contrasts = [
         patch.integrals.respond(
             test, rng.integers(patch.integrals.shape, size=(count, 3), dtype=np.int32)

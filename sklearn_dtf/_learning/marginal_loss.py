@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._graph.energies import ABSENT, Energies
-from .._inference import belief_propagation_loss, mean_field_loss
+from .._inference.methods import METHODS
 from .._model.fitted_field import Inference
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import Threads
@@ -51,7 +51,9 @@ class MarginalLoss:
         threads: Threads,
     ) -> None:
         self._pieces, self._threads, self._n_steps = pieces, threads, inference.n_steps
-        self._loss = belief_propagation_loss if inference.method == "bp" else mean_field_loss
+        loss = METHODS[inference.method].loss
+        assert loss is not None
+        self._loss = loss
         self._n_classes = n_classes = pieces[0].energies.unary.shape[3]
         self._cuts = np.cumsum([len(tree) for tree in trees], dtype=int)
         self._paths = Forest.join(trees).paths() if trees else np.zeros((0, 0))

@@ -1,5 +1,6 @@
 """Minimising a loss under a Gaussian prior: by L-BFGS, or stochastically where it is large."""
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Protocol
@@ -7,11 +8,14 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
+from sklearn.exceptions import ConvergenceWarning
 
 from .._runtime.progress import QUIET, Progress
 
 Vector = NDArray[np.float64]
 
+STILL_FALLING = 1e-3
+"""The share by which the loss may fall in the last tenth of the iterations."""
 MOMENTUM, MEMORY = 0.8, 0.98
 
 
@@ -31,8 +35,13 @@ def minimize(
     start: Vector | None,
     max_iter: int,
     progress: Progress = QUIET,
+    warn: bool = False,
 ) -> Vector:
-    """Minimise ``objective(w) + sum((w / sigma) ** 2) / 2``."""
+    """Minimise ``objective(w) + sum((w / sigma) ** 2) / 2``.
+
+    With ``warn``, the optimum is wanted and ``max_iter`` is only a limit: reaching it while the
+    loss still falls gives a warning.
+    """
     precision = sigma**-2.0
     scale = (objective.curvature + precision) ** -0.5
 
@@ -42,16 +51,32 @@ def minimize(
         pull = weights * precision
         return loss + (weights * pull).sum() / 2, (gradient + pull) * scale
 
-    ticks = progress.track(range(max_iter), max_iter, "fitting weights")
+    ticks, losses = progress.track(range(max_iter), max_iter, "fitting weights"), []
     next(ticks)
+
+    def note(intermediate_result: optimize.OptimizeResult) -> None:
+        losses.append(intermediate_result.fun)
+        next(ticks, None)
+
     result = optimize.minimize(
         penalized,
         np.zeros(len(scale)) if start is None else start / scale,
         jac=True,
         method="L-BFGS-B",
-        callback=lambda _: next(ticks, None),
+        callback=note,
         options={"maxiter": max_iter, "maxfun": 2 * max_iter, "ftol": 1e-6, "maxls": 10},
     )
+    if (
+        warn
+        and result.status == 1
+        and losses[-len(losses) // 10] > (1 + STILL_FALLING) * losses[-1]
+    ):
+        warnings.warn(
+            f"The weights had not converged after {len(losses)} iterations. A smaller unary_sigma "
+            "or pairwise_sigma, or shallower trees, make the problem easier.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
     return result.x * scale
 
 

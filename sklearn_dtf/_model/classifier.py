@@ -13,7 +13,7 @@ from .._features.split_tests import Proposer, Tests, box_tests, check_tests, rea
 from .._images.image import Crop
 from .._runtime.threads import SERIAL, Threads
 from .featurizer import Featurizer
-from .fitted_field import Known, margin_for
+from .fitted_field import Known
 from .labelling import hold
 from .upsampling import Upsampler
 
@@ -70,7 +70,7 @@ class ClassifierLabeller:
 
     @property
     def margin(self) -> NDArray[np.int64]:
-        return margin_for(self.featurizer, reach_of(self.model.tests))
+        return self.featurizer.margin(reach_of(self.model.tests))
 
     def on_lattice(
         self, integrals: IntegralFeatures, threads: Threads = SERIAL
@@ -88,7 +88,7 @@ class ClassifierLabeller:
     def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
         view = self.featurizer.view(crop, self.extractor)
         cells, step = self.on_lattice(view.integrals, threads), self.featurizer.channels.step
-        return hold(self.upsampler(cells, view.guide, view.integrals.valid, step), known)
+        return hold(self.upsampler(cells, view.components, view.integrals.valid, step), known)
 
     def labels(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.integer]:
         return self.marginals(crop, known, threads).argmax(axis=-1)

@@ -1,39 +1,54 @@
-"""The first half of a model: from a crop to the scene that the trees read."""
+"""The first half of a model: from a crop to the features that the trees read."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.channels import Channels, Planes
-from .._features.extracted import Extractor, Projection, extract
+from .._features.channels import Channels
+from .._features.context import Context
+from .._features.extracted import EXTRACTOR_MARGIN, Extractor, Projection, extract
+from .._features.family import Planes
 from .._features.filters import pool
 from .._features.integral_features import IntegralFeatures
+from .._features.integrals import N_KNOTS
 from .._images.image import Crop, Shape
 from .._validation.state import require
 from .._validation.value_range import ValueRange
-from .probabilities import softmin, to_energies
-from .upsampling import guide_of
+from .probabilities import softmin
+
+FILTER_CELLS = 32
+"""How far the filters behind the planes carry enough to change a label."""
+SPARE_CELLS = 4
 
 
 @dataclass(frozen=True)
 class View:
     integrals: IntegralFeatures
-    guide: Planes
-    """At full resolution, for the way back to the pixels."""
+    components: Planes
+    beliefs: Planes | None
+    """Both at full resolution, for the way back to the pixels."""
     prior: NDArray[np.float32] | None
-    """Unary energies from ``init`` and from the linear part."""
+    """The unary energies that the trees add to."""
 
 
 @dataclass(frozen=True)
 class Featurizer:
-    """A scene's planes are the channels', then the extractor's components, then the context."""
+    """The planes are the channels', then the extractor's components, then the context's."""
 
     channels: Channels
-    n_context: int
+    context: Context | None
     value_range: ValueRange | None
     components: Projection | None = None
     linear: Projection | None = None
+    component_range: float = 5.0
+    """In deviations; the planes of an extractor's components are cut off there."""
+    belief_floor: float = 1e-4
+    """Added to given probabilities, so that no class is ruled out."""
+
+    @property
+    def n_context(self) -> int:
+        return 0 if self.context is None else self.context.n_planes
 
     @property
     def n_planes(self) -> int:
@@ -52,10 +67,9 @@ class Featurizer:
         )
         if self.value_range is not None and middle:
             self.value_range.check(ValueRange.of(crop.pixels), crop.name, "those in fit were")
-        integrals, components = IntegralFeatures.build(
-            channels, crop, self.n_planes - len(channels.knots)
-        )
-        prior = believed_energies(crop, channels)
+        n_spare = self.n_planes - len(channels.knots)
+        integrals, components = IntegralFeatures.build(channels, crop, n_spare)
+        prior = self.believed_energies(crop)
         if self.components is not None:
             if extractor is None:
                 raise ValueError("The model was fitted with an extractor; set the same one again.")
@@ -65,28 +79,47 @@ class Featurizer:
             if self.linear is not None:
                 linear = self.linear(coarse, extent, channels.step)
                 prior = linear if prior is None else prior + linear
-        if prior is not None and self.n_context:
-            integrals.show(softmin(prior))
-        return View(integrals, guide_of(components, crop.beliefs), prior)
+        if prior is not None and self.context is not None:
+            self.context.show(softmin(prior), integrals)
+        return View(integrals, components, crop.beliefs, prior)
+
+    def believed_energies(self, crop: Crop) -> NDArray[np.float32] | None:
+        """Return the energies, on the lattice, of the probabilities that came with the crop."""
+        if crop.beliefs is None:
+            return None
+        pooled = [pool(plane, self.channels.step) for plane in crop.beliefs]
+        return -np.log(np.stack(pooled, axis=-1) + np.float32(self.belief_floor))
 
     def show_components(
         self, coarse: NDArray[np.float32], extent: Shape, integrals: IntegralFeatures
     ) -> None:
+        assert self.components is not None
+        planes = np.moveaxis(self.components(coarse, extent, self.channels.step), -1, 0)
+        knots = np.linspace(-self.component_range, self.component_range, N_KNOTS, dtype=np.float32)
+        for index, plane in enumerate(planes, start=len(self.channels.knots)):
+            integrals.write(index, plane, knots)
+
+    def margin(self, reach: NDArray[np.integer]) -> NDArray[np.int64]:
+        """Return the cells that cover a reach of tests, and that of the filters and an extractor.
+
+        Influence passes from one of these to the next, but so faintly that adding them up would
+        change about one label in 10,000, at half as much work again.
+        """
+        channels = self.channels
+        unit = 1 / (4 if channels.ndim == 3 else 1) / channels.cell_size
+        cells = np.maximum(reach + SPARE_CELLS * unit, FILTER_CELLS * unit)
         if self.components is not None:
-            values = self.components(coarse, extent, self.channels.step)
-            self.components.show(values, integrals, len(self.channels.knots))
+            cells = np.maximum(cells, extractor_margin(channels))
+        return np.ceil(cells).astype(np.int64)
 
     def check(self) -> None:
         self.channels.check()
-        require(self.n_context >= 0, "its number of planes is negative")
-        for projection in (self.components, self.linear):
-            if projection is not None:
-                projection.check()
+        require(self.component_range > 0 and self.belief_floor > 0, "a range is not positive")
+        for part in (self.context, self.components, self.linear):
+            if part is not None:
+                part.check()
 
 
-def believed_energies(crop: Crop, channels: Channels) -> NDArray[np.float32] | None:
-    """Return the energies, on the lattice, of the probabilities that came with the crop."""
-    if crop.beliefs is None:
-        return None
-    pooled = [pool(plane, channels.step) for plane in crop.beliefs]
-    return to_energies(np.stack(pooled, axis=-1))
+def extractor_margin(channels: Channels) -> NDArray[np.float64]:
+    """Return the cells, on each axis, that an extractor is shown around a tile or a patch."""
+    return EXTRACTOR_MARGIN / (channels.cell_size * (channels.step * channels.spacing)[-1])

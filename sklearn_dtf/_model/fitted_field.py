@@ -7,23 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from .. import _inference
-from .._features.integral_features import IntegralFeatures, n_context_planes
+from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import reach_of
 from .._graph.energies import Energies
 from .._graph.factors import FactorType, place_factors
 from .._graph.unary import Unary
 from .._images.label_maps import MAX_CLASSES
+from .._inference import R_HAT_THRESHOLD
+from .._inference.methods import METHODS
 from .._runtime.threads import SERIAL, Threads
 from .._validation.state import require
 from .featurizer import Featurizer
 from .upsampling import Upsampler
-
-INFERENCES = ("mean_field", "bp", "gibbs")
-DECODERS = ("mpm", "trws", "annealing")
-FILTER_CELLS = 32
-"""How far the filters behind the planes carry enough to change a label."""
-SPARE_CELLS = 4
 
 Known = NDArray[np.int32] | None
 
@@ -38,7 +33,7 @@ class Inference:
 
     def __call__(self, energies: Energies, known: Known = None) -> NDArray[np.float32]:
         marginals, disagreement = self.run(energies, known)
-        if disagreement > _inference.R_HAT_THRESHOLD:
+        if disagreement > R_HAT_THRESHOLD:
             warnings.warn(
                 "The Gibbs chains disagree, so the marginals may be wrong. Use a smaller "
                 "pairwise_sigma, or inference='bp' if all factors are pairwise.",
@@ -49,11 +44,8 @@ class Inference:
 
     def run(self, energies: Energies, known: Known = None) -> tuple[NDArray[np.float32], float]:
         """Return the marginals, and how far the chains of a sampler disagree."""
-        if self.method == "mean_field" or not energies.factors:
-            return _inference.mean_field(energies, self.n_steps, known), 0.0
-        if self.method == "bp":
-            return _inference.belief_propagation(energies, self.n_steps, known), 0.0
-        return _inference.gibbs_marginals(energies, self.seed, known)
+        method = METHODS[self.method if energies.factors else "mean_field"]
+        return method.marginals(energies, self.n_steps, self.seed, known)
 
 
 @dataclass(frozen=True)
@@ -80,7 +72,7 @@ class Field:
         forests = [self.unary.forest] + [f.tree for f in self.factor_types]
         reaches = [reach_of(forest.tests) for forest in forests]
         reaches += [2 * np.abs(kind.scope).max(axis=0) for kind in self.factor_types]
-        return margin_for(self.featurizer, np.max(reaches, axis=0))
+        return self.featurizer.margin(np.max(reaches, axis=0))
 
     def energies(
         self,
@@ -94,24 +86,11 @@ class Field:
     def check(self) -> None:
         self.featurizer.check()
         require(0 < self.unary.bias.size <= MAX_CLASSES, "it has no classes")
-        require(
-            self.featurizer.n_context in (0, n_context_planes(self.n_classes)),
-            "its planes do not fit its classes",
-        )
-        require(self.inference.method in INFERENCES, "its inference is unknown")
+        context = self.featurizer.context
+        require(not context or context.n_classes == self.n_classes, "its planes miss its classes")
+        require(self.inference.method in METHODS, "its inference is unknown")
         require(self.inference.n_steps >= 0, "its number of steps is negative")
         self.upsampler.check()
         self.unary.check(self.featurizer.n_planes, self.n_classes)
         for kind in self.factor_types:
             kind.check(self.featurizer.n_planes, self.n_classes)
-
-
-def margin_for(featurizer: Featurizer, reach: NDArray[np.integer]) -> NDArray[np.int64]:
-    """Return a margin that covers the reach of tests and factors, and that of the filters.
-
-    Influence passes from one of these to the next, but so faintly that adding them up would
-    change about one label in 10,000, at half as much work again.
-    """
-    channels = featurizer.channels
-    unit = 1 / (4 if channels.ndim == 3 else 1) / channels.cell_size
-    return np.ceil(np.maximum(reach + SPARE_CELLS * unit, FILTER_CELLS * unit)).astype(np.int64)

@@ -16,7 +16,7 @@ def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
     gains = np.sum([forest.gain_by_plane(featurizer.n_planes) for forest in forests], axis=0)
     squares = np.square(channels.mixing, dtype=np.float64)
     importances, n_own = np.zeros(n_channels), len(channels.center)
-    for gain, (kind, origin, _) in zip(gains, channels.names(), strict=False):
+    for gain, (kind, origin, _) in zip(gains, channels.names, strict=False):
         if kind == "channel":
             importances[origin] += gain
         elif kind != "position":

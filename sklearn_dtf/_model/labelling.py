@@ -6,11 +6,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _inference
 from .._features.extracted import Extractor
 from .._graph.energies import ABSENT, Energies
 from .._graph.lattice import at_lattice_points
 from .._images.image import Crop
+from .._inference import gibbs_samples
+from .._inference.methods import DECODERS
 from .._runtime.threads import SERIAL, Threads
 from .featurizer import Featurizer, View
 from .fitted_field import Field, Known
@@ -70,22 +71,18 @@ class FieldLabeller:
         if self.decoder == "mpm":
             return self.marginals(crop, known, threads).argmax(axis=-1)
         view, energies, fixed = self.problem(crop, known, threads)
-        if self.decoder == "trws":
-            labels, _ = _inference.trws(energies, fixed)
-        else:
-            labels = _inference.anneal(energies, self.field.inference.seed, fixed)
+        labels = DECODERS[self.decoder].decode(energies, self.field.inference.seed, fixed)
         return self._labels_on_pixels(labels, view, known)
 
     def samples(self, crop: Crop, known: Known, n: int, seed: int) -> NDArray[Any]:
         """Return ``(n, d, h, w)`` class indices."""
         view, energies, fixed = self.problem(crop, known, SERIAL)
-        drawn = _inference.gibbs_samples(energies, n, seed, fixed)
+        drawn = gibbs_samples(energies, n, seed, fixed)
         return np.stack([self._labels_on_pixels(labels, view, known) for labels in drawn])
 
     def _on_pixels(self, marginals: NDArray[np.float32], view: View) -> NDArray[np.float32]:
-        return self.upsampler(
-            marginals, view.guide, view.integrals.valid, self.featurizer.channels.step
-        )
+        guide = self.upsampler.guide(view.components, view.beliefs)
+        return self.upsampler(marginals, guide, view.integrals.valid, self.featurizer.channels.step)
 
     def _labels_on_pixels(
         self, labels: NDArray[np.int32], view: View, known: Known

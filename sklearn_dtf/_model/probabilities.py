@@ -18,13 +18,9 @@ def softmin(energies: NDArray[np.floating]) -> NDArray[np.float32]:
     return probabilities.reshape(energies.shape)
 
 
-def to_energies(probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
-    return -np.log(probabilities + np.float32(FLOOR))
-
-
 def mean_log_loss(
     probabilities: NDArray[np.float32], labels: NDArray[np.int32], weights: NDArray[np.floating]
 ) -> float:
     """Return the weighted mean over rows of the surprise at their labels."""
     right = probabilities[np.arange(len(labels)), labels]
-    return float(np.average(to_energies(right).astype(np.float64), weights=weights))
+    return float(np.average(-np.log(right + np.float32(FLOOR)).astype(np.float64), weights=weights))

@@ -5,24 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.channels import Planes
+from .._features.family import Planes
 from .._features.filters import pool
 from .._graph.lattice import Step
 from .._validation.state import require
 from .upsampling_kernel import upsample
 
 NO_DATA_COST = 1e4
-BELIEF_CONTRAST = 2.0
-
-
-def guide_of(components: Planes, beliefs: NDArray[np.float32] | None) -> Planes:
-    """Return what tells a pixel which cells it is like: colour, and any given probabilities."""
-    if beliefs is None:
-        return components
-    shown = beliefs if len(beliefs) > 2 else beliefs[:1]
-    guide = np.concatenate([components, shown])
-    guide[len(components) :] *= BELIEF_CONTRAST
-    return guide
 
 
 @dataclass(frozen=True)
@@ -33,6 +22,16 @@ class Upsampler:
     """Of the Gaussian over distance, in cells."""
     sharpness: float = 3.0
     """The fall of the log weight for each unit of difference in the guide."""
+    belief_contrast: float = 2.0
+    """The weight in the guide of given probabilities, beside the image's components."""
+
+    def guide(self, components: Planes, beliefs: Planes | None) -> Planes:
+        """Return what tells a pixel which cells it is like."""
+        if beliefs is None:
+            return components
+        guide = np.concatenate([components, beliefs if len(beliefs) > 2 else beliefs[:1]])
+        guide[len(components) :] *= self.belief_contrast
+        return guide
 
     def __call__(
         self,

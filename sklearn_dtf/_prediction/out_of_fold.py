@@ -7,13 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.filters import pool
 from .._graph.lattice import Tile, in_cells, overlap, window_shape
 from .._images.image import Crop, relative
 from .._images.images import Images
 from .._model.fitted_field import Known
 from .._model.labelling import Labeller, hold
-from .._model.upsampling import guide_of
 from .._runtime.threads import Threads
 from .tiling import Compute
 
@@ -50,6 +48,6 @@ class HeldOut:
     ) -> NDArray[np.float32]:
         channels = self.labeller.featurizer.channels
         cells = marginals[in_cells(relative(crop.window, tile.window), channels.step)]
-        guide = guide_of(channels.components(channels.standardize(crop)), crop.beliefs)
-        valid = None if crop.valid is None else pool(crop.valid, channels.step) > 0
+        guide = self.labeller.upsampler.guide(channels.components(crop), crop.beliefs)
+        valid = channels.cells_with_data(crop)
         return self.labeller.upsampler(cells.copy(), guide, valid, channels.step)

@@ -15,12 +15,15 @@ REGIONS = 16
 
 
 def assign_folds(
-    patches: Sequence[Patch], n_classes: int, style: str, rng: np.random.Generator
-) -> None:
-    """Set ``folds`` in every patch. ``style`` is the survey's, or ``"rows"`` for a table."""
+    patches: Sequence[Patch], n_classes: int, held_out_by: str, rng: np.random.Generator
+) -> list[NDArray[np.int8]]:
+    """Return each patch's folds: by ``"rows"``, or where images will not do by ``"blocks"`` or
+    ``"strokes"``."""
+    if held_out_by == "rows":
+        return [deal_rows(p.labels.ravel(), rng).reshape(p.labels.shape) for p in patches]
     counts = class_counts(patches, n_classes)
     _, image = np.unique([patch.image for patch in patches], return_inverse=True)
-    for units in () if style == "rows" else (image, np.arange(len(patches))):
+    for units in (image, np.arange(len(patches))):
         # Neighbours in a sequence are often near copies, so runs of them stay together.
         runs = units * min(N_FOLDS * RUNS_PER_FOLD, units.max() + 1) // (units.max() + 1)
         by_run = np.zeros((runs.max() + 1, n_classes))
@@ -28,14 +31,9 @@ def assign_folds(
         spread = np.count_nonzero(by_run, axis=0)
         alone = counts.sum(axis=0)[spread == 1].sum() / counts.sum()
         if len(by_run) >= 3 and alone <= (0.01 if len(by_run) >= 2 * N_FOLDS else 0):
-            for patch, fold in zip(patches, _deal(by_run, rng)[runs], strict=True):
-                patch.folds = np.broadcast_to(fold, patch.labels.shape)
-            return
-    if style == "rows":
-        for patch in patches:
-            patch.folds = deal_rows(patch.labels.ravel(), rng).reshape(patch.labels.shape)
-        return
-    _assign_regions(patches, counts.sum(axis=0), style, rng)
+            dealt = zip(patches, _deal(by_run, rng)[runs], strict=True)
+            return [np.broadcast_to(fold, patch.labels.shape) for patch, fold in dealt]
+    return _assign_regions(patches, counts.sum(axis=0), held_out_by == "strokes", rng)
 
 
 def deal_rows(labels: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np.int8]:
@@ -45,21 +43,21 @@ def deal_rows(labels: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np
 
 
 def _assign_regions(
-    patches: Sequence[Patch], totals: NDArray[np.float64], style: str, rng: np.random.Generator
-) -> None:
+    patches: Sequence[Patch], totals: NDArray[np.float64], strokes: bool, rng: np.random.Generator
+) -> list[NDArray[np.int8]]:
     groups = []
     counts: list[NDArray[np.float64]] = []
     for patch in patches:
-        group = _strokes(patch, totals) if style == "strokes" else _regions(patch.labels.shape)
+        group = _strokes(patch, totals) if strokes else _regions(patch.labels.shape)
         used = patch.weights > 0
         count = np.zeros((group.max() + 1, len(totals)))
         np.add.at(count, (group[used], patch.labels[used]), 1)
         groups.append(group + sum(len(earlier) for earlier in counts))
         counts.append(count)
-    folds = _deal(np.concatenate(counts), rng)
-    for patch, group in zip(patches, groups, strict=True):
-        patch.folds = folds[group]
-    _share_out_lone_classes(patches, len(totals))
+    dealt = _deal(np.concatenate(counts), rng)
+    folds = [dealt[group] for group in groups]
+    _share_out_lone_classes(patches, folds, len(totals))
+    return folds
 
 
 def _regions(shape: tuple[int, ...]) -> NDArray[np.intp]:
@@ -81,16 +79,18 @@ def _strokes(patch: Patch, totals: NDArray[np.float64]) -> NDArray[np.intp]:
     return group[tuple(nearest)] - 1
 
 
-def _share_out_lone_classes(patches: Sequence[Patch], n_classes: int) -> None:
+def _share_out_lone_classes(
+    patches: Sequence[Patch], folds: Sequence[NDArray[np.int8]], n_classes: int
+) -> None:
     """Cut a class that lies in one fold into pieces, or the trees tested on it never see it."""
     counts = np.zeros((n_classes, N_FOLDS))
-    for patch in patches:
+    for patch, fold in zip(patches, folds, strict=True):
         used = patch.weights > 0
-        np.add.at(counts, (patch.labels[used], patch.folds[used]), 1)
+        np.add.at(counts, (patch.labels[used], fold[used]), 1)
     for label in np.flatnonzero(counts.max(axis=1) > 0.9 * counts.sum(axis=1)):
-        for patch in patches:
+        for patch, fold in zip(patches, folds, strict=True):
             own = (patch.labels == label) & (patch.weights > 0)
-            patch.folds[own] = np.arange(own.sum()) * N_FOLDS // max(own.sum(), 1)
+            fold[own] = np.arange(own.sum()) * N_FOLDS // max(own.sum(), 1)
 
 
 def _deal(counts: NDArray[np.float64], rng: np.random.Generator) -> NDArray[np.int8]:

@@ -2,15 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.channels import Channels
 from .._features.integral_features import IntegralFeatures
-from .._graph.energies import ABSENT
 from .._graph.lattice import (
     Step,
     Tile,
@@ -18,20 +15,16 @@ from .._graph.lattice import (
     in_cells,
     lattice_shape,
     overlap,
-    pixels_of_cells,
     window_shape,
 )
-from .._images.image import Crop, Window
-from .._images.images import Images
-from .._images.label_maps import Targets
-from .._runtime.progress import Progress
-from .._runtime.threads import Threads
+from .._images.image import Window
 from .label_summary import LabelSummary
 
 CORES_PER_WHOLE = 8
+NO_DATA = "No labelled pixel has data: the images are masked wherever y has labels."
 
 
-@dataclass
+@dataclass(frozen=True)
 class Patch:
     image: int
     tile: Tile
@@ -39,9 +32,11 @@ class Patch:
     labels: NDArray[np.int32]
     weights: NDArray[np.float32]
     """Zero on the cells that are not trained on: unlabelled, or outside the core."""
+    folds: NDArray[np.int8]
     prior: NDArray[np.float32] | None = None
-    """Unary energies that come from outside the field."""
-    folds: NDArray[np.int8] = field(init=False)
+    """Unary energies that come from outside the trees."""
+    extracted: NDArray[np.float32] | None = None
+    """An extractor's map."""
 
     def by_fold(self, predict: Callable[[int], NDArray[np.float32]]) -> NDArray[np.float32]:
         """Return at each cell what ``predict`` gives there for the cell's own fold."""
@@ -89,58 +84,6 @@ def _around_labels(
     starts = found.min(axis=0) * grain // step * step
     stops = -(-(found.max(axis=0) + 1) * grain // step) * step
     return overlap(block, tuple(map(slice, starts.tolist(), stops.tolist())))
-
-
-def read_patches(
-    images: Images,
-    targets: Targets,
-    summary: LabelSummary,
-    plan: Sequence[tuple[int, Tile]],
-    channels: Channels,
-    n_spare: int,
-    complete: Callable[[Patch, Crop], None],
-    threads: Threads,
-    progress: Progress,
-) -> list[Patch]:
-    """Build the planned patches. ``complete`` sees each while its pixels are at hand."""
-
-    # A power of two, which brings weights on any scale into float32 and rounds none.
-    unit = 2.0 ** round(math.log2(summary.counts.sum()))
-
-    def read(task: tuple[int, list[Tile]]) -> list[Patch]:
-        index, tiles = task
-        image, label_map = images[index], targets[index]
-        label_map.check_fits(image)
-        patches = []
-        for tile in tiles:
-            crop = image.read(tile.window, channels.normalize)
-            labels = label_map.indices(tile.window, summary.classes)
-            if crop.valid is not None:
-                labels[~crop.valid] = ABSENT
-            picks = pixels_of_cells(labels != ABSENT, channels.step)
-            labels = labels[picks]
-            weights = np.zeros(labels.shape, np.float32)
-            core = in_cells(tile.inner, channels.step)
-            given = (labels != ABSENT) * label_map.weights(tile.window)[picks]
-            weights[core] = given[core] / unit
-            if weights.any():
-                integrals, _ = IntegralFeatures.build(channels, crop, n_spare)
-                patches.append(Patch(index, tile, integrals, labels, weights))
-                complete(patches[-1], crop)
-        return patches
-
-    tasks = []
-    for index, group in groupby(plan, key=lambda entry: entry[0]):
-        tiles = [tile for _, tile in group]
-        tasks += [(index, tiles[start : start + 4]) for start in range(0, len(tiles), 4)]
-    read_all = progress.track(threads.imap(read, tasks), len(tasks), "reading images")
-    patches = [patch for group in read_all for patch in group]
-    if not patches:
-        raise ValueError("No labelled pixel has data: the images are masked wherever y has labels.")
-    mean = sum(patch.weights.sum(dtype=float) for patch in patches) / count_cells(patches)
-    for patch in patches:
-        patch.weights /= mean
-    return patches
 
 
 def count_cells(patches: Sequence[Patch]) -> int:

@@ -4,19 +4,20 @@ import numpy as np
 
 from .._graph.energies import ABSENT
 from .._graph.lattice import shifted
-from .._training_set.training_set import Data
+from .bench import Bench
 
 ROUGHNESS = 0.5
 
 
-def is_rough(data: Data) -> bool:
+def is_rough(bench: Bench) -> bool:
     """Tell whether most classes seldom lie beside themselves, so that labels are not regions.
 
     On regions, true neighbours give a label away, and the pseudo-likelihood learns little else.
     """
-    if data.source.style != "dense":
+    if not bench.preset.shows_shapes:
         return False
-    counts = np.zeros((2, data.source.n_classes))
+    data = bench.data
+    counts = np.zeros((2, data.n_classes))
     for patch in data.patches[:: len(data.patches) // 50 + 1]:
         for offset in np.eye(3, dtype=np.int32):
             beside = shifted(patch.labels, offset, ABSENT)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from .._learning.settings import Settings
 from .._validation.offsets import Scope
+from .settings import Settings
 
 MAX_WEIGHTS = 20_000_000
 """L-BFGS keeps about 30 copies of the weights, in float64: 5 GB."""
@@ -17,11 +17,9 @@ def affordable_depth(depth: int, n_classes: int, order: int) -> int:
     return depth
 
 
-def check_size(
-    settings: Settings, scopes: Sequence[Scope], n_classes: int, n_variables: int
-) -> None:
+def check_size(settings: Settings, scopes: Sequence[Scope], n_classes: int, n_cells: int) -> None:
     def nodes(depth: int | None, min_leaf: int) -> int:
-        return min(2 ** ((depth or 0) + 1) - 1, 2 * (n_variables // min_leaf) + 1)
+        return min(2 ** ((depth or 0) + 1) - 1, 2 * (n_cells // min_leaf) + 1)
 
     count = nodes(settings.pairwise_depth, 1) * sum(n_classes ** len(scope) for scope in scopes)
     unary = nodes(settings.max_depth, settings.min_samples_leaf or 1) * n_classes

@@ -5,28 +5,28 @@ from itertools import product
 import numpy as np
 
 from .._graph.energies import ABSENT
-from .._learning.outcome import ByPatch
 from .._model.probabilities import mean_log_loss
-from .._model.upsampling import Upsampler, guide_of
-from .._training_set.training_set import Data
+from .._model.upsampling import Upsampler
+from .._training_set.inputs import Inputs
+from .bench import Bench, ByPatch
 
 WIDTHS = (0.4, 0.55, 0.9)
 SHARPNESSES = (0.0, 1.0, 2.5, 6.0)
 MAX_PIXELS = 1_000_000
 
 
-def choose_upsampler(data: Data, held_out: ByPatch) -> Upsampler:
+def choose_upsampler(inputs: Inputs, bench: Bench, held_out: ByPatch) -> Upsampler:
     """Return the upsampler with the best log loss at full resolution, on held-out marginals."""
-    source, channels = data.source, data.featurizer.channels
-    if channels.step.max() == 1 or source.style == "strokes":
+    data, run, channels = bench.data, bench.run, bench.data.featurizer.channels
+    if channels.step.max() == 1 or not bench.preset.shows_boundaries:
         return Upsampler()
     options = [Upsampler(*setting) for setting in product(WIDTHS, SHARPNESSES)]
 
     def losses(index: int) -> list[float]:
         patch = data.patches[index]
-        crop = source.images[patch.image].read(patch.tile.window, channels.normalize)
-        labels = source.targets[patch.image].indices(patch.tile.window, source.summary.classes)
-        guide = guide_of(channels.components(channels.standardize(crop)), crop.beliefs)
+        crop = inputs.images[patch.image].read(patch.tile.window, channels.normalize)
+        labels = inputs.targets[patch.image].indices(patch.tile.window, inputs.summary.classes)
+        guide = options[0].guide(channels.components(crop), crop.beliefs)
         rows = np.flatnonzero((labels != ABSENT) & (True if crop.valid is None else crop.valid))
         rows = rows[:: len(rows) // 50_000 + 1 | 1]
         marginals, wanted = held_out(index), labels.ravel()[rows]
@@ -34,7 +34,7 @@ def choose_upsampler(data: Data, held_out: ByPatch) -> Upsampler:
         at_rows = (own.reshape(labels.size, -1)[rows] for own in upsampled)
         return [mean_log_loss(own, wanted, np.ones(len(rows))) for own in at_rows]
 
-    order = source.rng.permutation(len(data.patches))
+    order = run.rng.permutation(len(data.patches))
     sizes = np.cumsum([data.patches[i].labels.size * channels.step.prod() for i in order])
     chosen = order[: np.searchsorted(sizes, MAX_PIXELS) + 1].tolist()
-    return options[np.sum(source.threads.map(losses, chosen), axis=0).argmin()]
+    return options[np.sum(run.threads.map(losses, chosen), axis=0).argmin()]

@@ -41,7 +41,13 @@ def from_plain(kind: type[Record], plain: Any) -> Record:
 def _rebuild(kind: Any, plain: Any, name: str) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
-        return None if plain is None else _rebuild(arguments[0], plain, name)
+        if type(None) in arguments:
+            return None if plain is None else _rebuild(arguments[0], plain, name)
+        # Any other union is of dataclasses, which differ in the default of their field `kind`.
+        named = plain.get("kind") if isinstance(plain, dict) else None
+        kinds = [own for own in arguments if own.kind == named]
+        require(kinds, f"{name} is of an unknown kind")
+        return _rebuild(kinds[0], plain, name)
     if origin is tuple:
         require(isinstance(plain, list), f"{name} is not a list")
         return tuple(_rebuild(arguments[0], item, name) for item in plain)

@@ -1,5 +1,6 @@
 """Filters, integral images, box tests and their mirror images."""
 
+import typing
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_dtf._features import symmetry
 from sklearn_dtf._features.boxes import respond
-from sklearn_dtf._features.channels import Channels
+from sklearn_dtf._features.channels import AnyFamily, Channels
 from sklearn_dtf._features.filters import pool, pool_texture, spread
 from sklearn_dtf._features.integral_features import IntegralFeatures
 from sklearn_dtf._features.integrals import MAX_BOX_CELLS, N_KNOTS, integrate
@@ -145,8 +146,10 @@ def test_mirrored_tests_equal_tests_on_the_mirror_image(shape, stride):
     rng, ndim = np.random.default_rng(0), sum(n > 1 for n in shape)
     pixels = rng.random((*shape, 3))
     crop = read(pixels, ndim)
-    channels = replace(Channels.measure([crop], ndim, np.ones(3), False), position=True)
-    channels = channels.on_lattice(stride, [crop])
+    families = [family() for family in typing.get_args(AnyFamily)]
+    channels = Channels.measure([crop], ndim, np.ones(3), False).on_lattice(
+        stride, families, [crop]
+    )
     n_planes = len(channels.knots)
     # A plane and its mirror image get the same knots, so that the two agree up to rounding.
     channels = replace(channels, knots=np.tile(KNOTS / 1024, (n_planes, 1)))
@@ -158,7 +161,7 @@ def test_mirrored_tests_equal_tests_on_the_mirror_image(shape, stride):
         return scene.respond(tests, all_cells(scene.shape)).T.reshape(*scene.shape, -1) / 1024
 
     # Regions are smoothed one axis after another, so swapping the axes changes them a little.
-    regions = [plane for plane, name in enumerate(channels.names()) if name[0] == "region"]
+    regions = channels.planes_of("region")
     on_regions = np.isin(boxes_of(tests)[..., 0], regions).any(axis=1)
     for bits in symmetry.combinations(symmetry.candidates(channels)):
         actual = mirror_image(responses(pixels, symmetry.mirror(tests, bits, channels)), bits)

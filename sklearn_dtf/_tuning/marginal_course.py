@@ -9,23 +9,22 @@ from numpy.typing import NDArray
 
 from .._graph.energies import ABSENT, Energies
 from .._graph.factors import FactorType, place_factors
+from .._inference.methods import METHODS
+from .._learning.contrast_factors import contrast_factors
+from .._learning.factor_trees import grow_factor_tree
+from .._learning.marginal_loss import MarginalLoss, Weights
+from .._learning.optimize import Vector
+from .._learning.pieces import Piece, choose_windows, loss_of_marginals
 from .._model.fitted_field import Field, Inference
 from .._model.upsampling import Upsampler
-from .._training_set.patches import count_cells
-from .._training_set.training_set import Data
+from .._training_set.training_set import TrainingSet
 from .._trees.forest import Forest
-from .._tuning.size import affordable_depth, check_size
 from .._validation.offsets import Scope
-from .contrast_factors import contrast_factors
-from .factor_trees import grow_factor_tree
-from .marginal_loss import MarginalLoss, Weights
-from .optimize import Vector
-from .outcome import ByPatch, Outcome
-from .pieces import Piece, choose_windows, loss_of_marginals
+from .bench import Bench, ByPatch, Outcome
 from .settings import Settings
-from .unary_fit import default_sigma, fit_unary, sample_size
+from .size import affordable_depth, check_size
+from .unary_course import boost_trees, default_sigma, sample_size
 
-N_STEPS = {"mean_field": 4, "bp": 3}
 TRIAL_EFFORT = 0.3
 TRIAL_PIECES = 60
 TREE_SAMPLES = 50_000
@@ -33,20 +32,18 @@ AXIS_DISTANCES = (1, 3, 7, 15)
 DIAGONAL_DISTANCES = (2, 5)
 
 
-def fit_marginal(data: Data, settings: Settings) -> Outcome:
-    source = data.source
-    # Scattered labels have no labelled neighbours, and trees grown on guesses confirm the guesses.
-    depth = 0 if source.style == "points" else 3
+def fit_marginal(bench: Bench, settings: Settings) -> Outcome:
+    data, depth = bench.data, 3 if bench.preset.has_neighbours else 0
     settings = settings.fill(
         inference="mean_field",
-        pairwise_depth=affordable_depth(depth, source.n_classes, 2),
-        unary_sigma=default_sigma(sample_size(data, settings)),
+        pairwise_depth=affordable_depth(depth, data.n_classes, 2),
+        unary_sigma=default_sigma(sample_size(bench, settings)),
     )
     assert settings.inference and settings.pairwise_depth is not None
-    inference = Inference(settings.inference, N_STEPS[settings.inference], 0)
+    inference = Inference(settings.inference, METHODS[settings.inference].fitted_steps or 0, 0)
     scopes = _spread_scopes(data) if settings.scopes is None else settings.scopes
-    check_size(settings, scopes, source.n_classes, sample_size(data, settings))
-    fit = fit_unary(data, settings)
+    check_size(settings, scopes, data.n_classes, sample_size(bench, settings))
+    fit = boost_trees(bench, settings)
     members = {fold: fit.unary.member(fold) for fold in data.folds}
 
     @cache
@@ -56,12 +53,13 @@ def fit_marginal(data: Data, settings: Settings) -> Outcome:
             lambda f: members.get(f, fit.unary).apply(patch.integrals, patch.prior)
         )
 
-    if source.style == "strokes":
-        types = contrast_factors(data, scopes, settings)
-        weights = Weights(1.0, np.zeros(source.n_classes, np.float32), [t.tables for t in types])
+    if not bench.preset.shows_boundaries:
+        strength, by_contrast = settings.pairwise_sigma or 1.0, bool(settings.pairwise_depth)
+        types = contrast_factors(data, scopes, strength, by_contrast, bench.run.rng)
+        weights = Weights(1.0, np.zeros(data.n_classes, np.float32), [t.tables for t in types])
         settings = settings.fill(pairwise_sigma=1.0)
     else:
-        types, weights, settings = _fit_factors(data, settings, scopes, held_out, inference)
+        types, weights, settings = _fit_factors(bench, settings, scopes, held_out, inference)
     unary = fit.unary.scaled(weights.scale, weights.bias)
 
     def marginals(index: int) -> NDArray[np.float32]:
@@ -72,7 +70,7 @@ def fit_marginal(data: Data, settings: Settings) -> Outcome:
     return Outcome(field, settings.fill(scopes=tuple(kind.scope for kind in types)), marginals)
 
 
-def _spread_scopes(data: Data) -> list[Scope]:
+def _spread_scopes(data: TrainingSet) -> list[Scope]:
     """Return pairs at growing distances, the nearest first, as far as the lattice has room."""
     size = data.featurizer.channels.cell_size
     axes = np.flatnonzero(np.isfinite(size))
@@ -89,21 +87,21 @@ def _spread_scopes(data: Data) -> list[Scope]:
 
 
 def _fit_factors(
-    data: Data,
+    bench: Bench,
     settings: Settings,
     scopes: Sequence[Scope],
     held_out: ByPatch,
     inference: Inference,
 ) -> tuple[list[FactorType], Weights, Settings]:
-    source, patches = data.source, data.patches
+    data, run, patches = bench.data, bench.run, bench.data.patches
     weights = [data.class_weighted(patch.weights, patch.labels) for patch in patches]
     # The cost of a cell grows with the square of the number of classes.
     budget = settings.n_samples(sum(own.size for own in weights))
-    budget = max(int(budget * min(10 if scopes else 3, 1000 / source.n_classes**2)), 20_000)
-    budget *= 2 if count_cells(patches) < 0.5 * sum(own.size for own in weights) else 1
-    windows = choose_windows(weights, budget, source.rng)
-    source.threads.map(held_out, windows)
-    trees = _grow_trees(data, settings, scopes, held_out if source.style == "points" else None)
+    budget = max(int(budget * min(10 if scopes else 3, 1000 / data.n_classes**2)), 20_000)
+    budget *= 2 if data.n_cells < 0.5 * sum(own.size for own in weights) else 1
+    windows = choose_windows(weights, budget, run.rng)
+    run.threads.map(held_out, windows)
+    trees = _grow_trees(bench, settings, scopes, None if bench.preset.has_neighbours else held_out)
     types = [
         FactorType(s, tree, np.zeros(0, np.float32)) for s, tree in zip(scopes, trees, strict=True)
     ]
@@ -112,19 +110,19 @@ def _fit_factors(
         energies = Energies(held_out(index), place_factors(types, patches[index].integrals))
         return [Piece.cut(energies, patches[index], weights[index], w) for w in windows[index]]
 
-    pieces = [piece for group in source.threads.imap(cut, windows) for piece in group]
+    pieces = [piece for group in run.threads.imap(cut, windows) for piece in group]
     n_types, sigma, start = len(trees), settings.pairwise_sigma, None
     if trees and (sigma is None or settings.scopes is None):
-        n_types, sigma, start = _choose(data, settings, pieces, trees, inference)
+        n_types, sigma, start = _choose(bench, settings, pieces, trees, inference)
     sigma = sigma or 1.0
-    loss = MarginalLoss(pieces, trees[:n_types], inference, source.threads)
-    fitted = loss.unpack(loss.fit(sigma, start, 1, source.rng, source.progress))
+    loss = MarginalLoss(pieces, trees[:n_types], inference, run.threads)
+    fitted = loss.unpack(loss.fit(sigma, start, 1, run.rng, run.progress))
     types = [replace(kind, tables=own) for kind, own in zip(types, fitted.tables, strict=False)]
     return types, fitted, settings.fill(pairwise_sigma=sigma)
 
 
 def _grow_trees(
-    data: Data,
+    bench: Bench,
     settings: Settings,
     scopes: Sequence[Scope],
     guess: ByPatch | None,
@@ -132,35 +130,35 @@ def _grow_trees(
     """Grow the factors' trees. Where few neighbours are labelled, ``guess`` stands in for them."""
     if not scopes:
         return []
-    source, depth = data.source, settings.pairwise_depth or 0
+    data, run, depth = bench.data, bench.run, settings.pairwise_depth or 0
     labels = [patch.labels for patch in data.patches]
     if guess is not None:
-        guessed = source.threads.map(lambda i: guess(i).argmin(axis=-1), range(len(labels)))
+        guessed = run.threads.map(lambda i: guess(i).argmin(axis=-1), range(len(labels)))
         labels = [np.where(own == ABSENT, g, own) for own, g in zip(labels, guessed, strict=True)]
-    sample, proposer = data.draw(TREE_SAMPLES), data.proposer()
+    sample, proposer = data.draw(TREE_SAMPLES, run.rng), bench.proposer(settings)
     min_leaf = max(len(sample) // 500, 5)
 
     def grow(task: tuple[Scope, np.random.Generator]) -> Forest:
         return grow_factor_tree(task[0], sample, labels, depth, min_leaf, proposer, task[1], True)
 
-    return source.threads.map(grow, zip(scopes, source.rng.spawn(len(scopes)), strict=True))
+    return run.threads.map(grow, zip(scopes, run.rng.spawn(len(scopes)), strict=True))
 
 
 def _choose(
-    data: Data,
+    bench: Bench,
     settings: Settings,
     pieces: Sequence[Piece],
     trees: Sequence[Forest],
     inference: Inference,
 ) -> tuple[int, float, Vector | None]:
     """Return how many factor types to keep, their prior, and weights to start from."""
-    threads, say = data.source.threads, data.source.progress.say
+    threads, say = bench.run.threads, bench.run.progress.say
     train = [piece for index, piece in enumerate(pieces) if index % 3 != 1]
     test = pieces[1::3][:: len(pieces) // (3 * TRIAL_PIECES) + 1] or pieces
 
     def trial(n_types: int, sigma: float, start: Vector | None) -> tuple[float, Vector]:
         loss = MarginalLoss(train, trees[:n_types], inference, threads)
-        weights = loss.fit(sigma, start, TRIAL_EFFORT, data.source.rng)
+        weights = loss.fit(sigma, start, TRIAL_EFFORT, bench.run.rng)
         score = loss_of_marginals(test, map(loss.unpack(weights).on, test), inference, threads)
         say(f"{n_types} factor types, pairwise_sigma={sigma:.3g}: held-out loss {score:.4f}")
         return score, weights
@@ -174,7 +172,7 @@ def _choose(
             break
         best = (score, sigma, weights)
     if settings.scopes is None:
-        n_nearest = min(data.source.ndim, len(trees))
+        n_nearest = min(bench.data.featurizer.channels.ndim, len(trees))
         for n_types in (0, n_nearest):
             # The comparison is noisy, and more neighbours seldom harm: fewer must win clearly.
             if trial(n_types, best[1], None)[0] < 0.98 * best[0]:

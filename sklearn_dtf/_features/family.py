@@ -1,0 +1,69 @@
+"""What a family of planes is, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._images.image import Shape, Window
+
+Plane = NDArray[np.float32]
+"""``(d, h, w)``."""
+Planes = NDArray[np.float32]
+"""``(n, d, h, w)``."""
+
+FLIPS = (1, 2, 4)
+SWAP = 8
+"""A symmetry is a set of bits: ``FLIPS`` turn the three axes round; ``SWAP`` then swaps two."""
+
+
+class PlaneName(NamedTuple):
+    kind: str
+    origin: int
+    """The principal component that the plane comes from; for the kind "channel", the channel."""
+    number: int
+
+
+@dataclass(frozen=True)
+class Material:
+    """A crop, made ready for the families."""
+
+    ndim: int
+    step: NDArray[np.int32]
+    spacing: NDArray[np.float64]
+    cell_size: NDArray[np.float64]
+    window: Window
+    extent: Shape
+    components: Planes
+    """At full resolution."""
+    guide: NDArray[np.float32]
+    """``(d, h, w, n_components)``: the components on the lattice."""
+    valid: NDArray[np.bool_] | None
+    """The cells that have data; ``None`` for all."""
+    earlier: Mapping[PlaneName, Plane]
+    """The planes of the families before this one."""
+
+
+class Family(ABC):
+    """A frozen dataclass, whose fields are saved and hold every number that defines its planes.
+
+    One field is ``kind``, whose default tells the families apart in a saved model.
+    """
+
+    @abstractmethod
+    def names(self, ndim: int, n_components: int) -> list[PlaneName]: ...
+
+    @abstractmethod
+    def planes(self, material: Material) -> Iterable[Plane]:
+        """Return the planes on the lattice, in the order of their names."""
+
+    def mirrored(self, name: PlaneName, bit: int) -> tuple[int, int]:
+        """Return how many planes further on a plane's mirror image lies, and its sign."""
+        return 0, 1
+
+    def is_sound(self) -> bool:
+        """Tell whether loaded values are safe to compute with."""
+        return True

@@ -1,0 +1,65 @@
+"""Planes of edges, ridges and orientations, measured on the pixels and pooled over each cell."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from .family import FLIPS, SWAP, Family, Material, Plane, PlaneName
+from .filters import N_TEXTURES, pool, pool_texture
+
+N_ORIENTATIONS = 6
+"""The last of a level's ``N_TEXTURES`` planes."""
+
+
+@dataclass(frozen=True)
+class Textures(Family):
+    blurs: tuple[float, ...] = (0.0, 1.0, 2.0, 4.0)
+    """The Gaussian widths, in pixels, at which the first component is measured."""
+    other_level: int = 2
+    """The one of those at which the other components are, without orientations."""
+    kind: str = "texture"
+
+    def names(self, ndim: int, n_components: int) -> list[PlaneName]:
+        names = []
+        for component, level, kept in self._levels(n_components):
+            names += [PlaneName(self.kind, component, level * N_TEXTURES + k) for k in range(kept)]
+            names += [PlaneName("depth", component, level)] * (2 * (ndim == 3))
+        return names
+
+    def planes(self, material: Material) -> Iterator[Plane]:
+        for component, level, kept in self._levels(len(material.components)):
+            width = self.blurs[level] / material.spacing
+            # A wide blur is taken on a coarser grid: one that divides the lattice's.
+            coarser = np.gcd(material.step, 2 ** np.log2(width.clip(1)).astype(int))
+            plane, step = pool(material.components[component], coarser), material.step // coarser
+            widths = np.where(np.array(plane.shape) > 1, width / coarser, 0)
+            plane = ndimage.gaussian_filter(plane, widths, mode="nearest", truncate=2.0)
+            yield from pool_texture(plane, step)[:kept]
+            if material.ndim == 3:
+                padded = np.pad(plane, ((1, 1), (0, 0), (0, 0)), mode="edge")
+                yield pool(np.abs(padded[2:] - padded[:-2]), step)
+                yield pool(padded[2:] + padded[:-2] - 2 * plane, step)
+
+    def mirrored(self, name: PlaneName, bit: int) -> tuple[int, int]:
+        return mirrored_texture(name.number % N_TEXTURES if name.kind == self.kind else 0, bit), 1
+
+    def is_sound(self) -> bool:
+        return self.other_level < len(self.blurs) and all(0 <= b <= 1024 for b in self.blurs)
+
+    def _levels(self, n_components: int) -> Iterator[tuple[int, int, int]]:
+        """Yield a component, a level of blur, and how many of its textures are kept."""
+        for level in range(len(self.blurs)):
+            yield 0, level, N_TEXTURES
+        for component in range(1, n_components):
+            yield component, self.other_level, N_TEXTURES - N_ORIENTATIONS
+
+
+def mirrored_texture(texture: int, bit: int) -> int:
+    """Return how many planes further on the mirror image of one of a level's textures lies."""
+    angle = texture - (N_TEXTURES - N_ORIENTATIONS)
+    if angle < 0 or bit == FLIPS[0]:
+        return 0
+    axis = N_ORIENTATIONS // 2 if bit == SWAP else 0
+    return (axis - angle) % N_ORIENTATIONS - angle
