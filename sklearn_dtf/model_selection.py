@@ -7,11 +7,78 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import check_cv, cross_validate
+from sklearn.utils import check_random_state
 
+from ._images.label_maps import count_items, item_at
 from ._images.lazy import LazySequence, is_lazy
-from ._images.sequences import as_batch, check_same_length, length
+from ._images.sequences import as_batch, check_same_length, length, load
+from ._region_folds import RegionFolds, Views
+from ._validation.params import check_int
 
-__all__ = ["cross_val_marginals"]
+__all__ = ["cross_val_marginals", "split_regions"]
+
+
+def split_regions(
+    X: Any, y: Any, n_splits: int = 5, *, ignore_label: Any = None, random_state: Any = None
+) -> tuple[Any, Any, list[tuple[NDArray[np.intp], NDArray[np.intp]]]]:
+    """Prepare a cross-validation that holds out whole strokes or polygons, also within one scene.
+
+    A region is a connected set of pixels with one label. The regions are dealt so that each test
+    set has a like share of every class. A class's only region is always trained on, and never
+    tested. Dense label maps are held out whole if there are at least ``n_splits``, else in blocks.
+
+    Parameters
+    ----------
+    X : list, array or lazy sequence of images
+        They are neither read nor copied.
+    y : list, array or lazy sequence of label maps
+        Of chains, images or volumes; masked pixels are unlabelled. One is in memory at a time.
+    n_splits : int, default=5
+        The number of folds.
+    ignore_label : label, default=None
+        The label of the unlabelled pixels, if they are not masked.
+    random_state : int or RandomState, default=None
+        Decides which regions share a fold.
+
+    Returns
+    -------
+    X, y : sequences
+        The images, and their label maps with the unlabelled pixels masked. A search that refits
+        on them sees each image once, with all its labels.
+    cv : list of (train, test)
+        Indices that only the returned ``X`` and ``y`` take, since they lie beyond ``len(X)``.
+        ``X[train]`` has each image at most once, and in ``y[train]`` the held-out regions are
+        masked. To split a ``sample_weight`` too, pass ``split_regions(sample_weight, y)[0]``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn_dtf import DecisionTreeField
+    >>> from sklearn_dtf.model_selection import split_regions
+    >>> image = np.random.default_rng(0).normal(size=(48, 48)) + 9 * (np.arange(48) >= 24)
+    >>> strokes = np.full((48, 48), 255)
+    >>> strokes[4::8, 4:18], strokes[4::8, 30:44] = 0, 1
+    >>> X, y, cv = split_regions([image], [strokes], 3, ignore_label=255, random_state=0)
+    >>> cross_val_score(DecisionTreeField(random_state=0), X, y, cv=cv).round(1)
+    array([1., 1., 1.])
+    """
+    check_int("n_splits", n_splits, 2)
+    n_images = count_items(X, "X")
+    count_items(y, "y")
+    check_same_length(y, n_images, "y", "X")
+    rng = check_random_state(random_state)
+    folds = RegionFolds.of(getattr(y, "iloc", y), n_images, n_splits, ignore_label, rng)
+    labels_in_memory = isinstance(y, list | tuple | np.ndarray)
+    return (
+        Views(partial(_whole_image, X, n_images), n_images, is_lazy(X)),
+        Views(folds.labels, n_images, not labels_in_memory),
+        folds.splits(),
+    )
+
+
+def _whole_image(X: Any, n_images: int, index: int) -> Any:
+    return item_at(X, index % n_images)
 
 
 def cross_val_marginals(
@@ -42,7 +109,9 @@ def cross_val_marginals(
         The group of each image, for a splitter such as ``GroupKFold``.
     cv : int, splitter or iterable of splits, default=None
         Every image must be in exactly one test set. A number, by default 5, means ``KFold``, or
-        ``StratifiedKFold`` on a table.
+        ``StratifiedKFold`` on a table. With the ``X``, ``y`` and ``cv`` of :func:`split_regions`,
+        each region gets the marginals of the model that has not seen it, and an unlabelled pixel
+        the mean of those models. A region that is never held out is masked.
     n_jobs : int, default=None
         The number of folds that are fitted at once.
     verbose : int, default=0
@@ -77,14 +146,13 @@ def cross_val_marginals(
     check_same_length(labels, n_images, "y", "X")
     strata = labels if labels_are_array and len(labels.shape) == 1 else None
     splits = list(check_cv(cv, strata, classifier=True).split(np.zeros(n_images), strata, groups))
-    tests = [np.arange(n_images)[test] for _, test in splits]
-    order = np.concatenate(tests)
-    if not np.array_equal(np.sort(order), np.arange(n_images)):
-        raise ValueError("cv must put every image in exactly one test set, as KFold does.")
-    if is_lazy(X):
-        X = LazySequence(X.__getitem__, range(n_images))
-    if is_lazy(y):
-        y = LazySequence(y.__getitem__, range(n_images))
+    by_region = isinstance(y, Views) and np.max(splits[0][1]) >= n_images
+    if not by_region:
+        tests = [np.arange(n_images)[test] for _, test in splits]
+        order = np.concatenate(tests)
+        if not np.array_equal(np.sort(order), np.arange(n_images)):
+            raise ValueError("cv must put every image in exactly one test set, as KFold does.")
+        X, y = (LazySequence(s.__getitem__, range(n_images)) if is_lazy(s) else s for s in (X, y))
     models = cross_validate(
         estimator,
         X,
@@ -100,8 +168,12 @@ def cross_val_marginals(
     classes = models[0].classes_
     if not all(np.array_equal(model.classes_, classes) for model in models):
         classes = np.unique(np.concatenate([model.classes_ for model in models]))
-    position = np.argsort(order)
 
+    if by_region:
+        tested = [(model, test) for model, (_, test) in zip(models, splits, strict=True)]
+        marginals = LazySequence(partial(_by_region, X, y, tested, classes), range(n_images))
+        return marginals if X.lazy else list(marginals)
+    position = np.argsort(order)
     if is_lazy(X):
         folds = np.repeat(np.arange(len(tests)), [len(test) for test in tests])[position]
         read = partial(_predict_one, X, [models[fold] for fold in folds], classes)
@@ -130,6 +202,26 @@ def _no_score(estimator: Any, X: Any, y: Any) -> float:
 def _predict_one(X: Any, models: list[Any], classes: NDArray[Any], index: int) -> NDArray[Any]:
     model = models[index]
     return _widened(model.predict_proba([X[index]])[0], model.classes_, classes)
+
+
+def _by_region(
+    X: Views, y: Views, tested: list[tuple[Any, Any]], classes: NDArray[Any], index: int
+) -> NDArray[Any]:
+    """Put an image's marginals together from the models that held out a part of it."""
+    own = [(model, part) for model, test in tested for part in test[test % len(y) == index]]
+    image, unlabelled = X[index], np.ma.getmaskarray(y[index])
+    total: Any = 0
+    covered = unlabelled
+    for model, part in own or [(tested[0][0], None)]:
+        proba = _widened(load(model.predict_proba([image])[0]), model.classes_, classes)
+        held_out = part is not None and ~np.ma.getmaskarray(y[part])
+        weights = (held_out + unlabelled / max(len(own), 1)).astype(proba.dtype)
+        total = total + proba * weights.reshape(*proba.shape[:-1], 1)
+        covered = covered | held_out
+    if not covered.all():
+        total = np.ma.asarray(total)
+        total[~covered.reshape(total.shape[:-1])] = np.ma.masked
+    return total
 
 
 def _widened(proba: NDArray[Any], own: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:

@@ -1,0 +1,215 @@
+"""Dealing the labelled regions of label maps to folds, and showing the maps fold by fold."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, sparse
+
+from ._graph.lattice import blocks
+from ._images.image import three_axes
+from ._images.label_maps import merge_classes
+from ._images.label_style import count_contacts, style_of
+from ._images.lazy import LazySequence
+from ._images.sequences import load
+from ._validation.labels import distinct_labels, read_labels
+
+BLOCKS_PER_FOLD = 4
+"""Enough to balance the classes, while a block stays large against the objects in it."""
+NEVER, NO_LABEL = -1, -2
+"""In place of a fold: a region that is never held out, and a pixel outside all regions."""
+
+
+class Views(LazySequence):
+    """A sequence of ``n`` items that also answers to indices from ``n`` on.
+
+    The index ``part * n + i`` stands for a part of item ``i``. Part 0 is all of it, so a fit on the
+    whole sequence sees each item once; parts ``2 * k + 1`` and ``2 * k + 2`` are what split ``k``
+    trains and tests on. Unless ``lazy``, a subset is a list.
+    """
+
+    def __init__(self, read: Callable[[int], Any], n: int, lazy: bool) -> None:
+        super().__init__(read, range(n))
+        self.lazy = lazy
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:
+            key = key[0]
+        chosen = np.asarray(key)
+        if chosen.dtype.kind not in "iu" or (chosen < 0).any():
+            chosen = self._indices[key]
+        if chosen.ndim == 0:
+            return self._read(int(chosen))
+        subset = LazySequence(self._read, chosen)
+        return subset if self.lazy else list(subset)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The numbers of one image's regions, -1 outside them, as runs of pixels: they are small."""
+
+    regions: NDArray[np.int32]
+    lengths: NDArray[np.intp]
+    labels: NDArray[Any]
+    """The label of each run that is in a region."""
+
+    @classmethod
+    def of(cls, values: NDArray[Any], labelled: NDArray[np.bool_], n_blocks: int) -> Self:
+        """Find the strokes, polygons or points of a label map, or cut a dense one into blocks."""
+        shape = three_axes([n for n in values.shape if n != 1])
+        values, labelled = values.reshape(shape), labelled.reshape(shape)
+        regions = np.full(shape, -1, np.int32)
+        for box in ndimage.find_objects(labelled.view(np.uint8)):
+            regions[box] = _connected(values[box], labelled[box])
+            if style_of(count_contacts(values, labelled)) == "dense":
+                regions[box] = _in_blocks(regions[box], n_blocks)
+        flat, labels = regions.ravel(), values.ravel()
+        changes = (flat[1:] != flat[:-1]) | ((labels[1:] != labels[:-1]) & (flat[1:] >= 0))
+        starts = np.flatnonzero(np.concatenate([[True], changes]))
+        lengths = np.diff(starts, append=flat.size)
+        return cls(flat[starts], lengths, labels[starts[flat[starts] >= 0]])
+
+    def counts(self, classes: NDArray[Any]) -> NDArray[np.intp]:
+        """Return the ``(n_regions, n_classes)`` numbers of pixels."""
+        inside = self.regions >= 0
+        entries = (self.regions[inside], np.searchsorted(classes, self.labels))
+        shape = (self.regions.max() + 1, len(classes))
+        return sparse.coo_array((self.lengths[inside], entries), shape).toarray()
+
+
+def _connected(values: NDArray[Any], labelled: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """Number the connected parts of each class from 0; pixels that touch at a corner are joined."""
+    regions, total = np.full(values.shape, -1, np.int32), 0
+    for label in distinct_labels(values[labelled]):
+        own = labelled & (values == label)
+        numbers, count = ndimage.label(own, np.ones((3, 3, 3)))
+        regions[own] = numbers[own] + (total - 1)
+        total += count
+    return regions
+
+
+def _in_blocks(regions: NDArray[np.int32], n_blocks: int) -> NDArray[np.int32]:
+    """Number blocks in place of regions. One that is smaller than a block goes whole into one."""
+    size = math.ceil(regions.size / n_blocks)
+    block = np.empty_like(regions)
+    for number, window in enumerate(blocks(regions.shape, np.ones(3, np.int32), size)):
+        block[window] = number
+    inside = regions >= 0
+    own, place = regions[inside], block[inside]
+    shared = sparse.csr_array((np.ones(len(own), np.int32), (own, place)))
+    home = np.asarray(shared.argmax(axis=1)).ravel()
+    block[inside] = np.where((np.bincount(own) < size)[own], home[own], place)
+    block[~inside] = -1
+    return block
+
+
+def deal(counts: NDArray[Any], n_folds: int, rng: np.random.RandomState) -> NDArray[np.intp]:
+    """Give each region to the fold that has least of its classes so far, weighty regions first.
+
+    A region without which some training set would lack a class gets ``NEVER``.
+    """
+    shares, present = counts / counts.sum(axis=0), counts > 0
+    folds = np.full(len(counts), NEVER)
+    free = present.any(axis=1) & ~present[:, present.sum(axis=0) == 1].any(axis=1)
+    held = np.zeros((n_folds, counts.shape[1]))
+    order = np.argsort(-shares.max(axis=1) * rng.uniform(0.5, 1, len(counts)))
+    for region in order[free[order]]:
+        folds[region] = np.lexsort((held.sum(axis=1), held @ shares[region]))[0]
+        held[folds[region]] += shares[region]
+    for own in present.T:
+        if np.ptp(folds[own]) == 0:
+            folds[own.argmax()] = NEVER
+    return folds
+
+
+@dataclass(frozen=True)
+class RegionFolds:
+    """Label maps, and the fold of each of their runs of pixels."""
+
+    y: Any
+    n_folds: int
+    folds: Sequence[NDArray[np.int32]]
+    lengths: Sequence[NDArray[np.intp]]
+
+    @classmethod
+    def of(
+        cls, y: Any, n_images: int, n_folds: int, ignore_label: Any, rng: np.random.RandomState
+    ) -> Self:
+        def read(index: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+            labels, name = load(y[index]), f"label map {index} of y"
+            if not 1 <= labels.ndim - (labels.shape[3:] == (1,)) <= 3:
+                raise ValueError(
+                    f"The {name} has shape {labels.shape}; expected one label for each pixel. For "
+                    "the rows of a table, use scikit-learn's GroupKFold."
+                )
+            return read_labels(labels, ignore_label, name)
+
+        n_labelled = sum(bool(read(index)[1].any()) for index in range(n_images))
+        if not n_labelled:
+            raise ValueError("y has no labelled pixel: all are masked or equal to ignore_label.")
+        n_blocks = 1 if n_labelled >= n_folds else math.ceil(BLOCKS_PER_FOLD * n_folds / n_labelled)
+        classes, images = None, []
+        for index in range(n_images):
+            values, labelled = read(index)
+            classes = merge_classes(classes, values[labelled], f"label map {index} of y")
+            images.append(Runs.of(values, labelled, n_blocks))
+        assert classes is not None
+        by_image = [runs.counts(classes) for runs in images]
+        counts = np.concatenate(by_image)
+        dealt = deal(counts, n_folds, rng)
+        _check_tested(counts, dealt, classes, n_folds)
+        parts = np.split(dealt, np.cumsum([len(own) for own in by_image])[:-1])
+        folds = [
+            np.append(part, NO_LABEL).astype(np.int32)[runs.regions]
+            for part, runs in zip(parts, images, strict=True)
+        ]
+        return cls(y, n_folds, folds, [runs.lengths for runs in images])
+
+    def _shown(self, index: int) -> NDArray[np.bool_]:
+        """Return which runs belong to an index of ``Views``."""
+        part, image = divmod(index, len(self.folds))
+        if part > 2 * self.n_folds:
+            raise IndexError(f"There is no item {index}.")
+        folds, held_out = self.folds[image], self.folds[image] == (part - 1) // 2
+        if part == 0:
+            return folds != NO_LABEL
+        return (folds != NO_LABEL) & ~held_out if part % 2 else held_out
+
+    def labels(self, index: int) -> NDArray[Any]:
+        """Return an item of ``Views``: the user's own labels under a new mask."""
+        image = index % len(self.folds)
+        values = np.ma.getdata(load(self.y[image]))
+        mask = np.repeat(~self._shown(index), self.lengths[image])
+        return np.ma.MaskedArray(values, mask.reshape(values.shape))
+
+    def splits(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
+        """Return the indices of ``Views`` to train and to test on; none lacks labels."""
+        n = len(self.folds)
+        parts = [
+            np.array([i for i in range(part * n, (part + 1) * n) if self._shown(i).any()], np.intp)
+            for part in range(1, 2 * self.n_folds + 1)
+        ]
+        return list(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _check_tested(
+    counts: NDArray[Any], folds: NDArray[np.intp], classes: NDArray[Any], n_folds: int
+) -> None:
+    n_used = len(np.unique(folds[folds != NEVER]))
+    if n_used < n_folds:
+        raise ValueError(
+            f"n_splits={n_folds}, but only {n_used} labelled regions can be held out without "
+            "taking a class's last one from training. Label more separate strokes or polygons, "
+            "or lower n_splits."
+        )
+    untested = classes[~counts[folds != NEVER].any(axis=0)]
+    if len(untested):
+        warnings.warn(
+            f"The classes {untested.tolist()} have one labelled region each, so they are always "
+            "trained on and never tested. Label a second region of each.",
+            stacklevel=4,
+        )
