@@ -3,23 +3,32 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from typing import Self, TypeVar
 
-from joblib import effective_n_jobs
+from joblib import cpu_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_running: ContextVar[tuple["Threads", ...]] = ContextVar("running", default=())
+"""The pools that wait for the current task: its own, and those of the tasks that started it."""
 
 
 class Threads:
     """Threads kept for the length of a ``with`` block, so that none outlives a call or a fork.
 
     Results come in the order of the items, so sums over them do not depend on ``n_jobs``.
-    A task must not use the pool that runs it.
+    A task that uses the pool that runs it works through its items itself, so none waits for a
+    thread that waits for it. ``n_jobs`` alone sets the size: joblib's backend, which may be a
+    cluster, says nothing about this machine.
     """
 
     def __init__(self, n_jobs: int | None = None) -> None:
-        self.size: int = effective_n_jobs(n_jobs)
+        if n_jobs == 0:
+            raise ValueError("n_jobs=0 has no meaning; use 1 for one thread, or -1 for all cores.")
+        n_jobs = 1 if n_jobs is None else int(n_jobs)
+        self.size: int = n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
         self._pool = ThreadPoolExecutor(self.size) if self.size > 1 else None
 
     def __enter__(self) -> Self:
@@ -31,12 +40,12 @@ class Threads:
 
     def imap(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Yield ``function(item)`` for each item, working only a few items ahead."""
-        if self._pool is None:
+        if self._is_serial():
             yield from map(function, items)
             return
         pending: deque[Future[Result]] = deque()
         for item in items:
-            pending.append(self._pool.submit(function, item))
+            pending.append(self._submit(function, item))
             if len(pending) > 2 * self.size:
                 yield pending.popleft().result()
         while pending:
@@ -44,11 +53,23 @@ class Threads:
 
     def start(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Set all items going at once; the iterator waits for their results."""
-        return (map if self._pool is None else self._pool.map)(function, items)
+        if self._is_serial():
+            return map(function, items)
+        pending = deque(self._submit(function, item) for item in items)
+        return (pending.popleft().result() for _ in range(len(pending)))
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Return ``function(item)`` for each item."""
         return list(self.imap(function, items))
+
+    def _is_serial(self) -> bool:
+        return self._pool is None or self in _running.get()
+
+    def _submit(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
+        assert self._pool is not None
+        context = copy_context()
+        context.run(_running.set, (*_running.get(), self))
+        return self._pool.submit(context.run, function, item)
 
 
 SERIAL = Threads(1)
