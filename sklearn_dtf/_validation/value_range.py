@@ -1,9 +1,11 @@
 """Catching images on another scale than the training ones, such as 0 to 1 after 0 to 255."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 RATIO = 16
@@ -28,7 +30,7 @@ class ValueRange:
         return ValueRange(min(self.low, other.low), max(self.high, other.high), self.kind)
 
     def check(self, other: "ValueRange", name: str, reference: str) -> None:
-        """Refuse a scale far from this one, if the type differs or one of the two is 0 to 1."""
+        """Refuse a plain change of scale, and warn of one that may be only a dark image."""
         if not self.high or not other.high:
             return
         small, large = sorted((self, other), key=lambda own: own.high)
@@ -38,12 +40,20 @@ class ValueRange:
         else:
             # One dark image among the integer ones must not make 0 to 1 look like their scale.
             far = large.high > (1 if unit else RATIO * small.high)
-        if far:
-            raise ValueError(
-                f"{name} is {other.kind} with values up to {other.high:.4g}, but {reference} "
-                f"{self.kind} with values up to {self.high:.4g}. Bring all images to one scale, "
-                "or use features=ImageFeatures(normalize='image')."
-            )
+        if not far:
+            return
+        message = (
+            f"{name} is {other.kind} with values up to {other.high:.4g}, but {reference} "
+            f"{self.kind} with values up to {self.high:.4g}. Bring all images to one scale, "
+            "or use features=ImageFeatures(normalize='image')."
+        )
+        may_be_dark = other is small and not unit and other._could_reach(self.high)
+        if self.kind != other.kind and not may_be_dark:
+            raise ValueError(message)
+        warnings.warn(f"{message} If the darker one is just dark, ignore this.", stacklevel=2)
+
+    def _could_reach(self, peak: float) -> bool:
+        return self.kind == "float" or (self.kind != "bool" and np.iinfo(self.kind).max >= peak)
 
 
 def common_range(crops: Mapping[tuple[int, str], ValueRange]) -> ValueRange:
