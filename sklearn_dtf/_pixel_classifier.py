@@ -20,7 +20,8 @@ from ._model.labelling import Labeller
 from ._model.upsampling import Upsampler
 from ._prediction.jobs import Job
 from ._prediction.out_of_fold import HeldOutImages
-from ._prediction.tiling import Compute, check_out
+from ._prediction.output import check_out
+from ._prediction.tiling import Compute
 from ._runtime.threads import SERIAL, Threads
 from ._training_set.folds import deal_rows
 from ._tuning.bench import Bench

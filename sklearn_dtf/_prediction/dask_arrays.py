@@ -10,6 +10,7 @@ from .._images.image import Image
 from .._images.label_maps import LabelMap
 from .._model.fitted_field import Known
 from .._runtime.threads import SERIAL
+from .output import with_fill_value
 from .tiling import Compute, Tiler, on_user_axes
 
 
@@ -20,13 +21,14 @@ def run_lazily(
     known: LabelMap | None,
     tail: tuple[int, ...],
     dtype: np.dtype[Any],
+    fill_value: Any = None,
 ) -> Any:
     """Return what ``tiler.run`` would, unevaluated. Each pixel has results of shape ``tail``."""
     import dask
     import dask.array as da
 
     overview = image.overview if tiler.channels.normalize else None
-    shared = dask.delayed((compute, image.without_data(), overview), traverse=False)
+    shared = dask.delayed((compute, image.without_data(), overview, fill_value), traverse=False)
     tiles = tiler.tiles(image.shape)
     grid = np.empty([len({tile.core[a].start for tile in tiles}) for a in range(3)], object)
     for index, tile in zip(np.ndindex(grid.shape), tiles, strict=True):
@@ -41,8 +43,9 @@ def run_lazily(
 
 
 def _on_tile(
-    shared: tuple[Compute, Image, Any], pixels: Any, beliefs: Any, known: Known, tile: Tile
+    shared: tuple[Compute, Image, Any, Any], pixels: Any, beliefs: Any, known: Known, tile: Tile
 ) -> NDArray[Any]:
-    compute, template, overview = shared
+    compute, template, overview, fill_value = shared
     crop = template.crop_of(pixels, beliefs, tile.window, overview)
-    return on_user_axes(compute(crop, known, SERIAL), crop.valid, tile.inner, template.ndim)
+    part = on_user_axes(compute(crop, known, SERIAL), crop.valid, tile.inner, template.ndim)
+    return with_fill_value(part, fill_value)

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import NDArray
 
 from .._images.image import Image, Window, whole
 from .._images.images import Images
-from .._images.label_maps import LabelMap, Targets, count_items, item_at
+from .._images.label_maps import LabelMap, Targets, count_items
 from .._images.lazy import LazySequence, is_dask
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import SERIAL, Threads
 from .dask_arrays import run_lazily
+from .output import Output, with_fill_value
 from .tiling import Compute, Tiler
 
 MARGINALS_TYPE = np.dtype(np.float32)
@@ -33,6 +34,8 @@ class Job:
     progress: Progress
     dtype: np.dtype[Any] = MARGINALS_TYPE
     known: Targets | None = None
+    fill_value: Any = None
+    """What masked results are filled with; by default, as NumPy chooses."""
 
     def run(self, out: Any = None, lazy: bool = False) -> Any:
         """Return the results; with ``lazy``, a lazy sequence of them for a lazy one of images."""
@@ -41,10 +44,10 @@ class Job:
             raise ValueError(f"out must hold one array for each of the {n} images, as in [array].")
         if lazy and self.images.is_lazy and out is None:
             return LazySequence(self._alone, range(n))
-        by_image = n >= 2 * effective_n_jobs(self.n_jobs)
+        output = None if out is None else Output(out, self.fill_value)
         with Threads(self.n_jobs) as threads:
-            outer, inner = (threads, SERIAL) if by_image else (SERIAL, threads)
-            results = outer.imap(lambda index: self._one(index, out, inner), range(n))
+            outer, inner = (threads, SERIAL) if n >= 2 * threads.size else (SERIAL, threads)
+            results = outer.imap(lambda index: self._one(index, output, inner), range(n))
             results = self.progress.track(results, n, "labelling images")
             if out is not None:
                 list(results)
@@ -60,14 +63,16 @@ class Job:
         with Threads(self.n_jobs) as threads:
             return self._one(index, None, threads)
 
-    def _one(self, index: int, out: Any, threads: Threads) -> Any:
+    def _one(self, index: int, output: Output | None, threads: Threads) -> Any:
         image, compute = self.images[index], self.computes[index]
         known = known_labels(self.known, index, image)
-        if out is None and is_dask(image.source):
-            return run_lazily(self.tiler, compute, image, known, self.tail, self.dtype)
-        target = None if out is None else item_at(out, index)
+        if output is None and is_dask(image.source):
+            tiler, tail = self.tiler, self.tail
+            return run_lazily(tiler, compute, image, known, tail, self.dtype, self.fill_value)
+        write = None if output is None else partial(output.write, index, image)
         progress = self.progress if len(self.images) == 1 else QUIET
-        return self.tiler.run(compute, image, known, target, threads, progress)
+        result = self.tiler.run(compute, image, known, write, threads, progress)
+        return with_fill_value(result, self.fill_value)
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,7 @@ def stack(results: Iterable[NDArray[Any]], n: int) -> Any:
         return first[None]
     stacked = np.empty((n, *first.shape), first.dtype)
     for index, result in enumerate(chain([first], results)):
-        if np.ma.isMaskedArray(result):
-            stacked = np.ma.asarray(stacked)
+        if np.ma.isMaskedArray(result) and not np.ma.isMaskedArray(stacked):
+            stacked = np.ma.MaskedArray(stacked, dtype=result.dtype, fill_value=result.fill_value)
         stacked[index] = result
     return stacked

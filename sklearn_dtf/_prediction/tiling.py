@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.channels import Channels
-from .._graph.lattice import Tile, blocks, lattice_shape, window_shape
+from .._graph.lattice import Tile, blocks, in_cells, lattice_shape, window_shape
 from .._images.image import Crop, Image, Shape, Window, relative, whole
 from .._images.label_maps import LabelMap
-from .._images.lazy import is_dask
 from .._model.fitted_field import Known
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import SERIAL, Threads
 
 TILE_BYTES = 600_000_000
-MIN_CORE_SHARE = 0.1
 
 Compute = Callable[[Crop, Known, Threads], NDArray[Any]]
 """From a crop, its known class indices and threads, to ``(d, h, w, ...)`` results."""
+Write = Callable[[Window, NDArray[Any]], None]
+"""Takes a tile's core and its results."""
 
 
 @dataclass(frozen=True)
@@ -33,24 +33,28 @@ class Tiler:
     classes: NDArray[Any]
 
     def tiles(self, extent: Shape, region: Window | None = None) -> list[Tile]:
-        """Return the fewest tiles that each take about ``TILE_BYTES`` to work on.
+        """Return tiles that cover an image of shape ``extent``, or a ``region`` of it.
 
-        They cover an image of shape ``extent``, or a ``region`` of it that starts on a cell.
+        They are the fewest that each take about ``TILE_BYTES`` to work on. Where such tiles would
+        be mostly margin, they are larger: as long as twice the memory saves half of the work.
+        The region starts on a cell.
         """
-        region = region or whole(extent)
-        shape = window_shape(region)
-        step = self.channels.step
-        allowed = TILE_BYTES // self._cell_bytes()
-        lattice = np.array(lattice_shape(shape, step))
-        n_cells = int(lattice.prod())
+        region, step = region or whole(extent), self.channels.step
+        cells, lattice = in_cells(region, step), lattice_shape(extent, step)
+        lengths, allowed = np.array(window_shape(cells)), TILE_BYTES // self._cell_bytes()
+        parts, options = np.ones(3, int), []
         while True:
-            cores = blocks(shape, step, max(n_cells, 1))
-            sides = np.array(lattice_shape(window_shape(cores[0]), step))
-            size = math.prod(np.minimum(sides + 2 * self.margin, lattice).tolist())
-            if size <= allowed or n_cells < MIN_CORE_SHARE * size:
-                moved = (_placed(core, region) for core in cores)
-                return [Tile.around(core, self.margin * step, extent) for core in moved]
-            n_cells = min(int(0.8 * n_cells), allowed)
+            sides = -(-lengths // parts)
+            windows = list(map(_window_lengths, cells, sides, self.margin, lattice))
+            peak, work = (math.prod(int(reduce(axis)) for axis in windows) for reduce in (max, sum))
+            options.append((max(peak, allowed) * work, math.prod(sides.tolist())))
+            # Once a core is thinner than its margin, the work grows faster than the memory falls.
+            longest = sides.argmax()
+            if peak <= allowed or sides[longest] <= max(self.margin[longest], 1):
+                break
+            parts[longest] += 1
+        cores = blocks(window_shape(region), step, min(options)[1])
+        return [Tile.around(_placed(core, region), self.margin * step, extent) for core in cores]
 
     def _cell_bytes(self) -> int:
         """Return a cell's memory, with its pixels', while planes are built or in inference."""
@@ -73,30 +77,25 @@ class Tiler:
         compute: Compute,
         image: Image,
         known: LabelMap | None = None,
-        out: Any = None,
+        write: Write | None = None,
         threads: Threads = SERIAL,
         progress: Progress = QUIET,
     ) -> Any:
-        """Return the results on the whole image, in ``out`` if that is given."""
+        """Return the results on the whole image, or hand them to ``write`` tile by tile."""
         tiles = self.tiles(image.shape)
         inner, outer = (threads, SERIAL) if len(tiles) == 1 else (SERIAL, threads)
         parts = outer.imap(lambda tile: self.on_tile(compute, image, known, tile, inner), tiles)
-        if len(tiles) == 1 and out is None:
+        if len(tiles) == 1 and write is None:
             return next(parts)
-        supplied = out is not None
+        out = None
         for tile, part in zip(progress.track(tiles, len(tiles), "tiles"), parts, strict=True):
-            shape = image.user_shape + part.shape[image.ndim :]
+            if write is not None:
+                write(tile.core, part)
+                continue
             if out is None:
-                out = np.empty(shape, part.dtype)
-            elif supplied:
-                check_out(out, shape, part, image.name)
+                out = np.empty(image.user_shape + part.shape[image.ndim :], part.dtype)
             if np.ma.is_masked(part) and not np.ma.isMaskedArray(out):
-                if supplied:
-                    # A plain array has no mask, so pixels without data keep what it holds.
-                    held = out[tile.core[3 - image.ndim :]]
-                    part = np.where(np.ma.getmaskarray(part), held, np.ma.getdata(part))
-                else:
-                    out = np.ma.array(out, mask=False)
+                out = np.ma.array(out, mask=False)
             out[tile.core[3 - image.ndim :]] = part
         return out
 
@@ -118,6 +117,13 @@ class Tiler:
         return out[relative(window, region)[axes]]
 
 
+def _window_lengths(cells: slice, side: int, margin: int, limit: int) -> NDArray[np.int64]:
+    """Return the lengths of the windows around cores of ``side`` cells, along one axis."""
+    starts = np.arange(cells.start, cells.stop, side)
+    stops = np.minimum(starts + side, cells.stop)
+    return np.minimum(stops + margin, limit) - np.maximum(starts - margin, 0)
+
+
 def _placed(inner: Window, outer: Window) -> Window:
     """Undo ``relative``."""
     return tuple(
@@ -136,24 +142,3 @@ def on_user_axes(
         return part
     mask = ~valid[index].reshape(part.shape[:ndim] + (1,) * (part.ndim - ndim))
     return np.ma.array(part, mask=np.broadcast_to(mask, part.shape).copy())
-
-
-def check_out(out: Any, shape: tuple[int, ...], part: NDArray[Any], name: str) -> None:
-    if tuple(getattr(out, "shape", ())) != shape:
-        raise ValueError(
-            f"out must hold an array of shape {shape} for {name}, got "
-            f"{getattr(out, 'shape', type(out).__name__)}. Pass one array for each image."
-        )
-    if is_dask(out) or not isinstance(out.dtype, np.dtype):
-        raise ValueError(
-            f"out must hold arrays that can be written to, such as NumPy's, Zarr's or memory maps, "
-            f"got {type(out).__name__} for {name}."
-        )
-    values = np.ma.getdata(part)
-    if values.dtype.kind == out.dtype.kind == "f" or np.can_cast(values.dtype, out.dtype):
-        return
-    if values.dtype.kind in "OUS" or (values.astype(out.dtype) != values).any():
-        raise ValueError(
-            f"out has the type {out.dtype}, which cannot hold the results for {name}; "
-            f"use {values.dtype}."
-        )

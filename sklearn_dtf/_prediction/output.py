@@ -1,0 +1,85 @@
+"""Where results go: the arrays of ``out=``, and the value that masked labels are filled with."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._images.image import Image, Window
+from .._images.lazy import is_array, is_dask
+
+
+class Output:
+    """The user's ``out``, written by one thread at a time.
+
+    To write a part of a chunk, a store such as Zarr rewrites all of it. Of two writes at once one
+    would be lost, even if they are for different images.
+    """
+
+    def __init__(self, out: Any, fill_value: Any) -> None:
+        self._out, self._fill_value, self._lock = out, fill_value, threading.Lock()
+
+    def write(self, index: int, image: Image, window: Window, part: NDArray[Any]) -> None:
+        shape, key = image.user_shape + part.shape[image.ndim :], window[3 - image.ndim :]
+        with self._lock:
+            if is_array(self._out):
+                # An item of a stack may be a copy, so the stack itself is written to.
+                store, place = self._out, (index, *key)
+                check_out(store, shape, part, image.name, n_leading=1)
+            else:
+                store, place = self._out[index], key
+                check_out(store, shape, part, image.name)
+            if np.ma.isMaskedArray(store):
+                if _holds(store.dtype, self._fill_value):
+                    store.fill_value = self._fill_value
+                    part = with_fill_value(part.astype(store.dtype), self._fill_value)
+            elif np.ma.is_masked(part):
+                # A plain array has no mask, so pixels without data keep what it holds.
+                part = np.where(np.ma.getmaskarray(part), store[place], np.ma.getdata(part))
+            store[place] = part
+
+
+def check_out(
+    out: Any, shape: tuple[int, ...], part: NDArray[Any], name: str, n_leading: int = 0
+) -> None:
+    found = tuple(out.shape)[n_leading:] if hasattr(out, "shape") else type(out).__name__
+    if found != shape:
+        raise ValueError(
+            f"out must hold an array of shape {shape} for {name}, got {found}. Pass one array for "
+            "each image."
+        )
+    if is_dask(out) or not isinstance(out.dtype, np.dtype):
+        raise ValueError(
+            f"out must hold arrays that can be written to, such as NumPy's, Zarr's or memory maps, "
+            f"got {type(out).__name__} for {name}."
+        )
+    values = np.ma.getdata(part)
+    if values.dtype.kind == out.dtype.kind == "f" or np.can_cast(values.dtype, out.dtype):
+        return
+    if values.dtype.kind in "OUS" or (values.astype(out.dtype) != values).any():
+        raise ValueError(
+            f"out has the type {out.dtype}, which cannot hold the results for {name}; "
+            f"use {values.dtype}."
+        )
+
+
+def with_fill_value(labels: NDArray[Any], fill_value: Any) -> NDArray[Any]:
+    """Put ``fill_value`` under the mask of labels, if any; their type grows to hold it."""
+    if fill_value is None or not np.ma.isMaskedArray(labels):
+        return labels
+    dtype = labels.dtype
+    if not _holds(dtype, fill_value):
+        dtype = np.promote_types(dtype, np.min_scalar_type(fill_value))
+        if (dtype.kind in "US") != (labels.dtype.kind in "US") or not _holds(dtype, fill_value):
+            dtype = np.dtype(object)  # A word among numbers, or a number among words.
+    values = np.ma.filled(labels.astype(dtype), fill_value)
+    return np.ma.MaskedArray(values, np.ma.getmask(labels), fill_value=fill_value)
+
+
+def _holds(dtype: np.dtype[Any], value: Any) -> bool:
+    if value is None or isinstance(value, str | bytes) != (dtype.kind in "US"):
+        return value is not None and dtype.kind == "O"
+    if value != value:
+        return dtype.kind == "f"
+    return bool(np.asarray(value).astype(dtype).item() == value)

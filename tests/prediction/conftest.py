@@ -1,0 +1,8 @@
+import pytest
+
+from sklearn_dtf._prediction import tiling
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(tiling, "TILE_BYTES", 3_500_000)
