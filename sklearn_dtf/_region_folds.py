@@ -114,7 +114,8 @@ def deal(counts: NDArray[Any], n_folds: int, rng: np.random.RandomState) -> NDAr
     """
     shares, present = counts / counts.sum(axis=0), counts > 0
     folds = np.full(len(counts), NEVER)
-    free = present.any(axis=1) & ~present[:, present.sum(axis=0) == 1].any(axis=1)
+    alone = present[:, present.sum(axis=0) == 1].any(axis=1)
+    free = np.asarray(present.any(axis=1) & ~alone)
     held = np.zeros((n_folds, counts.shape[1]))
     order = np.argsort(-shares.max(axis=1) * rng.uniform(0.5, 1, len(counts)))
     for region in order[free[order]]:

@@ -1,12 +1,13 @@
 """``PretrainedExtractor``; the tests marked ``network`` run the real model."""
 
+import json
 import multiprocessing
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import joblib
 import numpy as np
 import pytest
 import skops.io
@@ -15,8 +16,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
+from sklearn_dtf import ImageFeatures
+from sklearn_dtf._features.digest import digest
+from sklearn_dtf._features.image_features import cached_extractor
 from sklearn_dtf.datasets import make_shapes
-from sklearn_dtf.extractors import PretrainedExtractor, _pretrained
+from sklearn_dtf.extractors import PretrainedExtractor, _network, _pretrained
 from sklearn_dtf.extractors._colours import to_colours
 
 network = pytest.mark.network
@@ -179,9 +183,9 @@ def test_other_architectures_from_a_folder(tmp_path, kind, settings, expected):
 @network
 def test_copies_hold_no_weights_and_give_the_same_features():
     extractor = PretrainedExtractor(scale=1, bands=(2, 1, 0))
-    unused = joblib.hash(extractor)
+    unused = digest(clone(extractor))
     features = extractor(IMAGE)
-    assert joblib.hash(extractor) == unused != joblib.hash(PretrainedExtractor())
+    assert digest(extractor) == unused != digest(PretrainedExtractor())
     pickled, archived = pickle.dumps(extractor), skops.io.dumps(extractor)
     assert max(len(pickled), len(archived)) < 10_000
     restored = skops.io.loads(archived, trusted=[PretrainedExtractor])
@@ -207,3 +211,65 @@ def test_a_forked_process_does_not_hang():
     features = extractor(IMAGE)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_allclose(pool.apply_async(extractor, [IMAGE]).get(timeout=120), features, atol=1e-3)
+
+
+def save_vit(folder, seed, mean=None, std=None):
+    """Save a tiny ViT that, like the published ones, has a head and no pooler."""
+    import torch
+    from transformers import ViTConfig, ViTForImageClassification
+
+    torch.manual_seed(seed)
+    config = ViTConfig(hidden_size=12, num_hidden_layers=1, intermediate_size=8)
+    ViTForImageClassification(config).save_pretrained(folder)
+    if mean is not None:
+        settings = json.dumps({"image_mean": mean, "image_std": std})
+        (folder / "preprocessor_config.json").write_text(settings)
+    return PretrainedExtractor(folder)
+
+
+@network
+@pytest.mark.parametrize("cached", [False, True])
+def test_other_weights_are_refused(tmp_path, cached):
+    def call(extractor, image):
+        memory = str(tmp_path / "cache") if cached else None
+        return cached_extractor(ImageFeatures(extractor=extractor, memory=memory))(image)
+
+    extractor = save_vit(tmp_path / "vit", 0, *_network.CENTRED)
+    features = call(clone(extractor), IMAGE)
+    call(extractor, IMAGE)
+    saved = pickle.dumps(extractor)
+    save_vit(tmp_path / "vit", 1)
+    with pytest.raises(ValueError, match=r"weights of .* have changed"):
+        call(pickle.loads(saved), IMAGE[::-1])
+    assert not np.allclose(call(clone(extractor), IMAGE), features)
+    save_vit(tmp_path / "vit", 0)
+    assert_array_equal(pickle.loads(saved)(IMAGE), features)
+    other = save_vit(tmp_path / "other", 2, *_network.CENTRED)
+    assert_array_equal(extractor.set_params(model=other.model)(IMAGE), other(IMAGE))
+
+
+@network
+def test_the_recorded_revision_is_loaded_once_the_hub_has_moved_on(tmp_path, monkeypatch):
+    extractor = PretrainedExtractor(scale=1)
+    features, revision = extractor(IMAGE), extractor._record["revision"]
+    assert re.fullmatch("[0-9a-f]{40}", revision)
+    networks = {
+        revision: _network.load_network(extractor.model),
+        None: _network.load_network(str(save_vit(tmp_path, 0).model)),
+    }
+    monkeypatch.setattr(_pretrained, "load_network", lambda name, at=None: networks[at])
+    assert_array_equal(pickle.loads(pickle.dumps(extractor))(IMAGE), features)
+
+
+@network
+def test_a_vit_saved_without_its_processor_keeps_its_normalisation(tmp_path):
+    bare = save_vit(tmp_path / "bare", 0)
+    centred = save_vit(tmp_path / "centred", 0, [0.5] * 3, [0.5] * 3)(IMAGE)
+    imagenet = save_vit(tmp_path / "imagenet", 0, *_network.IMAGENET)(IMAGE)
+    assert not np.allclose(centred, imagenet)
+    # Format 1 saved the parameters alone, and its models were fitted on ImageNet's normalisation.
+    earlier = PretrainedExtractor.__new__(PretrainedExtractor)
+    earlier.__setstate__(bare.get_params())
+    assert_array_equal(pickle.loads(pickle.dumps(earlier))(IMAGE), imagenet)
+    with pytest.warns(UserWarning, match="no preprocessor_config"):
+        assert_array_equal(pickle.loads(pickle.dumps(bare))(IMAGE), centred)

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_memory
 
 from .._validation.migrations import Saved
 from .._validation.params import check_choice, check_int
+from .digest import digest
 from .extracted import Extractor
 from .split_tests import MAX_REACH
 
@@ -101,8 +102,10 @@ def cached_extractor(features: ImageFeatures) -> Extractor | None:
     extractor = features.extractor
     if extractor is None or features.memory is None:
         return extractor
-    return partial(check_memory(features.memory).cache(_extract), extractor)
+    cached = check_memory(features.memory).cache(_extract, ignore=["extractor"])
+    return partial(cached, extractor, digest(extractor))
 
 
-def _extract(extractor: Extractor, image: NDArray[Any]) -> Any:
+def _extract(extractor: Extractor, key: str, image: NDArray[Any]) -> Any:
+    """Call the extractor. To the cache, ``key`` stands for it."""
     return extractor(image)

@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import suppress
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
 from ._colours import to_colours
-from ._network import load_network
+from ._network import IMAGENET, Network, load_network
 
 # Attention is quadratic in the patches of one pass, so larger images are cut into windows.
 WINDOW = 52
@@ -25,7 +26,9 @@ class PretrainedExtractor(BaseEstimator):
 
     Call it on one image, or pass it as the ``extractor`` of
     :class:`~sklearn_dtf.ImageFeatures`. It needs the extra ``network``. The weights are loaded
-    at the first call, once per process; a saved extractor holds only their name.
+    at the first call, once per process. The extractor then records their revision, fingerprint
+    and normalisation, and refuses other weights under the same ``model``; a saved one holds this
+    record, not the weights. A clone has no record.
 
     Parameters
     ----------
@@ -54,6 +57,8 @@ class PretrainedExtractor(BaseEstimator):
     (10, 14, 384)
     """
 
+    _record: dict[str, Any] | None = None
+
     def __init__(
         self,
         model: str | os.PathLike[str] = "facebook/dinov2-small",
@@ -80,26 +85,67 @@ class PretrainedExtractor(BaseEstimator):
         ndarray of shape (n_rows, n_columns, n_features), float32
             One vector per cell of an even grid that covers exactly the image.
         """
-        if not isinstance(self.model, str | os.PathLike):
-            raise ValueError(
-                f"model must be a name on the Hugging Face hub or a folder, got a "
-                f"{type(self.model).__name__}. Write a loaded network to a folder with its "
-                "save_pretrained, or pass your own function as the extractor."
-            )
         colours = to_colours(image, self.bands, self.value_range)
-        network = load_network(os.path.expanduser(self.model))
+        record = self._record_weights()
+        network = self._recorded_network(record)
+        mean, deviation = (np.array(own, np.float32) for own in record["normalization"])
         patch = network.patch
         grid = self._grid(colours.shape[0] / patch, colours.shape[1] / patch)
         colours = network.resize(colours, grid)
         features = None
         for (rows, down), (columns, across) in product(*map(_windows, grid)):
             pixels = (slice(cells.start * patch, cells.stop * patch) for cells in (rows, columns))
-            part = network(colours[tuple(pixels)])
+            part = network((colours[tuple(pixels)] - mean) / deviation)
             if features is None:
                 features = np.zeros((*grid, part.shape[2]), dtype=np.float32)
             features[rows, columns] += np.outer(down, across)[..., None] * part
         assert features is not None
         return features
+
+    def _record_weights(self) -> dict[str, Any]:
+        """Return the record of the weights of ``model``, which is made the first time."""
+        if not isinstance(self.model, str | os.PathLike):
+            raise ValueError(
+                f"model must be a name on the Hugging Face hub or a folder, got a "
+                f"{type(self.model).__name__}. Write a loaded network and its image processor to a "
+                "folder with their save_pretrained, or pass your own function as the extractor."
+            )
+        name = os.fspath(self.model)
+        record = self._record if self._record and self._record["model"] == name else {}
+        if "fingerprint" not in record:
+            network = load_network(os.path.expanduser(name))
+            record = self._record = {
+                "model": name,
+                "revision": network.revision,
+                "fingerprint": network.fingerprint,
+                "normalization": network.normalization(record.get("normalization")),
+            }
+        return record
+
+    def _recorded_network(self, record: dict[str, Any]) -> Network:
+        name, revision = os.path.expanduser(self.model), record["revision"]
+        network = load_network(name)
+        if network.fingerprint != record["fingerprint"] and revision is not None:
+            with suppress(OSError):  # The hub has moved on, but keeps its history.
+                network = load_network(name, revision)
+        if network.fingerprint != record["fingerprint"]:
+            source = "" if revision is None else f", from revision {revision}"
+            raise ValueError(
+                f"The weights of {name!r} have changed: their fingerprint is "
+                f"{network.fingerprint[:12]}, but this extractor was first used with "
+                f"{record['fingerprint'][:12]}{source}. Restore those weights, or fit a clone of "
+                "the model on the new ones."
+            )
+        return network
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_record": None, **super().__getstate__()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Format 1 has no record, and took ImageNet's normalisation wherever the files gave none.
+        earlier = {"model": str(state["model"]), "normalization": IMAGENET}
+        self.__dict__.update({"_record": earlier} | state)
+        self.__dict__.pop("_sklearn_version", None)
 
     def _grid(self, height: float, width: float) -> tuple[int, int]:
         """Return the numbers of cells for an image whose sides are given in patches."""
