@@ -1,20 +1,27 @@
 """Scores for label maps.
 
 Every function reads its input image by image, and works with
-:func:`sklearn.metrics.make_scorer`.
+:func:`sklearn.metrics.make_scorer`. One-hot and colour maps are refused, and so are two maps that
+plainly code their classes differently, such as 0 and 255 beside 0 and 1.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._images.label_pairs import Counts, add_counts, count_pairs
+from ._images.label_pairs import NO_PAIRS, Counts, Pairs, count_pairs
 from ._validation.labels import check_classes
 from ._validation.params import check_choice
 
-__all__ = ["class_accuracy_score", "dice_score", "mean_iou_score", "pixel_accuracy_score"]
+__all__ = [
+    "class_accuracy_score",
+    "dice_score",
+    "mean_iou_score",
+    "pixel_accuracy_score",
+    "pixel_confusion_matrix",
+]
 
 # From the weight of a class in both maps, in the truth and in the prediction, to the numerator
 # and the denominator of its score.
@@ -176,6 +183,65 @@ def pixel_accuracy_score(
     return _score(_recall, y_true, y_pred, ignore_label, labels, scope, "micro", sample_weight)
 
 
+def pixel_confusion_matrix(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ignore_label: Any = None,
+    labels: Any = None,
+    scope: str = "batch",
+    normalize: str | None = None,
+    sample_weight: Any = None,
+) -> NDArray[Any]:
+    """Count the pixels of each true class that were given each label.
+
+    The result can be drawn by :class:`sklearn.metrics.ConfusionMatrixDisplay`.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_images, ...), or sequence of arrays
+        True and predicted label maps.
+    labels : array-like of shape (n_classes,), default=None
+        The rows and columns, in order; by default the sorted labels of the scored pixels. A pixel
+        whose true or predicted label is not among them is left out.
+    scope : {"batch", "image"}, default="batch"
+        ``"batch"`` gives one matrix, and ``"image"`` one for each image.
+    normalize : {"true", "pred", "all"} or None, default=None
+        Divide by the sum of each row, of each column, or of the matrix. Empty ones stay zero.
+    ignore_label, sample_weight : optional
+        As in :func:`mean_iou_score`.
+
+    Returns
+    -------
+    matrix : ndarray of shape (n_classes, n_classes) or (n_images, n_classes, n_classes)
+        Rows are true labels and columns predicted ones. Integers, unless weighted or normalized.
+
+    Examples
+    --------
+    >>> from sklearn_dtf.metrics import pixel_confusion_matrix
+    >>> pixel_confusion_matrix([0, 0, 2, 2, 255], [0, 2, 2, 2, 0], ignore_label=255)
+    array([[1, 1],
+           [0, 2]])
+    """
+    axes = {"true": 2, "pred": 1, "all": (1, 2)}
+    check_choice("normalize", normalize, (*axes, None))
+    groups, _, labels = _counted(y_true, y_pred, ignore_label, labels, scope, sample_weight)
+    places = {label: index for index, label in enumerate(labels)}
+    # Other labels go to a last row and column, which are cut off.
+    matrices = np.zeros((len(groups), len(labels) + 1, len(labels) + 1))
+    for matrix, pairs in zip(matrices, groups, strict=True):
+        rows, columns = (
+            np.array([places.get(label, -1) for label in found.tolist()], dtype=np.intp)
+            for found in (pairs.true, pairs.predicted)
+        )
+        matrix[rows, columns] = pairs.sizes
+    result = matrices[:, :-1, :-1]
+    if normalize is not None:
+        result = np.nan_to_num(_divide(result, result.sum(axes[normalize], keepdims=True)))
+    result = result.astype(np.int64 if normalize is None and sample_weight is None else float)
+    return result if scope == "image" else result[0]
+
+
 def _iou(both: Any, true: Any, predicted: Any) -> tuple[Any, Any]:
     return both, true + predicted - both
 
@@ -198,30 +264,37 @@ def _score(
     average: str | None,
     sample_weight: Any,
 ) -> Any:
-    check_choice("scope", scope, ("batch", "image"))
     check_choice("average", average, ("macro", "weighted", "micro", None))
+    groups, weights, labels = _counted(y_true, y_pred, ignore_label, labels, scope, sample_weight)
+    scores = [_averaged(ratio, pairs.counts(ignore_label), labels, average) for pairs in groups]
+    score = _mean_of_defined(np.array(scores).T, weights)
+    return score if average is None else float(score)
+
+
+def _counted(
+    y_true: Any, y_pred: Any, ignore_label: Any, labels: Any, scope: str, sample_weight: Any
+) -> tuple[list[Pairs], NDArray[np.float64], list[Any]]:
+    """Return the pairs of each image or of the batch, the weights of those, and the classes."""
+    check_choice("scope", scope, ("batch", "image"))
     if labels is not None:
         labels = check_classes(labels, ignore_label).tolist()
-    parts = count_pairs(y_true, y_pred, sample_weight, ignore_label, by_image=scope == "image")
-    groups = list(parts) if scope == "image" else [(_pooled(parts), 1.0)]
-    seen = {label for counts, _ in groups for label in counts}
-    if not any(counts[label].any() for counts, _ in groups for label in counts):
+    pooled, images, weights = NO_PAIRS, [], []
+    by_image = scope == "image"
+    for pairs, weight in count_pairs(
+        y_true, y_pred, sample_weight, ignore_label, by_image=by_image
+    ):
+        pooled += pairs
+        if by_image:
+            images.append(pairs)
+            weights.append(weight)
+    if not pooled.sizes.any():
         raise ValueError(
             "There is no pixel to score: y_true is empty, or every pixel is masked, has "
             "ignore_label or has zero weight."
         )
-    labels = sorted(seen) if labels is None else labels
-    scores = np.array([_averaged(ratio, counts, labels, average) for counts, _ in groups])
-    weights = np.array([weight for _, weight in groups])
-    score = _mean_of_defined(scores.T, weights)
-    return score if average is None else float(score)
-
-
-def _pooled(parts: Iterable[tuple[Counts, float]]) -> Counts:
-    pooled: Counts = {}
-    for counts, _ in parts:
-        add_counts(pooled, counts)
-    return pooled
+    pooled.check_coding(ignore_label, labels)
+    labels = sorted(pooled.counts(ignore_label)) if labels is None else labels
+    return images or [pooled], np.array(weights or [1.0]), labels
 
 
 def _averaged(ratio: _Ratio, counts: Counts, labels: list[Any], average: str | None) -> Any:

@@ -14,6 +14,7 @@ from sklearn_dtf.metrics import (
     dice_score,
     mean_iou_score,
     pixel_accuracy_score,
+    pixel_confusion_matrix,
 )
 
 SCORES = [mean_iou_score, dice_score, class_accuracy_score, pixel_accuracy_score]
@@ -124,3 +125,84 @@ def test_works_as_a_scorer():
 def test_bad_input(truth, predicted, options, message):
     with pytest.raises(ValueError, match=message):
         mean_iou_score(truth, predicted, **options)
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(st.integers(0, 1000), st.integers(2, 9), st.sampled_from(["true", "pred", "all", None]))
+def test_confusion_matrix_agrees_with_scikit_learn(seed, n_classes, normalize):
+    truth, predicted = maps(seed, n_classes)
+    weights = np.random.default_rng(seed).uniform(0.1, 1, truth.shape) if seed % 2 else None
+    options = {"normalize": normalize, "labels": [1, 12, 0] if seed % 3 == 0 else None}
+    matrix = pixel_confusion_matrix(list(truth), predicted, sample_weight=weights, **options)
+    flat = None if weights is None else weights.ravel()
+    expected = reference.confusion_matrix(
+        truth.ravel(), predicted.ravel(), sample_weight=flat, **options
+    )
+    assert_allclose(matrix, expected)
+    assert matrix.dtype == expected.dtype
+
+
+def test_confusion_matrix_of_each_image_leaves_out_void():
+    truth = [np.array([["a", "b", "-", "b"]]), np.array([["-"]]), np.array([["b", "b"]])]
+    predicted = [np.array([["a", "a", "b", "-"]]), np.array([["a"]]), np.array([["b", "b"]])]
+    matrices = pixel_confusion_matrix(truth, predicted, ignore_label="-", scope="image")
+    assert matrices.tolist() == [[[1, 0], [1, 0]], [[0, 0], [0, 0]], [[0, 0], [0, 2]]]
+
+
+def blocks():
+    """Return maps of three classes in stripes, and a prediction that is mostly right."""
+    truth = np.tile(np.arange(24, dtype=np.uint8) // 8, (2, 20, 1))
+    return truth, np.roll(truth, 1, axis=2)
+
+
+@pytest.mark.parametrize("score", [*SCORES, pixel_confusion_matrix])
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (np.eye(3, dtype=bool), "one-hot.*argmax"),
+        (np.eye(3), "one-hot.*argmax"),
+        (np.array([(0, 0, 0), (255, 0, 0), (0, 128, 128)], np.uint8), "colours"),
+    ],
+)
+def test_maps_with_channels_are_refused(score, table, message):
+    last = [table[own] for own in blocks()]
+    for pair in (last, [np.moveaxis(own, -1, 1) for own in last]):
+        for arrange in (np.asarray, list, Counted):
+            with pytest.raises(ValueError, match=message):
+                score(*map(arrange, pair))
+    with pytest.raises(ValueError, match=message):
+        score(last[0][0], last[1][0])
+
+
+def test_labels_that_resemble_channels_are_scored():
+    line = np.tile(np.arange(24) == 5, (3, 20, 1))
+    volume = np.broadcast_to(100 * blocks()[0][:, None], (2, 3, 20, 24))
+    for truth in (line, list(line), volume, list(volume), np.moveaxis(volume, 1, -1) // 100):
+        assert mean_iou_score(truth, truth) == 1
+
+
+def test_labels_may_have_one_channel():
+    truth, predicted = blocks()
+    expected = mean_iou_score(truth, predicted)
+    assert mean_iou_score(truth[:, None], predicted) == expected
+    assert mean_iou_score(list(truth), list(predicted[:, None])) == expected
+
+
+@pytest.mark.parametrize("codes", [(0, 255, 255), (1, 2, 3), (0, 128, 255), (10, 20, 30)])
+def test_maps_that_code_their_labels_differently_are_refused(codes):
+    truth, predicted = blocks()
+    labels, indices = np.unique(codes, return_inverse=True)
+    pair = np.take(codes, truth), indices[predicted]
+    for first, second in (pair, pair[::-1]):
+        with pytest.raises(ValueError, match="code their classes differently"):
+            mean_iou_score(first, second)
+    assert mean_iou_score(*pair, labels=np.union1d(labels, indices)) < 0.4
+
+
+@pytest.mark.parametrize(
+    ("true", "said", "expected"),
+    [((0, 0, 2), (0, 0, 1), 1 / 3), ((0, 3, 7), (0, 5, 9), 1 / 5), ((0, 255, 0), (0, 0, 0), 1 / 3)],
+)
+def test_a_class_that_is_taken_for_another_is_scored(true, said, expected):
+    truth, _ = blocks()
+    assert mean_iou_score(np.take(true, truth), np.take(said, truth)) == pytest.approx(expected)

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.label_pairs import Counts, add_counts, count_pair
+from .._images.label_pairs import NO_PAIRS, count_pair
 from .._validation.labels import encode_labels, read_labels
 from .input.aligned import Aligned
-from .input.conversion import Block
 from .objective import Floats, class_scores, has_mass
 from .passes import class_mass, tally
 from .scopes import Decided
@@ -47,15 +46,22 @@ def measure(
     classes in the actual areas.
     """
     believed, n_decisions = np.zeros((3, len(classes))), 0.0
-    counts: Counts = {label: np.zeros(3) for label in classes.tolist()}
-    multilabel = False
+    channels, pairs, multilabel = np.zeros((3, len(classes))), NO_PAIRS, False
     for block, labels in decided:
         weights = np.ones(labels.shape[-1]) if weight is None else weight.weights(block)
         multilabel = labels.ndim == 2
         if multilabel:
             weights = np.broadcast_to(weights, labels.shape)
         if y is not None:
-            weights = weights * _count(counts, block, labels, y, weights, classes, ignore_label)
+            truth, name = y.labels(block).T, block.place.name("y")
+            values, labelled = read_labels(truth, ignore_label, name)
+            weights = weights * labelled
+            if multilabel:
+                is_true = encode_labels(values, labelled, np.arange(2), name) == 1
+                channels += _channel_areas(is_true, labels, weights)
+            else:
+                said = classes[labels]
+                pairs += count_pair(truth, said, weights, ignore_label, block.place.name())[0]
         n_decisions += weights.sum()
         if multilabel:
             believed += _channel_areas(block.proba, labels, weights)
@@ -70,30 +76,10 @@ def measure(
     both, true, predicted = believed
     wrong = (true + predicted - 2 * both).sum() if multilabel else n_decisions - both.sum()
     true = true * (has_mass(true, 1.0 if weight is None else 0.0) | (predicted > 0))
+    pairs.check_coding(ignore_label, classes.tolist())
+    counts = dict(zip(classes.tolist(), channels.T, strict=True)) | pairs.counts(ignore_label)
     actual = None if y is None else Areas(*np.array(list(counts.values())).T)
     return Areas(both, true, predicted), actual, float(1 - wrong / n_decisions)
-
-
-def _count(
-    counts: Counts,
-    block: Block,
-    labels: NDArray[Any],
-    y: Aligned,
-    weights: Floats,
-    classes: NDArray[Any],
-    ignore_label: Any,
-) -> NDArray[np.bool_]:
-    """Add a block to ``counts``, and return where it is labelled."""
-    truth, name = y.labels(block).T, block.place.name("y")
-    values, labelled = read_labels(truth, ignore_label, name)
-    if labels.ndim == 2:
-        is_true = encode_labels(values, labelled, np.arange(2), name) == 1
-        areas = _channel_areas(is_true, labels, weights * labelled)
-        found = dict(zip(counts, areas.T, strict=True))
-    else:
-        found, _ = count_pair(truth, classes[labels], weights, ignore_label, block.place.name())
-    add_counts(counts, found)
-    return labelled
 
 
 def _channel_areas(truth: NDArray[Any], said: NDArray[np.bool_], weights: Floats) -> Floats:

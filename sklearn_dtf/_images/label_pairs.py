@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._validation.labels import distinct_labels, read_labels, read_weights
-from .sequences import as_batch, check_same_length, drop_channel, length, load
+from .label_coding import check_no_channels, check_same_coding
+from .lazy import is_elsewhere
+from .sequences import as_batch, check_same_length, drop_channel, has_channel, length, load
 
 PIXELS_AT_ONCE = 1 << 21
 
@@ -16,9 +19,55 @@ PIXELS_AT_ONCE = 1 << 21
 Counts = dict[Any, NDArray[np.float64]]
 
 
+@dataclass(frozen=True)
+class Pairs:
+    """Each pair of a true and a predicted label that occurs, and the weight of its pixels."""
+
+    true: NDArray[Any]
+    predicted: NDArray[Any]
+    sizes: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, true: NDArray[Any], predicted: NDArray[Any], sizes: NDArray[Any]) -> "Pairs":
+        """Return the pairs, with the sizes of equal ones added up."""
+        rows, columns = distinct_labels(true), distinct_labels(predicted)
+        cells = np.searchsorted(rows, true) * len(columns) + np.searchsorted(columns, predicted)
+        found = np.unique(cells)
+        totals = np.bincount(np.searchsorted(found, cells), sizes).astype(np.float64)
+        return cls(rows[found // len(columns)], columns[found % len(columns)], totals)
+
+    def __add__(self, other: "Pairs") -> "Pairs":
+        if not (len(self.sizes) and len(other.sizes)):
+            return self if len(self.sizes) else other
+        return Pairs.of(
+            np.concatenate([self.true, other.true]),
+            np.concatenate([self.predicted, other.predicted]),
+            np.concatenate([self.sizes, other.sizes]),
+        )
+
+    def counts(self, ignore_label: Any) -> Counts:
+        is_class = read_labels(self.predicted, ignore_label, "y_pred")[1]
+        counts: Counts = {}
+        for column, (found, chosen) in enumerate(
+            [(self.true, self.true == self.predicted), (self.true, ...), (self.predicted, is_class)]
+        ):
+            labels, index = np.unique(found[chosen], return_inverse=True)
+            totals = np.bincount(index, self.sizes[chosen], len(labels))
+            for label, total in zip(labels.tolist(), totals, strict=True):
+                counts.setdefault(label, np.zeros(3))[column] = total
+        return counts
+
+    def check_coding(self, ignore_label: Any, declared: Any) -> None:
+        kept = read_labels(self.predicted, ignore_label, "y_pred")[1]
+        check_same_coding(self.true[kept], self.predicted[kept], self.sizes[kept], declared)
+
+
+NO_PAIRS = Pairs(np.empty(0), np.empty(0), np.empty(0))
+
+
 def count_pairs(
     y_true: Any, y_pred: Any, sample_weight: Any, ignore_label: Any, *, by_image: bool
-) -> Iterator[tuple[Counts, float]]:
+) -> Iterator[tuple[Pairs, float]]:
     """Yield what ``count_pair`` returns for each image, or for parts that add up to the batch."""
     y_true, true_is_array = as_batch(y_true, "y_true")
     y_pred, pred_is_array = as_batch(y_pred, "y_pred")
@@ -38,13 +87,20 @@ def count_pairs(
         for index in range(n_items):
             weights = None if sample_weight is None else sample_weight[index]
             name = f"image {index}"
-            yield count_pair(y_true[index], y_pred[index], weights, ignore_label, name)
+            truth, predicted = load(y_true[index]), load(y_pred[index])
+            _check_maps(truth, predicted, ignore_label, name, is_stack=False)
+            yield count_pair(truth, predicted, weights, ignore_label, name)
         return
     _check_shapes(tuple(y_true.shape), tuple(y_pred.shape), "the batch")
     step = max(1, PIXELS_AT_ONCE // max(1, math.prod(y_true.shape[1:])))
+    in_memory = not (is_elsewhere(y_true) or is_elsewhere(y_pred))
+    if in_memory:  # Whole, since the first axis may be that of channels.
+        _check_maps(load(y_true), load(y_pred), ignore_label, "the batch", is_stack=True)
     for start in range(0, n_items, step):
         part = slice(start, start + step)
         truth, predicted = load(y_true[part]), load(y_pred[part])
+        if not in_memory:
+            _check_maps(truth, predicted, ignore_label, "the batch", is_stack=True)
         weights = None if sample_weight is None else load(sample_weight[part])
         if weights is not None and weights.ndim == 1:
             shape = drop_channel(truth, predicted.shape).shape
@@ -55,21 +111,19 @@ def count_pairs(
 
 def count_pair(
     truth: Any, predicted: Any, weights: Any, ignore_label: Any, name: str
-) -> tuple[Counts, float]:
-    """Return the counts of one pair of maps, and the mean weight of the pixels that are scored."""
-    truth, predicted = load(truth), load(predicted)
-    _check_shapes(truth.shape, predicted.shape, name)
+) -> tuple[Pairs, float]:
+    """Return the pairs of two maps in memory, and the mean weight of the pixels that are scored."""
     truth = drop_channel(truth, predicted.shape)
     predicted = drop_channel(predicted, truth.shape)
     true_values, scored = read_labels(truth, ignore_label, f"y_true of {name}")
-    values, is_class = read_labels(predicted, ignore_label, f"y_pred of {name}")
+    values, _ = read_labels(predicted, ignore_label, f"y_pred of {name}")
     scored = scored & ~np.ma.getmaskarray(predicted)
     n_scored = int(np.count_nonzero(scored))
     if weights is not None:
         weights = read_weights(drop_channel(load(weights), truth.shape), truth.shape, name)[scored]
     if n_scored == 0:
-        return {}, 0.0
-    true_values, values, is_class = true_values[scored], values[scored], is_class[scored]
+        return NO_PAIRS, 0.0
+    true_values, values = true_values[scored], values[scored]
     if isinstance(true_values[0], str | bytes) != isinstance(values[0], str | bytes):
         raise ValueError(
             f"In {name}, y_true has labels like {true_values[:1].tolist()} and y_pred like "
@@ -82,27 +136,21 @@ def count_pair(
     sizes = (
         np.diff(starts, append=n_scored) if weights is None else np.add.reduceat(weights, starts)
     )
-    true_values, values, is_class = true_values[starts], values[starts], is_class[starts]
-    hit = true_values == values
-    counts: Counts = {}
-    for column, (found, chosen) in enumerate(
-        [(true_values, hit), (true_values, slice(None)), (values, is_class)]
-    ):
-        labels = distinct_labels(found[chosen])
-        totals = np.bincount(np.searchsorted(labels, found[chosen]), sizes[chosen], len(labels))
-        for label, total in zip(labels.tolist(), totals, strict=True):
-            counts.setdefault(label, np.zeros(3))[column] = total
-    return counts, float(sizes.sum()) / n_scored
+    return Pairs.of(true_values[starts], values[starts], sizes), float(sizes.sum()) / n_scored
 
 
-def add_counts(total: Counts, more: Counts) -> None:
-    for label, row in more.items():
-        total[label] = total.get(label, 0) + row
+def _check_maps(
+    truth: NDArray[Any], predicted: NDArray[Any], ignore_label: Any, name: str, *, is_stack: bool
+) -> None:
+    _check_shapes(truth.shape, predicted.shape, name)
+    check_no_channels(truth, ignore_label, f"In {name}, y_true", is_stack=is_stack)
+    check_no_channels(predicted, ignore_label, f"In {name}, y_pred", is_stack=is_stack)
 
 
 def _check_shapes(truth: tuple[int, ...], predicted: tuple[int, ...], name: str) -> None:
-    if truth not in (predicted, (*predicted, 1)) and predicted != (*truth, 1):
+    if truth != predicted and not (has_channel(truth, predicted) or has_channel(predicted, truth)):
         raise ValueError(
             f"In {name}, y_true has shape {truth} and y_pred {predicted}; expected the same shape, "
-            "with one label per pixel. Turn colours or probabilities into labels first."
+            "with one label per pixel. Turn colours, one-hot channels or probabilities into labels "
+            "first, and resize a smaller prediction."
         )

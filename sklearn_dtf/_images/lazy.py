@@ -1,4 +1,4 @@
-"""Sequences that compute an item when it is indexed."""
+"""Sequences that compute an item when it is indexed, and the tests for what is not in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -47,6 +47,21 @@ def is_array(value: Any) -> bool:
 def is_dask(value: Any) -> bool:
     """Tell whether ``value`` is a graph of tasks; an xarray has the method even when it is not."""
     return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
+
+
+def is_dask_array(value: Any) -> bool:
+    """Tell whether ``value`` is Dask's own array, and not a wrapper or a data frame."""
+    return is_dask(value) and hasattr(value, "rechunk")
+
+
+def is_elsewhere(value: Any) -> bool:
+    """Tell whether ``value`` is an array that reads or computes the part that is indexed."""
+    return hasattr(value, "chunks") and hasattr(value, "shape")
+
+
+def is_stored(value: Any) -> bool:
+    """Tell whether ``value`` is an array like Zarr's or HDF5's, which reads what is indexed."""
+    return is_elsewhere(value) and not is_dask(value)
 
 
 def is_lazy(value: Any) -> bool:

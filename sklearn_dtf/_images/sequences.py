@@ -1,17 +1,18 @@
 """Tell one array from a sequence of arrays, without reading either."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from .lazy import is_array, is_lazy
+from .lazy import is_array, is_dask, is_lazy
 
 
 def load(value: Any) -> NDArray[Any]:
     """Return ``value`` in memory: a view where it can be one, with its mask if it has one."""
-    if hasattr(value, "__dask_graph__"):
+    if is_dask(value):
         value = value.compute()  # The array protocol would drop the mask.
     elif hasattr(value, "detach"):
         value = value.detach()
@@ -39,6 +40,12 @@ def as_batch(value: Any, name: str) -> tuple[Any, bool]:
             return value, False
     if is_lazy(value):
         return value, False
+    if isinstance(value, Iterable) and not hasattr(value, "__getitem__"):
+        raise ValueError(
+            f"{name} is a {type(value).__name__}, which cannot be indexed; expected an array, a "
+            "list of arrays or a Dataset of them. From a DataLoader or a generator, collect a "
+            "list with one array for each batch, or give the rule each batch with partial_fit."
+        )
     if not is_array(value) or hasattr(value, "iloc"):
         value = load(value)
     if len(value.shape) == 0:
@@ -60,6 +67,15 @@ def check_same_length(batch: Any, n_items: int, name: str, other: str) -> None:
         )
 
 
+def has_channel(found: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """Tell whether ``found`` is ``shape`` with one channel: last, first, or after a batch axis."""
+    return found in ((*shape, 1), (1, *shape), (*shape[:1], 1, *shape[1:]))
+
+
 def drop_channel(labels: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """Return a label map of shape ``(*shape, 1)`` as ``shape``, and any other as it is."""
-    return labels[..., 0] if labels.shape == (*shape, 1) else labels
+    """Return labels of ``shape`` with one channel as ``shape``, and any others as they are."""
+    found = tuple(labels.shape)
+    if not has_channel(found, shape):
+        return labels
+    axis = next(a for a in (len(shape), 0, 1) if found == (*shape[:a], 1, *shape[a:]))
+    return labels[(slice(None),) * axis + (0, ...)]
