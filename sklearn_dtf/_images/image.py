@@ -18,6 +18,9 @@ Window = tuple[slice, ...]
 
 OVERVIEW_PIXELS = 20_000
 SHAPE_NAMES = {1: "(length,)", 2: "(height, width)", 3: "(depth, height, width)"}
+COLOUR_SPACES = ("CMYK", "YCbCr", "LAB", "HSV")
+"""Pillow's modes whose channels are not red, green and blue."""
+FILL_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")
 
 
 def three_axes(shape: Any, fill: int = 1) -> Shape:
@@ -57,6 +60,34 @@ def as_source(value: Any, name: str) -> Any:
         raise ValueError(f"{name} is not a rectangular array: {error}") from error
 
 
+def matches_fill(pixels: NDArray[Any], value: float) -> NDArray[np.bool_]:
+    """Return where the pixels have a value that stands for no data."""
+    if pixels.dtype.kind != "f":
+        return pixels == value
+    # Files give it as text, and round the usual choice, the lowest float, to six digits.
+    tolerance = 1e-5 if abs(value) > 1e38 else 1e-7
+    return np.isclose(pixels, np.float64(value), rtol=tolerance, atol=0, equal_nan=True)
+
+
+def is_also_data(fill: float, dtype: np.dtype[Any]) -> bool:
+    """Tell whether a band can measure this value, so that it is no data only if all have it."""
+    return bool(fill == 0) or dtype == np.uint8
+
+
+def load_masked(array: Any, channel_axis: int | None = None) -> NDArray[Any]:
+    """Return an array in memory; an xarray is masked where it has its fill value."""
+    pixels, attributes = load(array), getattr(array, "attrs", {})
+    fills = [attributes[name] for name in FILL_ATTRIBUTES if name in attributes]
+    if any(name in getattr(array, "encoding", {}) for name in FILL_ATTRIBUTES):
+        fills.append(np.nan)  # xarray has decoded the fill value.
+    for fill in {float(value) for given in fills for value in np.ravel(given) if value is not None}:
+        missing = matches_fill(np.ma.getdata(pixels), fill)
+        if channel_axis is not None and is_also_data(fill, pixels.dtype):
+            missing &= missing.all(axis=channel_axis, keepdims=True)
+        pixels = np.ma.masked_array(pixels, missing)
+    return pixels
+
+
 @dataclass(frozen=True)
 class Crop:
     """The pixels of a window, checked."""
@@ -90,8 +121,8 @@ class Image:
     def __init__(
         self, source: Any, name: str, ndim: int, channel_axis: int, n_beliefs: int = 0
     ) -> None:
-        if getattr(source, "mode", None) == "P":
-            source = source.convert("RGB")  # A PIL image whose values index a palette.
+        if hasattr(source, "getbands") and source.mode in ("P", "PA", *COLOUR_SPACES):
+            source = source.convert("RGB")  # A PIL image whose values are not what it shows.
         self.source, self.name, self.ndim = as_source(source, name), name, ndim
         self.n_beliefs = n_beliefs
         self.beliefs: Any = None
@@ -161,7 +192,7 @@ class Image:
         return pixel_rows(pixels[..., : self.n_channels - self.n_beliefs], valid).astype(np.float64)
 
     def _checked(self, array: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-        array = load(array)
+        array = load_masked(array, self.channel_axis)
         if self.channel_axis is None:
             array = array[..., None]
         else:

@@ -1,55 +1,71 @@
 """Folders of images and masks as lazy sequences."""
 
-import os
 import warnings
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial as bind
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .._images.lazy import LazySequence
-from ._files import UPRIGHT, read_orientation, read_picture, swaps_axes, turn_upright
-from ._masks import Palette, mask_labels
-from ._pairing import list_files, pair_files
+from ._files import PathLike, extension, read_header, read_image, read_picture
+from ._mask_checks import Legend, warn_if_smoothed
+from ._masks import Palette, is_one_hot, mask_labels
+from ._nifti import axis_codes, turn_onto
+from ._pairing import Channels, list_images, pair_files
+from ._picture import UPRIGHT, Header, Picture, stack_channels, turn_upright
+from ._rasters import same_grid
+
+SPACING_TOLERANCE = 1.5
+"""The factor by which a file's spacing may differ from the median without a warning."""
 
 
 def load_folder(
-    images: str | os.PathLike[str], masks: str | os.PathLike[str] | None, *, palette: Any = None
+    images: PathLike | Sequence[PathLike],
+    masks: PathLike | None,
+    *,
+    palette: Any = None,
+    partial: bool = False,
 ) -> tuple[Any, Any]:
     """Pair the images of a folder with their masks, and read each when it is indexed.
 
-    It reads PNG, JPEG, TIFF, BMP, GIF and WebP, and needs the extra ``image``. Hidden files,
-    other files and subfolders are passed over.
+    It reads PNG, JPEG, TIFF, GeoTIFF, JPEG 2000, BMP, GIF, WebP, NIfTI and ``.npy``, and needs the
+    extra ``image``. Hidden files, other files and subfolders are passed over.
 
     Parameters
     ----------
-    images : str or path
-        The folder of images.
+    images : str, path or list of them
+        The folder of images, or a pattern such as ``"cases/*/*_t1.nii.gz"``, in which ``*`` is
+        what an image and its mask share. A list gives one file for each channel.
     masks : str, path or None
-        The folder of masks, which may be the same one; ``None`` for images without labels. A mask
-        has the name of its image, with any extension, and perhaps a suffix or prefix: ``mask``,
-        ``label``, ``gt``, ``seg``, ``segmentation`` or ``annotation``, as in ``img1_mask.png``.
+        The folder of masks, which may be the same one, or a pattern; ``None`` for images without
+        labels. A mask has the name of its image, with any extension. Common prefixes and suffixes
+        may differ, as in ``img1_mask.png``, or as nnU-Net and Cityscapes name their files.
     palette : dict, list or None, default=None
         For masks in colour: ``{(red, green, blue): label}``, or a list of colours, whose places
-        are the labels. Without it, the labels are the values of a grey mask and the indices of a
-        palette file.
+        are the labels. Without it, the labels are the values of a grey mask, the indices of a
+        palette file, or the channel where there is one for each class.
+    partial : bool, default=False
+        Whether to leave out the images that have no mask. Otherwise they are an error.
 
     Returns
     -------
     X : lazy sequence of ndarray of shape (height, width) or (height, width, n_channels)
         The images with the type and range of their files, sorted by name, ``img2`` before
-        ``img10``. ``X.paths`` lists the files.
+        ``img10``, and masked where they have no data. ``X.paths`` lists the files. ``X.spacing``
+        is their median pixel size along each axis, for ``ImageFeatures(spacing=...)``, or ``None``
+        if they do not tell.
     y : lazy sequence of ndarray of shape (height, width), or None
-        The label maps. Transparent pixels of a mask with an alpha channel are masked, and so
-        unlabelled.
+        The label maps. Transparent and no-data pixels are masked, and so unlabelled.
 
     Notes
     -----
-    The bands of a TIFF come last, however it stores them, and its no-data value is masked. Pages
-    that it does not declare to be bands stay on the first axis: pass ``spatial_ndim=3`` to the
-    estimator if they are a volume, or ``channel_axis=0`` if they are channels.
+    The bands of a TIFF come last, however it stores them. Pages that it does not declare to be
+    bands stay on the first axis: pass ``spatial_ndim=3`` to the estimator if they are a volume, or
+    ``channel_axis=0`` if they are channels. A NIfTI volume keeps the axes of its file.
 
     Images are turned upright by their EXIF orientation. A mask is taken to be drawn on the
     upright image, unless it has an orientation of its own or fits only the image as stored.
@@ -69,11 +85,11 @@ def load_folder(
     """
     table = None if palette is None else Palette(palette)
     if masks is None:
-        image_files, y = list_files(_absolute(images)), None
+        channels, y = list_images(images), None
     else:
-        image_files, mask_files = pair_files(_absolute(images), _absolute(masks))
-        y = Files(partial(_read_mask, mask_files, image_files, table), mask_files)
-    return Files(partial(_read_image, image_files), image_files), y
+        channels, mask_files = pair_files(images, masks, partial)
+        y = Files(_Masks(mask_files, channels, table, Legend()).read, mask_files)
+    return Files(bind(_read_image, channels), [files[0] for files in channels]), y
 
 
 class Files(LazySequence):
@@ -87,37 +103,121 @@ class Files(LazySequence):
     def paths(self) -> list[Path]:
         return [self._files[index] for index in self._indices]
 
+    @property
+    def spacing(self) -> tuple[float, ...] | None:
+        told = {path: size for path in self.paths if (size := read_header(path).spacing)}
+        if len({len(size) for size in told.values()}) != 1:
+            return None
+        sizes = np.array(list(told.values()))
+        median = np.median(sizes, axis=0)
+        factors = np.maximum(sizes / median, median / sizes).max(axis=1)
+        if factors.max() > SPACING_TOLERANCE:
+            odd = list(told)[factors.argmax()]
+            warnings.warn(
+                f"The spacing of {odd} is {told[odd]}, but the median is {tuple(median.tolist())}. "
+                "A model has one spacing: resample the files to it.",
+                stacklevel=2,
+            )
+        return tuple(median.tolist())
+
     def __getitem__(self, key: Any) -> Any:
         item = super().__getitem__(key)
         is_subset = isinstance(item, LazySequence)
         return Files(self._read, self._files, item._indices) if is_subset else item
 
 
-def _absolute(folder: str | os.PathLike[str]) -> Path:
-    # The files are read later, perhaps by a process with another working directory.
-    return Path(folder).expanduser().absolute()
-
-
-def _read_image(files: list[Path], index: int) -> NDArray[Any]:
-    picture = read_picture(files[index])
-    has_channels = picture.has_channels or picture.colour_table is not None
-    return turn_upright(picture.colours(), picture.orientation, has_channels)
-
-
-def _read_mask(
-    files: list[Path], images: list[Path], palette: Palette | None, index: int
-) -> NDArray[Any]:
-    picture = read_picture(files[index])
-    labels = mask_labels(picture, palette, files[index])
-    orientation = picture.orientation
-    if orientation == UPRIGHT:
-        turn, (height, width) = read_orientation(images[index])
-        if swaps_axes(turn) and height != width and labels.shape[-2:] == (height, width):
-            orientation = turn
+def _read_image(images: list[Channels], index: int) -> NDArray[Any]:
+    first, *others = images[index]
+    image, reference = read_image(first), images[0][0]
+    if all(extension(path).startswith(".nii") for path in (first, reference)):
+        own, usual = axis_codes(read_header(first)), axis_codes(read_header(reference))
+        if own != usual:
             warnings.warn(
-                f"{files[index]} was drawn without the EXIF rotation of its image, and is turned "
-                "with it. That cannot be seen for square or upside-down images: if you have any, "
-                "remove their EXIF orientation.",
+                f"The axes of {first} have the orientation {own}, but those of {reference.name} "
+                f"{usual}. Save all in one orientation, as nibabel.as_closest_canonical gives.",
                 stacklevel=2,
             )
-    return turn_upright(labels, orientation, has_channels=False)
+    if not others:
+        return image
+    header, channels = read_header(first), [image]
+    for path in others:
+        channel = _onto_grid(read_image(path), path, header, first)
+        if channel.shape[: len(header.shape)] != header.upright_shape:
+            raise ValueError(
+                f"{path} has the shape {channel.shape}, but {first.name}, another channel of its "
+                f"image, has {image.shape}. Resample them to one grid."
+            )
+        channels.append(channel)
+    return stack_channels(channels, len(header.shape))
+
+
+@dataclass(frozen=True)
+class _Masks:
+    files: list[Path]
+    images: list[Channels]
+    palette: Palette | None
+    legend: Legend
+
+    def read(self, index: int) -> NDArray[Any]:
+        path, image_path = self.files[index], self.images[index][0]
+        image = read_header(image_path)
+        picture = _with_class_axis(read_picture(path), image)
+        labels = mask_labels(picture, self.palette, path)
+        if labels.dtype.kind == "f" and extension(path).startswith(".nii"):
+            labels = _whole_numbers(labels)
+        if self.palette is None and labels.dtype.kind in "biu":
+            self.legend.check(labels, picture.table, path)
+            warn_if_smoothed(labels, path)
+        orientation = picture.orientation
+        if (
+            orientation == UPRIGHT
+            and labels.shape[-2:] == image.shape[-2:] != image.upright_shape[-2:]
+        ):
+            orientation = image.orientation
+            warnings.warn(
+                f"{path} was drawn without the EXIF rotation of its image, and is turned with it. "
+                "That cannot be seen for square or upside-down images: if you have any, remove "
+                "their EXIF orientation.",
+                stacklevel=2,
+            )
+        labels = turn_upright(labels, orientation, has_channels=False)
+        return _onto_grid(labels, path, image, image_path).copy(order="C")
+
+
+def _with_class_axis(mask: Picture, image: Header) -> Picture:
+    """Find the channels of a mask whose file does not name them, by the shape of its image."""
+    shape = mask.pixels.shape
+    if mask.channels is None and len(shape) > 2 and shape != image.shape:
+        for axis, rest in ((-1, shape[:-1]), (0, shape[1:])):
+            moved = np.moveaxis(mask.pixels, axis, -1)
+            if rest in (image.shape, image.shape[:-1], image.shape[1:]) and is_one_hot(moved):
+                return replace(mask, pixels=moved, channels="bands")
+    return mask
+
+
+def _whole_numbers(labels: NDArray[Any]) -> NDArray[Any]:
+    """Return labels that were saved as floats, or scaled to fill their type, as integers."""
+    rounded = np.round(np.ma.filled(labels, 0))
+    if not np.allclose(np.ma.filled(labels, 0), rounded, rtol=0, atol=0.05):
+        return labels
+    whole = rounded.astype(np.uint8 if 0 <= rounded.min() <= rounded.max() < 256 else np.int64)
+    return np.ma.masked_array(whole, np.ma.getmask(labels)) if np.ma.is_masked(labels) else whole
+
+
+def _onto_grid(pixels: NDArray[Any], path: Path, image: Header, image_path: Path) -> NDArray[Any]:
+    """Return the pixels of a file on the axes of its image; warn if the two lie apart."""
+    if image.place is None and image.nifti is None:
+        return pixels
+    own = read_header(path)
+    if own.nifti is not None and image.nifti is not None:
+        if (turned := turn_onto(pixels, own, image)) is not None:
+            return turned
+    elif own.place is None or same_grid(own, image):
+        return pixels
+    warnings.warn(
+        f"By its {'affine' if own.place is None else 'georeferencing'}, {path} lies on another "
+        f"grid than {image_path.name}, but they are matched pixel by pixel. If both are placed "
+        "rightly, resample it onto the image.",
+        stacklevel=2,
+    )
+    return pixels

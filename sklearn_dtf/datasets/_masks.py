@@ -1,5 +1,6 @@
 """The labels that a mask file stands for."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._files import Picture
+from ._picture import Picture
 
 
 class Palette:
@@ -51,24 +52,36 @@ class Palette:
 
 def mask_labels(picture: Picture, palette: Palette | None, path: Path) -> NDArray[Any]:
     """Return the label map of a mask file, masked where it is transparent or has no data."""
-    if picture.is_jpeg:
+    if picture.is_lossy:
         raise ValueError(
-            f"{path} is a JPEG file, whose compression invents labels along every edge. Expected "
-            "a lossless mask: export it as PNG or TIFF, or threshold it and pass the arrays."
+            f"{path} is a JPEG file, or has its lossy compression, which invents labels along "
+            "every edge. Export the mask as PNG or plain TIFF, or threshold it and pass the arrays."
+        )
+    if picture.is_inverted and palette is None:
+        warnings.warn(
+            f"{path} is shown inverted (WhiteIsZero). Its labels are the values that it stores, so "
+            "0 is white. To go by black and white, pass palette.",
+            stacklevel=2,
         )
     pixels = picture.pixels if palette is None else picture.colours()
-    if not picture.has_channels and pixels is picture.pixels:
+    if picture.channels is None and pixels.ndim == picture.pixels.ndim:
         pixels = pixels[..., None]
     values = np.ma.getdata(pixels)
     hidden: Any = np.zeros(values.shape[:-1], dtype=bool)
     if np.ma.is_masked(pixels):
         hidden = np.ma.getmaskarray(pixels).all(axis=-1)
-    if values.shape[-1] > 4:
+    if picture.transparent is not None:
+        hidden = hidden | picture.transparent
+    n_channels = values.shape[-1]
+    if palette is None and is_one_hot(values, picture.channels == "colours"):
+        return _from_channels(values, hidden, path)
+    if n_channels > 4 or (picture.channels == "bands" and _lacks_alpha(values)):
         raise ValueError(
-            f"{path} has {values.shape[-1]} channels, but a mask is grey or has colours. Are the "
-            "folders of images and masks exchanged?"
+            f"{path} has {n_channels} channels, but a mask is grey, has colours, or has one "
+            "channel for each class, with a pixel in at most one. If these are classes that "
+            "overlap or probabilities, save their argmax. Or are images and masks exchanged?"
         )
-    if values.shape[-1] in (2, 4):
+    if n_channels in (2, 4):
         values, hidden = values[..., :-1], hidden | (values[..., -1] == 0)
     if palette is not None:
         colours = np.broadcast_to(_eight_bits(values, path), (*hidden.shape, 3))
@@ -76,12 +89,49 @@ def mask_labels(picture: Picture, palette: Palette | None, path: Path) -> NDArra
     elif values.shape[-1] == 3 and (values != values[..., :1])[~hidden].any():
         raise ValueError(
             f"{path} is a colour mask, with the colours "
-            f"{_commonest(_eight_bits(values[~hidden], path))}. Say which label each stands for: "
-            "palette={(red, green, blue): label, ...}."
+            f"{_commonest(_eight_bits(values[~hidden], path))}. Say which label each stands for, "
+            "also if there is a channel for each class: palette={(red, green, blue): label, ...}. "
+            "Rare colours along edges come from smoothing or lossy compression."
         )
     else:
         labels = values[..., 0]
     return np.ma.masked_array(labels, hidden) if hidden.any() else labels
+
+
+def is_one_hot(values: NDArray[Any], has_colours: bool = False) -> bool:
+    """Tell whether the last axis has a channel for each class, and no pixel is in two."""
+    n_channels = values.shape[-1]
+    # Programs call any three channels RGB, and any four RGBA. Pure colours are still colours, but
+    # no one paints a colour only where it is transparent.
+    if n_channels == 1 or values.dtype.kind not in "biuf" or (has_colours and n_channels == 3):
+        return False
+    on = values != 0
+    if (has_colours and not on[..., :-1].any()) or np.count_nonzero(on) > on[..., 0].size:
+        return False
+    return bool(on.sum(axis=-1).max() <= 1 and (values[on] == values.max()).all())
+
+
+def _from_channels(values: NDArray[Any], hidden: NDArray[np.bool_], path: Path) -> NDArray[Any]:
+    labels = values.argmax(axis=-1).astype(np.min_scalar_type(values.shape[-1]))
+    in_none = ~values.any(axis=-1)
+    if not in_none.any() or (in_none.all() and values.shape[-1] == 3):
+        # Three empty channels are a grey mask of zeros.
+        return np.ma.masked_array(labels, hidden) if hidden.any() else labels
+    if (in_none & ~hidden).any():
+        warnings.warn(
+            f"{path} has one channel for each class, and the pixels that are in none are taken "
+            "as unlabelled. If they are background, add a channel for it, or fill them in: "
+            f"[np.ma.filled(labels, {values.shape[-1]}) for labels in y].",
+            stacklevel=2,
+        )
+    return np.ma.masked_array(labels, hidden | in_none)
+
+
+def _lacks_alpha(bands: NDArray[Any]) -> bool:
+    """Tell whether the last of two or four unnamed bands leaves out something that is painted."""
+    if bands.shape[-1] not in (2, 4):
+        return False
+    return bands.dtype.kind != "u" or bool(bands[bands[..., -1] != bands.max()].any())
 
 
 def _eight_bits(colours: NDArray[Any], path: Path) -> NDArray[np.uint8]:

@@ -7,6 +7,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from _writing import save
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 from sklearn.model_selection import train_test_split
@@ -18,17 +19,6 @@ IMAGE = RNG.integers(0, 256, (6, 9, 3), dtype=np.uint8)
 LABELS = RNG.integers(0, 3, (6, 9), dtype=np.uint8)
 BANDS = RNG.integers(33000, 33040, (6, 9, 7), dtype=np.uint16)
 COLOURS = np.array([(0, 0, 0), (128, 0, 0), (0, 128, 255)], dtype=np.uint8)
-
-
-def save(path, content, **options):
-    path.parent.mkdir(exist_ok=True)
-    if isinstance(content, bytes):
-        path.write_bytes(content)
-    elif path.suffix == ".tif":
-        tifffile.imwrite(path, content, **options)
-    else:
-        image = content if isinstance(content, Image.Image) else Image.fromarray(content)
-        image.save(path, **options)
 
 
 def indexed(labels):

@@ -1,0 +1,78 @@
+"""Masks that can be read, but whose values are probably not the classes that were painted."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._validation.labels import distinct_labels
+
+SAMPLE_PIXELS = 250_000
+LEAST_RANGE = 100
+"""Between labels that are closer, smoothing cannot be told from thin classes."""
+LEAST_FRINGES = 3
+
+
+class Legend:
+    """The colour in which the masks read so far show each label."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[tuple[int, ...], bool, Path]] = {}
+
+    def check(self, labels: NDArray[Any], table: NDArray[Any] | None, path: Path) -> None:
+        """Warn if this mask and an earlier one disagree; ``table`` is its palette."""
+        if labels.dtype not in (np.uint8, bool):
+            return
+        has_palette = table is not None and table.ndim == 2
+        if table is None:
+            table = np.array([0, 255]) if labels.dtype == bool else np.arange(256)
+        rows = np.broadcast_to(table.reshape(len(table), -1), (len(table), 3))
+        shown = dict(enumerate(map(tuple, rows.tolist())))
+        used = {int(label) for label in distinct_labels(np.ma.compressed(labels))}
+        label_of = {shown[label]: label for label in used}
+        for label, (colour, had_palette, other) in self._seen.copy().items():
+            is_recoloured = has_palette and had_palette and label in used
+            if shown.get(label) != colour and (is_recoloured or colour in label_of):
+                own = label_of.get(colour, label)
+                warnings.warn(
+                    f"The masks differ in their palettes or bit depths: {other.name} stores the "
+                    f"colour {colour} as {label}, but {path} stores {shown[own]} as {own}. The "
+                    "labels are the stored values. If the colours are the classes, pass "
+                    "palette={(red, green, blue): label, ...}.",
+                    stacklevel=2,
+                )
+                break
+        for label in used:
+            self._seen.setdefault(label, (shown[label], has_palette, path))
+
+
+def warn_if_smoothed(labels: NDArray[Any], path: Path) -> None:
+    """Warn of many values that fill no area, and lie between those of their neighbours."""
+    values = np.ma.getdata(labels)
+    if values.ndim < 2 or min(values.shape[-2:]) < 3:
+        return
+    step = int(np.sqrt(values.size / SAMPLE_PIXELS)) + 1
+    height, width = values.shape[-2:]
+    around = [
+        values[..., row : height - 2 + row : step, column : width - 2 + column : step]
+        for row in range(3)
+        for column in range(3)
+    ]
+    centre = around[4]
+    if int(centre.max()) - int(centre.min()) < LEAST_RANGE:
+        return
+    least, most = np.minimum.reduce(around), np.maximum.reduce(around)
+    solid = distinct_labels(centre[least == most])
+    is_fringe = ~np.isin(centre, solid)
+    fringes = distinct_labels(centre[is_fringe])
+    if len(fringes) < LEAST_FRINGES or not len(solid):
+        return
+    if ((least < centre) & (centre < most))[is_fringe].mean() > 0.5:
+        warnings.warn(
+            f"{path} has {len(fringes)} values that lie only along edges, and each would be a "
+            "class. Was it smoothed, resized with interpolation, or once a JPEG? Resize masks by "
+            "nearest neighbour; for two classes, threshold: [labels > 127 for labels in y].",
+            stacklevel=2,
+        )
