@@ -25,6 +25,12 @@ cdef Integrals describe(
 ) noexcept
 
 
+cdef void respond_at(
+    const Integrals* image, const Test* test, const int32_t* zs, const int32_t* ys,
+    const int32_t* xs, Py_ssize_t n, float* out,
+) noexcept nogil
+
+
 cdef inline int32_t clamp(int32_t value, int32_t high) noexcept nogil:
     # Typed, since Cython would compare with a literal as a long, which no compiler vectorises.
     cdef int32_t zero = 0

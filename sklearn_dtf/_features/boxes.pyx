@@ -97,6 +97,19 @@ cdef vectorized respond_cells(
     finish(test, n, out)
 
 
+cdef void respond_at(
+    const Integrals* image, const Test* test, const int32_t* zs, const int32_t* ys,
+    const int32_t* xs, Py_ssize_t n, float* out,
+) noexcept nogil:
+    """Write the test's responses at `n` cells of the lattice."""
+    cdef Py_ssize_t run, i
+    for i in range(n):
+        out[i] = 0
+    for run in range((n + RUN - 1) // RUN):
+        i = run * RUN
+        respond_cells(image, test, zs + i, ys + i, xs + i, min(<Py_ssize_t>RUN, n - i), out + i)
+
+
 def respond(
     const uint32_t[:, :, :, ::1] sums,
     const uint32_t[:, :, :, ::1] counts,
@@ -106,15 +119,13 @@ def respond(
     """Return the (n_tests, n_cells) responses at the given (z, y, x) cells."""
     cdef Integrals image = describe(sums, counts)
     cdef const int32_t[:, ::1] axes = np.ascontiguousarray(cells.T)
-    cdef Py_ssize_t n = axes.shape[1], t, run, i
-    result = np.zeros((tests.shape[0], n), np.float32)
+    cdef Py_ssize_t n = axes.shape[1], t
+    result = np.empty((tests.shape[0], n), np.float32)
     cdef float[:, ::1] out = result
     with nogil:
         for t in range(tests.shape[0]):
-            for run in range((n + RUN - 1) // RUN):
-                i = run * RUN
-                respond_cells(
-                    &image, <const Test*>&tests[t, 0], &axes[0, i], &axes[1, i], &axes[2, i],
-                    min(<Py_ssize_t>RUN, n - i), &out[t, i],
-                )
+            respond_at(
+                &image, <const Test*>&tests[t, 0], &axes[0, 0], &axes[1, 0], &axes[2, 0], n,
+                &out[t, 0],
+            )
     return result

@@ -15,12 +15,13 @@ from .._validation.state import require
 from .family import Material, Plane, PlaneName, Planes
 from .filters import pool
 from .integrals import N_KNOTS
+from .invariants import Invariants
 from .plain_planes import Components, Position
 from .principal import deviation_of, principal_axes
 from .regions import Regions
 from .textures import Textures
 
-AnyFamily = Components | Textures | Regions | Position
+AnyFamily = Components | Textures | Invariants | Regions | Position
 """The families that a saved model may name."""
 
 MAX_COMPONENTS = 3

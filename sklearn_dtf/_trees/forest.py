@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .._features.cell_blocks import CellBlocks
 from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import PLANE, SIGN, TEST_SIZE, Tests, boxes_of, check_tests
 from .._runtime.threads import SERIAL, Threads
@@ -105,8 +106,9 @@ class Forest:
     def leaves(self, integrals: IntegralFeatures) -> NDArray[np.int32]:
         """Return ``(n_trees, d, h, w)`` leaves, each counted from the root of its tree."""
         leaves = np.empty((len(self.roots), math.prod(integrals.shape)), np.int32)
-        walk = Walk(self._route, integrals)
-        for span in self._spans(walk):
+        blocks = CellBlocks(integrals)
+        walk = Walk(self._route, blocks)
+        for span in spans_of(blocks, self._steps):
             walk.write_leaves(leaves, *span)
         return leaves.reshape(-1, *integrals.shape)
 
@@ -118,31 +120,24 @@ class Forest:
             at = self.left[at] + (responses[self.test[at], columns] > self.threshold[at])
         return at
 
-    def sum_tables(
+    def add_tables(
         self,
-        integrals: IntegralFeatures,
+        blocks: CellBlocks,
         tables: NDArray[np.float32],
-        width: int,
+        totals: NDArray[np.float32],
         threads: Threads = SERIAL,
-    ) -> NDArray[np.float32]:
-        """Return, for each cell, the sum over the trees of its leaf's row of ``tables``.
-
-        They come from ``padded_rows``, and had ``width`` columns.
-        """
-        walk = Walk(self._route, integrals)
-        totals = np.empty((math.prod(integrals.shape), width), np.float32)
-        spans = self._spans(walk, threads.size)
-        threads.map(lambda span: walk.sum_tables(tables, totals, *span), spans)
-        return totals.reshape(*integrals.shape, width)
+    ) -> None:
+        """Add to each cell's row of ``totals`` its leaves' rows, which ``padded_rows`` made."""
+        walk, spans = Walk(self._route, blocks), spans_of(blocks, self._steps, threads.size)
+        threads.map(lambda span: walk.add_tables(tables, totals, *span), spans)
 
     @cached_property
     def _route(self) -> Route:
         return Route.of(self.tests, self.test, self.threshold, self.left, self.roots, self.depths)
 
-    def _spans(self, walk: Walk, n_threads: int = 1) -> list[tuple[int, int]]:
-        affordable = STEPS_PER_CALL // (BLOCK_CELLS * int(self.depths.sum() + len(self.tests)))
-        size = max(min(affordable, -(-walk.n_blocks // n_threads)), 1)
-        return [(at, min(at + size, walk.n_blocks)) for at in range(0, walk.n_blocks, size)]
+    @property
+    def _steps(self) -> int:
+        return int(self.depths.sum()) + len(self.tests)
 
     def check(self, n_planes: int) -> None:
         check_tests(self.tests, n_planes)
@@ -160,6 +155,13 @@ class Forest:
             np.where(self.is_leaf, self.threshold == np.inf, inside).all(),
             "a node's children lie outside its tree",
         )
+
+
+def spans_of(blocks: CellBlocks, steps: int, n_threads: int = 1) -> list[tuple[int, int]]:
+    """Cut the blocks into short calls of a kernel that takes so many steps for a cell."""
+    n = blocks.n_blocks
+    size = max(min(STEPS_PER_CALL // (BLOCK_CELLS * steps), -(-n // (2 * n_threads - 1))), 1)
+    return [(at, min(at + size, n)) for at in range(0, n, size)]
 
 
 def tree_from_splits(

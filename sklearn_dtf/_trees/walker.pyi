@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.integral_features import IntegralFeatures
+from .._features.cell_blocks import CellBlocks
 from .route import Route
 
 BLOCK_CELLS: int
@@ -11,9 +11,8 @@ def find_leaves(
 ) -> NDArray[np.int32]: ...
 
 class Walk:
-    n_blocks: int
-    def __init__(self, route: Route, integrals: IntegralFeatures) -> None: ...
-    def sum_tables(
+    def __init__(self, route: Route, blocks: CellBlocks) -> None: ...
+    def add_tables(
         self, tables: NDArray[np.float32], out: NDArray[np.float32], start: int, stop: int
     ) -> None: ...
     def write_leaves(self, out: NDArray[np.int32], start: int, stop: int) -> None: ...

@@ -10,8 +10,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int32_t, uint8_t
 from libc.string cimport memset
 
-from sklearn_dtf._features.boxes cimport Integrals, Test, describe
-from sklearn_dtf._features.strips cimport BLOCK, MAX_ROWS, Block, respond_block
+from sklearn_dtf._features.boxes cimport Test
+from sklearn_dtf._features.cell_blocks cimport CellBlocks, Place
+from sklearn_dtf._features.strips cimport BLOCK
 from sklearn_dtf._runtime.lanes cimport LANES, add, inlined, lanes, load, store
 from sklearn_dtf._runtime.simd cimport vectorized
 
@@ -124,93 +125,72 @@ cdef vectorized add_rows(
 
 
 cdef class Walk:
-    """A forest's `Route` on a scene, whose cells are cut into `n_blocks`. Threads may share it."""
+    """A forest's `Route` on blocks of cells. Threads may share it."""
 
-    cdef object scene
-    cdef Integrals image
+    cdef CellBlocks blocks
     cdef const int32_t[:, ::1] tests, nodes
     cdef const float[::1] thresholds
     cdef const int32_t[::1] cuts, roots, depths
-    cdef Py_ssize_t n_rows, n_strips, n_down, n_across
-    cdef readonly Py_ssize_t n_blocks
 
-    def __init__(self, route, scene):
-        self.scene, self.image = scene, describe(scene.sums, scene.counts)
+    def __init__(self, route, CellBlocks blocks):
+        self.blocks = blocks
         self.tests, self.thresholds, self.cuts = route.tests, route.thresholds, route.cuts
         self.nodes, self.roots, self.depths = route.nodes, route.roots, route.depths
-        self.n_down = (self.image.h + MAX_ROWS - 1) // MAX_ROWS
-        self.n_rows = (self.image.h + self.n_down - 1) // self.n_down
-        self.n_strips = BLOCK // LANES // self.n_rows
-        self.n_across = (self.image.w - 1) // (self.n_strips * LANES) + 1
-        self.n_blocks = self.image.d * self.n_down * self.n_across
 
-    def sum_tables(
+    def add_tables(
         self, const float[:, ::1] tables, float[:, ::1] out, Py_ssize_t start, Py_ssize_t stop
     ):
-        """On some blocks, write to `out[cell]` the sum of the leaves' rows, in whole vectors."""
+        """On some blocks, add to `out[cell]` the leaves' rows, which are whole vectors."""
         cdef int8_t[:, ::1] ranks = self.new_ranks()
         cdef float[:, ::1] sums = padded_zeros(BLOCK, tables.shape[1])
         cdef int32_t[GROUP * BLOCK] leaves
-        cdef Py_ssize_t[BLOCK] cells
+        cdef Place place
         cdef const float* own[GROUP]
         cdef Py_ssize_t n_trees = self.depths.shape[0], width = tables.shape[1]
-        cdef Py_ssize_t index, n, tree, slot, i, k
+        cdef Py_ssize_t index, tree, slot, i, k
         with nogil:
             for index in range(start, stop):
-                n = self.rank_block(index, &ranks[0, 0], cells)
-                memset(&sums[0, 0], 0, n * width * sizeof(float))
-                for tree in range(n_trees):
+                self.rank_block(index, &ranks[0, 0], &place)
+                memset(&sums[0, 0], 0, place.n * width * sizeof(float))
+                for tree in range(n_trees if place.n else 0):
                     slot = tree % GROUP
                     own[slot] = &tables[self.roots[tree], 0]
-                    self.walk_tree(tree, &ranks[0, 0], n, leaves + slot * BLOCK)
+                    self.walk_tree(tree, &ranks[0, 0], place.n, leaves + slot * BLOCK)
                     if slot == GROUP - 1 or tree == n_trees - 1:
-                        add_rows(own, leaves, slot + 1, n, &sums[0, 0], width)
-                for i in range(n):
-                    for k in range(out.shape[1] if cells[i] >= 0 else 0):
-                        out[cells[i], k] = sums[i, k]
+                        add_rows(own, leaves, slot + 1, place.n, &sums[0, 0], width)
+                for i in range(place.n):
+                    for k in range(out.shape[1] if place.cells[i] >= 0 else 0):
+                        out[place.cells[i], k] += sums[i, k]
 
     def write_leaves(self, int32_t[:, ::1] out, Py_ssize_t start, Py_ssize_t stop):
         """On some blocks, write to `out[tree, cell]` the leaf, counted from the tree's root."""
         cdef int8_t[:, ::1] ranks = self.new_ranks()
         cdef int32_t[BLOCK] leaves
-        cdef Py_ssize_t[BLOCK] cells
-        cdef Py_ssize_t index, n, tree, i
+        cdef Place place
+        cdef Py_ssize_t index, tree, i
         with nogil:
             for index in range(start, stop):
-                n = self.rank_block(index, &ranks[0, 0], cells)
+                self.rank_block(index, &ranks[0, 0], &place)
                 for tree in range(self.depths.shape[0]):
-                    self.walk_tree(tree, &ranks[0, 0], n, leaves)
-                    for i in range(n):
-                        if cells[i] >= 0:
-                            out[tree, cells[i]] = leaves[i]
+                    self.walk_tree(tree, &ranks[0, 0], place.n, leaves)
+                    for i in range(place.n):
+                        if place.cells[i] >= 0:
+                            out[tree, place.cells[i]] = leaves[i]
 
     cdef new_ranks(self):
         return padded_zeros(self.tests.shape[0] + 1, BLOCK // 4).view(np.int8)
 
-    cdef Py_ssize_t rank_block(
-        self, Py_ssize_t index, int8_t* ranks, Py_ssize_t* cells
-    ) noexcept nogil:
-        """Write a block's ranks, and its cells or -1 beyond the lattice; return their number."""
+    cdef void rank_block(self, Py_ssize_t index, int8_t* ranks, Place* place) noexcept nogil:
+        """Locate a block, and write its (n_tests, BLOCK) ranks."""
         cdef float[BLOCK] responses
-        cdef Block block
-        cdef Py_ssize_t h = self.image.h, w = self.image.w, n = 0, strip, y, x, t
-        block.z = index // self.n_across // self.n_down
-        block.y = index // self.n_across % self.n_down * self.n_rows
-        block.x = index % self.n_across * self.n_strips * LANES
-        block.n_rows = min(self.n_rows, h - block.y)
-        block.n_strips = min(self.n_strips, (w - block.x + LANES - 1) // LANES)
-        for strip in range(block.n_strips):
-            for y in range(block.y, block.y + block.n_rows):
-                for x in range(block.x + strip * LANES, block.x + (strip + 1) * LANES):
-                    cells[n] = (block.z * h + y) * w + x if x < w else -1
-                    n += 1
-        for t in range(self.tests.shape[0]):
-            respond_block(&self.image, <const Test*>&self.tests[t, 0], &block, responses)
+        cdef Py_ssize_t t
+        self.blocks.locate(index, place)
+        for t in range(self.tests.shape[0] if place.n else 0):
+            self.blocks.respond(<const Test*>&self.tests[t, 0], place, responses)
             rank(
-                responses, n, &self.thresholds[self.cuts[t]], self.cuts[t + 1] - self.cuts[t],
-                ranks + t * BLOCK,
+                responses, place.n, &self.thresholds[self.cuts[t]],
+                self.cuts[t + 1] - self.cuts[t], ranks + t * BLOCK,
             )
-        return n
 
     cdef void walk_tree(
         self, Py_ssize_t tree, const int8_t* ranks, Py_ssize_t n, int32_t* leaves
