@@ -24,12 +24,13 @@ from ._decision.scopes import Decided, each_image, each_pixel, together, tracked
 from ._decision.solver import METHODS, Solver
 from ._runtime.progress import Progress
 from ._runtime.threads import Threads
+from ._validation.array_output import ArrayOutput
 from ._validation.labels import class_weights
 from ._validation.migrations import FORMAT, Saved, check_format
 from ._validation.params import check_choice, check_int
 
 
-class IoUDecisionRule(Saved, TransformerMixin, BaseEstimator):
+class IoUDecisionRule(Saved, ArrayOutput, TransformerMixin, BaseEstimator):
     """Turn class probabilities into the labels with the best expected IoU, in place of argmax.
 
     It maximises the mean over classes of the expected intersection over the expected union
