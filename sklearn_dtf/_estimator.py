@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from ._features.image_features import check_features
 from ._images.image import Crop, whole
 from ._images.images import Images
 from ._images.label_maps import MAX_CLASSES, Targets
+from ._images.named_columns import with_classes
 from ._images.table import is_table, read_table
 from ._model.fitted_field import Known
 from ._model.labelling import Labeller, hold
@@ -28,6 +29,7 @@ from ._runtime.threads import Threads
 from ._training_set.inputs import Inputs
 from ._training_set.label_summary import summarize_labels
 from ._training_set.plausibility import check_plausible
+from ._validation.array_output import ArrayOutput
 from ._validation.labels import check_classes
 from ._validation.migrations import FORMAT, Saved
 from ._validation.params import check_count_or_share, check_int
@@ -49,7 +51,12 @@ class Decode:
         return self.classes[self.labeller.labels(crop, known, threads)]
 
 
-class PixelEstimator(Saved, ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
+class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
+    # With metadata routing on, a pipeline passes `known` on without being asked to.
+    __metadata_request__transform: ClassVar = {"known": True}
+    __metadata_request__predict: ClassVar = {"known": True}
+    __metadata_request__predict_proba: ClassVar = {"known": True}
+
     features: Any
     stride: Any
     max_samples: Any
@@ -116,7 +123,7 @@ class PixelEstimator(Saved, ClassifierMixin, TransformerMixin, BaseEstimator, AB
         ----------
         X, y, sample_weight
             As in :meth:`fit`.
-        known : sequence of masked label maps, default=None
+        known : sequence of label maps, default=None
             Pixels whose marginals are made certain.
 
         Returns
@@ -133,6 +140,7 @@ class PixelEstimator(Saved, ClassifierMixin, TransformerMixin, BaseEstimator, AB
         else:
             fresh, job = self._fitted_copy(X, y, sample_weight, held_out=True)
             marginals = replace(job, known=fresh._known(known, job.images)).run(lazy=True)
+            marginals = with_classes(marginals, fresh.classes_)
         self.__dict__ = fresh.__dict__
         return marginals
 
@@ -143,9 +151,9 @@ class PixelEstimator(Saved, ClassifierMixin, TransformerMixin, BaseEstimator, AB
         ----------
         X : list, array or lazy sequence of images
             Large images are read and labelled tile by tile.
-        known : sequence of masked label maps, default=None
-            The pixels that are not masked are held fixed, and come back exactly. In a list,
-            ``None`` stands for an image of which nothing is known.
+        known : sequence of label maps, default=None
+            Like ``y`` in :meth:`fit`. The labelled pixels are held fixed, and come back exactly.
+            In a list, ``None`` stands for an image of which nothing is known.
         out : sequence of arrays, default=None
             One array for each image, such as a memory map, to write the result to. Where an
             image is masked, an array without a mask keeps what it holds.
@@ -177,7 +185,8 @@ class PixelEstimator(Saved, ClassifierMixin, TransformerMixin, BaseEstimator, AB
         """
         labeller, images = self._labeller(), self._images(X)
         job = self._job(images, [Decode(labeller, self.classes_)] * len(images), labeller)
-        return self._run(replace(job, tail=(), dtype=self.classes_.dtype), known, out, lazy=False)
+        job = replace(job, tail=(), dtype=self.classes_.dtype, fill_value=self.ignore_label)
+        return self._run(job, known, out, lazy=False)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of the labelled pixels of ``y`` that :meth:`predict` gets right."""

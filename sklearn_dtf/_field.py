@@ -15,6 +15,7 @@ from ._field_params import (
     DECODER_NAMES,
     SAME_NAME,
     check_field_params,
+    check_spread,
     class_factors,
     continued,
     given_settings,
@@ -33,8 +34,10 @@ from ._prediction.jobs import known_labels, stack
 from ._prediction.out_of_fold import HeldOutImages
 from ._runtime.progress import Progress
 from ._runtime.threads import SERIAL, Threads
+from ._tuning.bench import Outcome
 from ._tuning.course import fit_field
-from ._tuning.settings import Choices
+from ._tuning.settings import Choices, Settings
+from ._tuning.situation import Situation
 from ._validation.offsets import write_offsets
 from ._validation.params import check_choice, check_int
 from ._validation.state import from_plain, require, to_plain
@@ -51,7 +54,8 @@ class DecisionTreeField(PixelEstimator):
     n_estimators, max_depth, min_samples_leaf : int or "auto", default="auto"
         The number and size of the unary trees. With the marginal objective they are boosted, so
         many and shallow, and stop early when held-out images gain no more. With pseudo-likelihood
-        they are a few deep ones. ``max_depth=None`` means 64.
+        they are a few deep ones, and with few labels deep random ones.
+        ``max_depth=None`` means 64.
     max_features : int, float, {"auto", "sqrt", "log2"} or None, default="auto"
         How many of the current candidate tests, 256 or 512, a node of a unary tree tries.
         ``"auto"`` is an eighth; fewer on sparse labels; on a table, the root of its columns.
@@ -78,6 +82,17 @@ class DecisionTreeField(PixelEstimator):
     decoder : {"mpm", "trws", "annealing"}, default="mpm"
         What :meth:`predict` returns: each pixel's most probable class, or a labeling of low
         energy found by TRW-S or by simulated annealing.
+    n_stages : int or "auto", default="auto"
+        How often the unary model is applied, each time also seeing the last marginals around the
+        pixel. A stage is a small network; the trees add to the last. ``"auto"`` takes up to three,
+        while held-out images gain. Pseudo-likelihood and tables have one.
+    label_style : {"auto", "dense", "strokes", "points"}, default="auto"
+        How ``y`` was made. Strokes and polygons keep away from boundaries, and do not show the
+        classes' shares of the area; points are scattered at random.
+    spread : float, default=0
+        How strongly ``known`` pixels claim what is joined to them in the image. At 0 appearance
+        decides, and a correction stays local; 1 cuts out the painted objects. It acts at
+        prediction, so changing it needs no refit.
     init : estimator or "precomputed", default=None
         Probabilities to refine: the held-out ones of a classifier or of another field, or with
         ``"precomputed"`` the last ``n_classes`` channels of each image. Those should come from a
@@ -113,12 +128,18 @@ class DecisionTreeField(PixelEstimator):
         The labels, in the order of the marginals' columns.
     objective_, inference_, stride_, offsets_, pairwise_depth_, unary_sigma_, pairwise_sigma_
         What was used.
-    n_estimators_, max_depth_, min_samples_leaf_, reach_, position_, spatial_ndim_
+    n_estimators_, max_depth_, min_samples_leaf_, n_stages_, label_style_, spatial_ndim_
         Likewise; ``n_estimators_`` counts the trees that were kept.
+    reach_, position_, normalize_
+        Likewise, of ``features``.
+    validation_score_ : float
+        The mean IoU of the most probable class on held-out labels, on the lattice. NaN where too
+        little is labelled to tell, and with pseudo-likelihood. Strokes are easier than the pixels
+        between them, so on strokes it is too high.
     n_weights_ : int
         The number of weights in the model.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        Each channel's share of the gain of all splits.
+        Each channel's share of the gain of all splits, and of the heads' weights.
     init_ : estimator, "precomputed" or None
         The fitted ``init``.
     n_features_in_ : int
@@ -161,6 +182,9 @@ class DecisionTreeField(PixelEstimator):
         pairwise_sigma: float | str = "auto",
         inference: str = "auto",
         decoder: str = "mpm",
+        n_stages: int | str = "auto",
+        label_style: str = "auto",
+        spread: float = 0,
         init: Any = None,
         stride: int | str = "auto",
         class_weight: Any = None,
@@ -187,6 +211,9 @@ class DecisionTreeField(PixelEstimator):
         self.pairwise_sigma = pairwise_sigma
         self.inference = inference
         self.decoder = decoder
+        self.n_stages = n_stages
+        self.label_style = label_style
+        self.spread = spread
         self.init = init
         self.stride = stride
         self.class_weight = class_weight
@@ -334,33 +361,54 @@ class DecisionTreeField(PixelEstimator):
     ) -> HeldOutImages | None:
         with Threads(self.n_jobs) as threads:
             inputs = self._inputs(X, y, sample_weight, threads, classes)
+            if self.label_style != "auto":
+                inputs = replace(inputs, summary=replace(inputs.summary, style=self.label_style))
             run, seed = self._new_run(threads)
             given = given_settings(self.get_params(deep=False), inputs.ndim, self.n_features_in_)
             factors = class_factors(self.class_weight, self.class_prior, inputs.summary)
             self.init_, beliefs = fit_init(self, X, y, sample_weight, run.rng)
             images = inputs.images.with_beliefs(beliefs)
             inputs = replace(inputs, images=images, class_factors=factors)
-            situation = (
-                f"{inputs.summary.style if inputs.ndim else 'rows'} labels, {inputs.ndim} axes"
-            )
-            is_warm = self.warm_start and hasattr(self, "_state")
-            if is_warm and self._saved("situation") == situation:
-                given = continued(given, from_plain(Choices, self._saved("settings")), self.decoder)
-            bench, outcome = fit_field(inputs, given, self.init_ is not None, held_out, seed, run)
-            field, settings = outcome.field, outcome.settings
+            situation = Situation.of(inputs)
+            start = self._warm(given, situation) if self.warm_start else given
+            bench, outcome = fit_field(inputs, start, self.init_ is not None, held_out, seed, run)
+            # Without pilots nothing was searched, and the settings are mere defaults.
+            searched = outcome.settings.searched(given) if situation.searches else Choices()
             self._save(
-                field=to_plain(field), settings=to_plain(settings.choices()), situation=situation
+                field=to_plain(outcome.field),
+                settings=to_plain(searched),
+                situation=to_plain(situation),
             )
-            for name in (*SAME_NAME, "reach", "position"):
-                setattr(self, f"{name}_", getattr(settings, name))
-            self.offsets_ = write_offsets(settings.scopes or (), inputs.ndim)
-            self.n_estimators_, self.n_weights_ = len(field.unary.forest.roots), field.n_weights
-            self.feature_importances_ = channel_importances(field, self.n_features_in_)
-            for name in (*SAME_NAME, "offsets", "reach", "position"):
-                run.progress.say(f"{name}_ = {getattr(self, name + '_')!r}")
+            self.label_style_ = inputs.summary.style
+            self._report(outcome, run.progress)
             if not held_out or outcome.held_out is None:
                 return None
             return images, bench.out_of_fold(outcome.held_out, self._labeller(), len(images))
+
+    def _warm(self, given: Settings, situation: Situation) -> Settings:
+        """Return the settings with the earlier fit's choices, if it was on data like these."""
+        if not hasattr(self, "_state"):
+            return given
+        if not situation.resembles(from_plain(Situation, self._saved("situation"))):
+            return given
+        return continued(given, from_plain(Choices, self._saved("settings")), self.decoder)
+
+    def _report(self, outcome: Outcome, progress: Progress) -> None:
+        """Set the attributes that tell what was chosen and fitted."""
+        field, settings = outcome.field, outcome.settings
+        values = {name: getattr(settings, name) for name in (*SAME_NAME, "reach", "position")}
+        values |= {
+            "label_style": self.label_style_,
+            "normalize": "image" if settings.normalize else None,
+            "offsets": write_offsets(settings.scopes or (), self.spatial_ndim_),
+            "n_estimators": len(field.unary.forest.roots),
+            "n_weights": field.n_weights,
+            "validation_score": outcome.score,
+        }
+        for name, value in values.items():
+            setattr(self, f"{name}_", value)
+            progress.say(f"{name}_ = {value!r}")
+        self.feature_importances_ = channel_importances(field, self.n_features_in_)
 
     def _images(self, X: Any) -> Images:
         images = super()._images(X)
@@ -372,7 +420,8 @@ class DecisionTreeField(PixelEstimator):
         self._check_lattice(field.featurizer.channels)
         require(field.n_classes == len(self.classes_), "its classes do not match its weights")
         check_choice("decoder", self.decoder, DECODER_NAMES)
-        return FieldLabeller(field, cached_extractor(check_features(self.features)), self.decoder)
+        extractor = cached_extractor(check_features(self.features))
+        return FieldLabeller(field, extractor, self.decoder, check_spread(self.spread))
 
 
 def _by_row(energies: Energies, labels: NDArray[np.int32]) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ._features.image_features import check_features
 from ._inference.methods import DECODERS, METHODS
 from ._training_set.label_summary import LabelSummary
 from ._trees.forest import MAX_DEPTH
+from ._tuning.presets import LABEL_STYLES
 from ._tuning.settings import Choices, Settings
 from ._validation.labels import class_weights
 from ._validation.offsets import read_offsets
@@ -24,6 +26,7 @@ from ._validation.params import (
 )
 
 DECODER_NAMES = ("mpm", *DECODERS)
+MAX_STAGES = 10
 SAME_NAME = (
     "objective",
     "inference",
@@ -34,6 +37,7 @@ SAME_NAME = (
     "n_estimators",
     "max_depth",
     "min_samples_leaf",
+    "n_stages",
 )
 """Parameters that may be ``"auto"``, and have a setting and a fitted attribute of their name."""
 
@@ -50,7 +54,16 @@ def check_field_params(params: Mapping[str, Any]) -> None:
     check_real("unary_sigma", params["unary_sigma"], also=["auto"])
     check_real("pairwise_sigma", params["pairwise_sigma"], also=["auto"])
     check_count_or_share("max_features", params["max_features"], ["auto", "sqrt", "log2", None])
+    check_int("n_stages", params["n_stages"], 1, MAX_STAGES, also=["auto"])
+    check_choice("label_style", params["label_style"], ["auto", *LABEL_STYLES])
+    check_spread(params["spread"])
     check_classifier("init", params["init"], [None, "precomputed"])
+
+
+def check_spread(spread: Any) -> float:
+    if isinstance(spread, bool) or not isinstance(spread, Real) or not 0 <= float(spread) <= 100:
+        raise ValueError(f"spread must be a number from 0 to 100, usually 0 or 1; got {spread!r}.")
+    return float(spread)
 
 
 def given_settings(params: Mapping[str, Any], ndim: int, n_channels: int) -> Settings:
@@ -58,11 +71,14 @@ def given_settings(params: Mapping[str, Any], ndim: int, n_channels: int) -> Set
     features = check_features(params["features"])
     values = {name: params[name] for name in (*SAME_NAME, "max_features", "max_samples")}
     values |= {"reach": features.reach, "position": features.position}
+    values["normalize"] = {"auto": None, "image": True, None: False}[features.normalize]
+    values["knows_shares"] = params["class_prior"] is not None
     values["max_depth"] = values["max_depth"] or MAX_DEPTH
     given = Settings.given(**values)
     given = replace(given, max_depth=given.max_depth and min(given.max_depth, MAX_DEPTH))
     if not ndim:
         given = given.fill(scopes=(), symmetries=(0,), objective="marginal")
+        given = replace(given, n_stages=1)
         if given.max_features == "auto":
             given = replace(given, max_features=math.isqrt(n_channels))
         return given if given.objective == "pseudolikelihood" else replace(given, inference=None)
@@ -85,6 +101,13 @@ def given_settings(params: Mapping[str, Any], ndim: int, n_channels: int) -> Set
         )
     if no_gradient or params["decoder"] != "mpm":
         given = given.fill(objective="pseudolikelihood")
+    if (given.n_stages or 1) > 1:
+        if given.objective == "pseudolikelihood":
+            raise ValueError(
+                "Only objective='marginal' has stages. Leave n_stages at 'auto' with "
+                "pseudo-likelihood, Gibbs sampling, a MAP decoder or factors of higher order."
+            )
+        given = given.fill(objective="marginal")
     return given
 
 

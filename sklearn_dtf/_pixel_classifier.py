@@ -13,18 +13,13 @@ from sklearn.utils.validation import has_fit_parameter
 from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures, cached_extractor, check_features
 from ._images.image import whole
-from ._images.images import Images
 from ._images.table import read_rows, read_table
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
-from ._model.labelling import Labeller
 from ._model.upsampling import Upsampler
-from ._prediction.jobs import Job
 from ._prediction.out_of_fold import HeldOutImages
 from ._prediction.output import check_out
-from ._prediction.tiling import Compute
 from ._runtime.threads import SERIAL, Threads
 from ._training_set.folds import deal_rows
-from ._tuning.bench import Bench
 from ._tuning.loading import Loader
 from ._tuning.settings import Settings
 from ._validation.labels import encode_labels
@@ -44,8 +39,8 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
     ----------
     estimator : classifier
         It must have ``predict_proba``. It is cloned, and takes this ``random_state`` if it has
-        none of its own. It is called from one thread, so to predict on several, set its own
-        ``n_jobs``.
+        none of its own. It is called from one thread at a time, so to predict on several, set its
+        own ``n_jobs``.
     features : ImageFeatures, default=None
         What the classifier may ask of an image. It gets about 300 box means and differences.
     stride : int or "auto", default="auto"
@@ -175,16 +170,19 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
             stride=self.stride,
             reach=features.reach,
             position=features.position,
+            normalize=features.normalize == "image",
             max_samples=self.max_samples or DEFAULT_SAMPLES,
         )
         with Threads(self.n_jobs) as threads:
             inputs = self._inputs(X, y, sample_weight, threads)
-            run, _ = self._new_run(threads)
-            loader = Loader(inputs, given, run)
-            settings = loader.settle(given)
-            data = loader.load(settings, None, linear=False)
-        bench = Bench(data, loader.preset, replace(run, threads=SERIAL))  # See _job.
-        sample = data.draw(settings.n_samples(data.n_cells), run.rng)
+            run, seed = self._new_run(threads)
+            loader = Loader(inputs, given, run, seed)
+            settings = loader.settle(
+                given.fill(position=False) if loader.preset.is_sparse else given
+            )
+            bench = loader.load(settings, has_priors=False, map_head=False)
+        data, bench = bench.data, replace(bench, run=replace(run, threads=SERIAL))
+        sample = data.draw(settings.n_samples(data.n_labelled), run.rng)
         tests = fixed_tests(bench.proposer(settings), run.rng)
         rows = np.ascontiguousarray(sample.sites.responses(tests).T)
         seed, model = int(run.rng.integers(2**31)), FixedTests(data.featurizer, tests, Upsampler())
@@ -210,10 +208,6 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
             return patch.by_fold(lambda f: members.get(f, whole_fit).on_lattice(patch.integrals))
 
         return inputs.images, bench.out_of_fold(marginals, self._labeller(), len(inputs.images))
-
-    def _job(self, images: Images, computes: list[Compute], labeller: Labeller) -> Job:
-        # A classifier need not be safe in threads: forests race on the warning filters.
-        return replace(super()._job(images, computes, labeller), n_jobs=None)
 
     def _labeller(self) -> ClassifierLabeller:
         model = from_plain(FixedTests, self._saved("model"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sklearn_dtf._features.cell_blocks import CellBlocks
 from sklearn_dtf._features.integral_features import IntegralFeatures
 from sklearn_dtf._features.integrals import N_KNOTS
 from sklearn_dtf._features.split_tests import TEST_SIZE
@@ -72,7 +73,10 @@ def random_forest(rng, max_depths, reach=3, splitting=0.7):
 
 
 def sum_tables(forest, scene, tables, *threads):
-    return forest.sum_tables(scene, padded_rows(tables), tables.shape[1], *threads)
+    totals = np.zeros((*scene.shape, tables.shape[1]), np.float32)
+    rows = totals.reshape(-1, tables.shape[1])
+    forest.add_tables(CellBlocks(scene), padded_rows(tables), rows, *threads)
+    return totals
 
 
 def slow_path(forest, tree, responses):

@@ -24,6 +24,9 @@ from .textures import Textures
 AnyFamily = Components | Textures | Invariants | Regions | Position
 """The families that a saved model may name."""
 
+Compute = Callable[["Channels", Crop, Callable[[Plane], object]], Material]
+"""`Channels.compute`, or what stands in for it."""
+
 MAX_COMPONENTS = 3
 MEASURED_PIXELS = 40_000
 
@@ -55,7 +58,7 @@ class Channels:
         spacing: NDArray[np.float64],
         normalize: bool,
     ) -> Self:
-        """Learn the channels' scales and principal axes. ``on_lattice`` adds the planes."""
+        """Learn the channels' scales and principal axes. There are no planes yet."""
         samples = []
         for crop in crops:
             rows = pixel_rows(crop.pixels, crop.valid)
@@ -75,31 +78,29 @@ class Channels:
         axes = np.asarray(mixing, np.float32)
         return cls(ndim, step, spacing, normalize, (), center, scale, axes, knots)
 
-    def on_lattice(
-        self,
-        stride: int,
-        families: Sequence[AnyFamily],
-        crops: Sequence[Crop],
-        threads: Threads = SERIAL,
+    def with_knots(
+        self, crops: Sequence[Crop], threads: Threads = SERIAL, compute: Compute | None = None
     ) -> Self:
-        """Return the description for a stride, with knots that suit the planes of ``crops``."""
-        channels = replace(self, step=self.step_for(stride), families=tuple(families))
+        """Return the description with knots that suit its planes on ``crops``."""
 
         def sample(crop: Crop) -> list[NDArray[np.float32]]:
-            valid, rows = channels.cells_with_data(crop), []
+            valid, rows = self.cells_with_data(crop), []
 
             def take(plane: Plane) -> None:
                 values = plane.ravel() if valid is None else plane[valid]
                 every = max(len(values) * len(crops) // 5000, 1) | 1
                 rows.append(np.r_[values[::every], plane.min(), plane.max()])
 
-            channels.compute(crop, take)
+            # A window is taken to start on a cell; for mere statistics, any cell will do.
+            moved = zip(crop.window, self.step.tolist(), strict=True)
+            window = tuple(slice(w.start // s * s, w.stop - w.start % s) for w, s in moved)
+            (compute or Channels.compute)(self, replace(crop, window=window), take)
             return rows
 
         samples = threads.map(sample, crops)
         knots = np.asarray([_knots(row) for row in np.concatenate(samples, axis=1)], np.float32)
-        knots[channels.planes_of("position")] = np.linspace(-1, 1, N_KNOTS)
-        return replace(channels, knots=knots)
+        knots[self.planes_of("position")] = np.linspace(-1, 1, N_KNOTS)
+        return replace(self, knots=knots)
 
     def step_for(self, stride: int) -> NDArray[np.int32]:
         """Return the pixels to a cell on each axis; axes with large pixels take fewer."""
@@ -184,6 +185,21 @@ class Channels:
         require(self.knots.shape == (len(self.names), N_KNOTS), "its planes do not match")
         require(np.isfinite(self.knots).all(), "its knots are not finite")
         require((np.diff(self.knots) >= 0).all(), "its knots are out of order")
+
+
+class ComputedOnce:
+    """Computes a crop's planes when first asked, and hands the same ones over the second time."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[list[Plane], Material]] = {}
+
+    def __call__(self, channels: Channels, crop: Crop, take: Callable[[Plane], object]) -> Material:
+        if (found := self._kept.pop(key := f"{crop.name} {crop.window}", None)) is None:
+            planes: list[Plane] = []
+            found = self._kept[key] = planes, channels.compute(crop, planes.append)
+        for plane in found[0]:
+            take(plane)
+        return found[1]
 
 
 def fill_no_data(

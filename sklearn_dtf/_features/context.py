@@ -1,23 +1,33 @@
-"""Planes that show earlier marginals: those of ``init``, of the linear part, or of a stage."""
+"""Planes that show earlier marginals: those of ``init``, of an extractor's head, or of a stage."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._validation.state import require
+from .family import Plane
 from .integral_features import IntegralFeatures
 from .integrals import N_KNOTS
+from .invariants import are_sound, local_shape
+from .pyramid import Gridded
 from .regions import smooth_within_edges
 
 PROBABILITY_KNOTS = np.linspace(0, 1, N_KNOTS, dtype=np.float32)
+SIGNED_KNOTS = np.sinh(np.linspace(-3, 3, N_KNOTS, dtype=np.float32)) / np.float32(np.sinh(3))
 
 
 @dataclass(frozen=True)
 class Context:
-    """The marginals themselves, then their means over regions; by view, and then by class."""
+    """The marginals, their means over regions, and their shapes; by view, and then by class."""
 
     n_classes: int
+    ndim: int
+    scales: tuple[float, ...] = ()
+    """In cells. At each: the blurred marginals, their slope, and their curvatures."""
+    least: float = 1.2
+    """The samples that a blur must span on its grid."""
     distances: tuple[float, ...] = (8.0, 30.0)
     contrasts: tuple[float, ...] = (0.3, 1.0)
     """How far in cells, and across what contrast, each of the regions reaches."""
@@ -29,7 +39,7 @@ class Context:
 
     @property
     def n_planes(self) -> int:
-        return (1 + len(self.distances)) * self.n_shown
+        return (1 + len(self.distances) + len(self.scales) * (2 + self.ndim)) * self.n_shown
 
     def show(self, marginals: NDArray[np.float32], integrals: IntegralFeatures) -> None:
         """Write the planes of ``(d, h, w, n_classes)`` marginals to the last of ``integrals``."""
@@ -38,10 +48,25 @@ class Context:
             smooth_within_edges(shown, integrals.guide, integrals.valid, integrals.cell_size, *own)
             for own in zip(self.distances, self.contrasts, strict=True)
         ]
-        planes = [plane for view in views for plane in np.moveaxis(view, -1, 0)]
-        for index, plane in enumerate(planes, start=-len(planes)):
-            integrals.write(index, plane, PROBABILITY_KNOTS)
+        for label in range(self.n_shown):
+            planes = [(view[..., label], PROBABILITY_KNOTS) for view in views]
+            planes += self._shapes(np.ascontiguousarray(shown[..., label]), integrals)
+            for view, (plane, knots) in enumerate(planes):
+                integrals.write(view * self.n_shown + label - self.n_planes, plane, knots)
 
     def check(self) -> None:
-        sound = len(self.distances) == len(self.contrasts)
+        sound = len(self.distances) == len(self.contrasts) and are_sound(self.scales, self.least)
         require(sound and min((1, *self.distances, *self.contrasts)) > 0, "a region is impossible")
+
+    def _shapes(
+        self, marginal: Plane, integrals: IntegralFeatures
+    ) -> Iterator[tuple[Plane, NDArray[np.float32]]]:
+        """Yield planes with their knots, which span what a sharp edge or line would give."""
+        base = Gridded(marginal, (1, 1, 1), integrals.cells, tuple(integrals.cell_size.tolist()))
+        for sigma in self.scales:
+            smooth = base.blurred(sigma, self.least)
+            _, slope, curvatures = local_shape(smooth)
+            knots = [PROBABILITY_KNOTS, PROBABILITY_KNOTS * np.float32(0.4 / sigma)]
+            knots += [SIGNED_KNOTS * np.float32(0.5 / sigma**2)] * self.ndim
+            for plane, own in zip([smooth.values, slope, *curvatures], knots, strict=True):
+                yield smooth.holding(plane).on(base.step).values, own

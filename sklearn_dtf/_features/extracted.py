@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._images.image import Crop, Shape
 from .._validation.state import require
 from .channels import fill_no_data
+from .principal import deviation_of, principal_axes
 
 Extractor = Callable[[NDArray[Any]], Any]
 
@@ -93,12 +94,9 @@ class Projection:
     @classmethod
     def principal(cls, features: NDArray[np.float32], n_components: int) -> Self:
         """Return the leading principal components of the standardised rows, with a spread of 1."""
-        mean, deviation = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
-        deviation[deviation == 0] = 1
-        standardized = (features - mean) / deviation
-        variances, axes = np.linalg.eigh(standardized.T @ standardized / len(features))
-        axes = (axes / np.sqrt(variances.clip(1e-6)))[:, ::-1][:, :n_components]
-        weights = axes / deviation[:, None]
+        mean, deviation = features.mean(0, dtype=np.float64), deviation_of(features)
+        variances, axes = principal_axes((features - mean) / deviation, n_components)
+        weights = axes.T / np.sqrt(variances.clip(1e-6)) / deviation[:, None]
         return cls(
             np.ascontiguousarray(weights, np.float32), np.asarray(-mean @ weights, np.float32)
         )
@@ -115,3 +113,24 @@ class Projection:
 
     def check(self) -> None:
         require(self.bias.shape == self.weights.shape[1:] != (), "its linear part is malformed")
+
+
+@dataclass(frozen=True)
+class MapHead:
+    """A network from the features to energies; without units it is linear."""
+
+    sums: Projection
+    """One for each class, and then one for each unit."""
+    output: NDArray[np.float32]
+    """``(n_units, n_classes)``."""
+
+    def __call__(
+        self, coarse: NDArray[np.float32], extent: Shape, step: NDArray[np.int32]
+    ) -> NDArray[np.float32]:
+        direct, units = np.split(self.sums(coarse, extent, step), [self.output.shape[1]], axis=-1)
+        return direct + np.maximum(units, 0) @ self.output
+
+    def check(self) -> None:
+        self.sums.check()
+        fits = self.output.ndim == 2 and sum(self.output.shape) == len(self.sums.bias)
+        require(fits, "the head on its extractor is malformed")

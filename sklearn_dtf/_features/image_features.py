@@ -18,25 +18,25 @@ from .split_tests import MAX_REACH
 class ImageFeatures(Saved, BaseEstimator):
     """What the trees may ask of an image.
 
-    The trees always see its channels, and its edges, ridges and orientations at four scales, as
-    means over boxes around a pixel and as differences of such means.
+    The trees always see its channels, and its edges, ridges and orientations at several scales,
+    as means over boxes around a pixel and as differences of such means.
 
     Parameters
     ----------
     reach : int or "auto", default="auto"
         The longest offset at which a box is read, in lattice cells.
     position : bool or "auto", default="auto"
-        Whether the trees see where in its image a pixel lies. ``"auto"`` allows it when there are
-        at least eight images and they are densely labelled.
-    normalize : {None, "image"}, default=None
+        Whether the trees see where in its image a pixel lies. ``"auto"`` allows it when at least
+        eight images have plenty of labels, and held-out ones gain from it.
+    normalize : {"auto", None, "image"}, default="auto"
         ``"image"`` brings each channel of each image to mean 0 and deviation 1, for brightness
-        that drifts over a batch.
+        that drifts over a batch. ``"auto"`` does so where that clearly helps on held-out images.
     spacing : sequence of float, default=None
         A pixel's size along each spatial axis, in any unit, for anisotropic voxels.
     extractor : callable, default=None
         Takes one image, with its channels last, and returns a map ``(*grid, n_features)`` that
-        covers it; the grid may be coarser than the image. The unary energy then has a part that is
-        linear in these features. See :class:`~sklearn_dtf.extractors.PretrainedExtractor`.
+        covers it; the grid may be coarser than the image. The unary energy then starts from a small
+        head on these features. See :class:`~sklearn_dtf.extractors.PretrainedExtractor`.
     memory : str or joblib.Memory, default=None
         Where to cache the extractor's maps, so that a grid search computes each one once.
 
@@ -53,7 +53,7 @@ class ImageFeatures(Saved, BaseEstimator):
         *,
         reach: int | str = "auto",
         position: bool | str = "auto",
-        normalize: str | None = None,
+        normalize: str | None = "auto",
         spacing: Any = None,
         extractor: Extractor | None = None,
         memory: Any = None,
@@ -76,7 +76,7 @@ def check_features(features: Any) -> ImageFeatures:
         )
     check_int("reach", features.reach, 0, MAX_REACH, also=["auto"])
     check_choice("position", features.position, ["auto", True, False])
-    check_choice("normalize", features.normalize, [None, "image"])
+    check_choice("normalize", features.normalize, ["auto", None, "image"])
     if features.extractor is not None and not callable(features.extractor):
         raise ValueError(
             f"extractor must be a callable from an image to a map, got {features.extractor!r}."

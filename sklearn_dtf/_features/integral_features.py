@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.image import Crop
+from .._images.image import Crop, Window
 from .._runtime.padding import padded_zeros
 from .boxes import respond
-from .channels import Channels
+from .channels import Channels, Compute
 from .family import Plane, Planes
 from .integrals import integrate
 
@@ -25,6 +25,8 @@ class IntegralFeatures:
     guide: NDArray[np.float32]
     """``(d, h, w, n_components)``."""
     cell_size: NDArray[np.float64]
+    origin: tuple[int, ...] = (0, 0, 0)
+    """The place of the first cell on the lattice of the whole image."""
 
     @classmethod
     def blank(
@@ -44,7 +46,9 @@ class IntegralFeatures:
         return cls(sums, counts, valid, guide, cell_size)
 
     @classmethod
-    def build(cls, channels: Channels, crop: Crop, n_spare: int = 0) -> tuple[Self, Planes]:
+    def build(
+        cls, channels: Channels, crop: Crop, n_spare: int = 0, compute: Compute = Channels.compute
+    ) -> tuple[Self, Planes]:
         """Return the features, with room for more planes, and the components on the pixels."""
         shape = -(-np.array(crop.pixels.shape[:3]) // channels.step)
         n_planes, valid = len(channels.knots) + n_spare, channels.cells_with_data(crop)
@@ -55,12 +59,18 @@ class IntegralFeatures:
             index, knots = next(places)
             integrals.write(index, plane, knots)
 
-        material = channels.compute(crop, write)
-        return replace(integrals, guide=material.guide), material.components
+        material = compute(channels, crop, write)
+        origin = tuple(([part.start for part in crop.window] // channels.step).tolist())
+        return replace(integrals, guide=material.guide, origin=origin), material.components
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.guide.shape[:3]
+
+    @property
+    def cells(self) -> Window:
+        """The window of the whole image's lattice that is covered."""
+        return tuple(slice(at, at + n) for at, n in zip(self.origin, self.shape, strict=True))
 
     def write(self, index: int, plane: Plane, knots: NDArray[np.float32]) -> None:
         mask = None if self.valid is None else self.valid.view(np.uint8)

@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+HALF_RANGE: int
 N_KNOTS: int
 MAX_BOX_CELLS: int
 

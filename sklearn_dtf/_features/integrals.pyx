@@ -11,7 +11,9 @@ from sklearn_dtf._runtime.simd cimport vectorized
 cdef enum:
     RUN = 96  # cells at a time
     SEGMENTS = 32
-    HALF_RANGE = 16384
+
+cpdef enum:
+    HALF_RANGE = 16384  # a plane's integers lie between minus and plus this
 
 N_KNOTS = SEGMENTS + 1
 MAX_BOX_CELLS = (2**31 - 1) // HALF_RANGE

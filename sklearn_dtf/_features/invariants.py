@@ -45,9 +45,13 @@ class Invariants(Family):
         step = tuple(material.step.tolist())
         unit = max(float((material.step * material.spacing)[3 - material.ndim :].min()) / 2, 1)
         finer = np.where(material.step % 2, 1, material.step // 2).astype(np.int32)
-        spacing = (math.inf,) * (3 - material.ndim) + (*material.spacing[3 - material.ndim :] / unit,)
+        spacing = (math.inf,) * (3 - material.ndim) + (
+            *material.spacing[3 - material.ndim :] / unit,
+        )
         grid = tuple(finer.tolist()), material.window, spacing
-        bases = [Gridded(pool(own, finer).clip(-LARGEST, LARGEST), *grid) for own in material.components]
+        bases = [
+            Gridded(pool(own, finer).clip(-LARGEST, LARGEST), *grid) for own in material.components
+        ]
         for plane in self._shapes(bases[0]):
             yield plane.on(step).values
         for base in bases:
@@ -70,7 +74,11 @@ class Invariants(Family):
             yield from map(smooth.holding, [smooth.values, size, *curvatures])
             yield from self._structure(smooth, gradient, 2 * sigma)
             if index < self.n_pooled:
-                for response in (np.maximum(curvatures[0], 0), np.maximum(-curvatures[-1], 0), size):
+                for response in (
+                    np.maximum(curvatures[0], 0),
+                    np.maximum(-curvatures[-1], 0),
+                    size,
+                ):
                     yield from (smooth.holding(response).blurred(p, self.least) for p in self.pools)
 
     def _structure(self, smooth: Gridded, gradient: Plane, sigma: float) -> Iterator[Gridded]:

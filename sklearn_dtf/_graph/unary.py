@@ -1,21 +1,28 @@
-"""Unary factor types: trees whose leaves' energies are added to the prior's."""
+"""The unary energies: a head and trees, which add to the prior's wherever that is in doubt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._features.cell_blocks import CellBlocks
 from .._features.integral_features import IntegralFeatures
 from .._runtime.padding import padded_rows
 from .._runtime.threads import SERIAL, Threads
+from .._trees.candidates import Sites
 from .._trees.forest import Forest
 from .._validation.state import require
+from .head import Head
+from .probabilities import doubt_of
+
+SITES_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
 class Unary:
-    """``energy = keep * prior + bias +`` the mean over the members of the sum of their trees."""
+    """``energy = keep * prior + bias + head +`` the mean over the members of their trees' sums."""
 
     forest: Forest
     tables: NDArray[np.float32]
@@ -24,6 +31,38 @@ class Unary:
     """The member that each tree belongs to."""
     keep: float
     bias: NDArray[np.float32]
+    head: Head | None = None
+    doubt: float = 0.0
+    """The head and the trees skip a cell whose prior leaves less than this to the other classes."""
+
+    @classmethod
+    def without_trees(
+        cls, keep: float, bias: NDArray[np.floating], head: Head | None, doubt: float = 0.0
+    ) -> "Unary":
+        tables, owners = np.zeros((1, len(bias)), np.float32), np.zeros(1, np.int32)
+        return cls(Forest.stump(), tables, owners, keep, np.asarray(bias, np.float32), head, doubt)
+
+    @classmethod
+    def sum(cls, parts: Sequence["Unary"]) -> "Unary":
+        """Return the sum, as one member. No part may skip cells, and at most one has a head."""
+        wooded = [part for part in parts if part.tables.any()] or parts[:1]
+        forest = Forest.join([part.forest for part in wooded])
+        return cls(
+            forest,
+            np.concatenate([part._share * part.tables for part in wooded]),
+            np.zeros_like(forest.roots),
+            sum(part.keep for part in parts),
+            np.sum([part.bias for part in parts], axis=0),
+            next((part.head for part in parts if part.head), None),
+        )
+
+    @property
+    def tests(self) -> NDArray[np.int32]:
+        return np.concatenate([part.tests for part in (self.forest, self.head) if part])
+
+    @property
+    def n_weights(self) -> int:
+        return self.tables.size + (self.head.n_weights if self.head else 0)
 
     def apply(
         self,
@@ -31,25 +70,57 @@ class Unary:
         prior: NDArray[np.float32] | None,
         threads: Threads = SERIAL,
     ) -> NDArray[np.float32]:
-        energies = self.forest.sum_tables(integrals, self._rows, len(self.bias), threads)
-        energies *= np.float32(1 / len(np.unique(self.owners)))
-        energies += self.bias
+        """Return the ``(d, h, w, n_classes)`` energies."""
+        energies = self._start(integrals.shape, prior)
+        rows = energies.reshape(-1, len(self.bias))
+        blocks = CellBlocks(integrals, self._wanted(prior))
+        if self.head is not None:
+            self.head.add_to(rows, blocks, threads)
+        if self._rows is not None:
+            self.forest.add_tables(blocks, self._rows, rows, threads)
+        return energies
+
+    def at(self, sites: Sites, prior: NDArray[np.float32] | None) -> NDArray[np.float32]:
+        """Return the ``(n_sites, n_classes)`` energies of single cells, given their priors."""
+        energies, wanted = self._start((len(sites),), prior), self._wanted(prior)
+        every = np.arange(len(sites)) if wanted is None else np.flatnonzero(wanted)
+        for first in range(0, len(every), SITES_AT_ONCE):
+            some = sites.take(rows := every[first : first + SITES_AT_ONCE])
+            if self.head is not None:
+                energies[rows] += self.head.of(some.responses(self.head.tests))
+            if self._rows is not None:
+                leaves = self.forest.leaves_of(some.responses(self.forest.tests))
+                energies[rows] += self._share * sum(self.tables.take(own, 0) for own in leaves)
+        return energies
+
+    def _start(
+        self, shape: tuple[int, ...], prior: NDArray[np.float32] | None
+    ) -> NDArray[np.float32]:
+        energies = np.tile(self.bias, (*shape, 1))
         if prior is not None:
             energies += np.float32(self.keep) * prior
         return energies
 
-    @cached_property
-    def _rows(self) -> NDArray[np.float32]:
-        return padded_rows(self.tables)
+    def _wanted(self, prior: NDArray[np.float32] | None) -> NDArray[np.bool_] | None:
+        return None if prior is None or not self.doubt else doubt_of(prior) >= self.doubt
 
-    def scaled(self, scale: float, bias: NDArray[np.float32]) -> "Unary":
-        """Return the trees that give ``scale * energy + bias``."""
+    @property
+    def _share(self) -> np.float32:
+        return np.float32(1 / len(np.unique(self.owners)))
+
+    @cached_property
+    def _rows(self) -> NDArray[np.float32] | None:
+        return padded_rows(self._share * self.tables) if self.tables.any() else None
+
+    def scaled(self, scale: float, bias: NDArray[np.floating] | float = 0.0) -> "Unary":
+        """Return what gives ``scale * energy + bias``."""
         factor = np.float32(scale)
         return replace(
             self,
             tables=factor * self.tables,
-            keep=scale * self.keep,
-            bias=factor * self.bias + bias,
+            keep=float(scale * self.keep),
+            bias=np.asarray(factor * self.bias + bias, np.float32),
+            head=self.head and replace(self.head, output=factor * self.head.output),
         )
 
     def member(self, owner: int) -> "Unary":
@@ -66,3 +137,5 @@ class Unary:
         require(self.bias.shape == (n_classes,), "its bias does not fit its classes")
         require(self.owners.shape == self.forest.roots.shape, "a tree has no member")
         require(np.isfinite(self.tables).all(), "its unary weights are not finite")
+        if self.head is not None:
+            self.head.check(n_planes, n_classes)

@@ -8,6 +8,7 @@ loss an ordinary log-softmax, and leaves no share of the first guess in the resu
 import numpy as np
 
 from .._graph.energies import Energies
+from .._graph.softmax import log_loss, write_marginals
 from .._runtime.padding import LANES, padded_zeros
 from .flat import (
     Floats,
@@ -18,7 +19,6 @@ from .flat import (
     flat_unary,
 )
 from .mean_field_kernels import Coupling, padded_width
-from .softmax import log_loss, write_marginals
 
 CELLS_PER_SUM = 16384
 """Gradients of so many cells are summed in float32, and those sums in float64."""

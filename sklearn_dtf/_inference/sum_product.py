@@ -6,6 +6,7 @@ A step is a forward and a backward pass over the cells, so one step is exact on 
 import numpy as np
 
 from .._graph.energies import Energies
+from .._graph.softmax import log_loss, write_marginals
 from .._runtime.padding import padded_copy
 from .flat import (
     Floats,
@@ -16,7 +17,6 @@ from .flat import (
     flat_unary,
 )
 from .parallel_mean_field import mean_field, mean_field_loss
-from .softmax import log_loss, write_marginals
 from .sum_product_kernels import SumProduct
 
 SETTLED = 2e-6

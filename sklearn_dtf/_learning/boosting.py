@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.split_tests import Proposer
+from .._graph.probabilities import mean_log_loss, softmin
 from .._graph.unary import Unary
-from .._model.probabilities import mean_log_loss, softmin
 from .._runtime.run import Run
 from .._runtime.threads import Threads
 from .._training_set.cell_sample import CellSample
@@ -27,6 +27,7 @@ ROUNDS_PER_TASK = 7
 """Threads wait for each other after so many trees, and go on that long after an interrupt."""
 PATIENCE = 2
 MAX_STEP = 3.0
+SCALES = (0.6, 0.75, 0.87, 1.0, 1.3)
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,18 @@ class Growth:
     rate: float = 0.15
     ridge: float = 1.0
     share: float = 0.3
-    """The share of a member's variables from which one tree's splits are chosen."""
+    """The share of a member's cells from which one tree's splits are chosen."""
+    stops: bool = True
+    """Whether the held-out cells are enough to stop by."""
 
 
 @dataclass(frozen=True)
 class Boosted:
     members: list[list[tuple[Forest, NDArray[np.float32]]]]
     loss: float
-    """The log loss on held-out variables, at the best temperature."""
+    """The log loss on held-out cells, at the best temperature."""
     energies: NDArray[np.float32]
-    """Of each variable, by the member that has not seen it."""
+    """Of each cell, by the member that has not seen it."""
 
     def unary(self, folds: list[int], keep: float, bias: NDArray[np.float64]) -> Unary:
         trees = [tree for member in self.members for tree in member] or [
@@ -98,7 +101,7 @@ class _Member:
     def _draw(
         self, probabilities: NDArray[np.float32], growth: Growth
     ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Draw variables, the badly fitted ones more often, and return their statistics."""
+        """Draw cells, the badly fitted ones more often, and return their statistics."""
         n, n_classes = probabilities.shape
         right = probabilities.ravel().take(np.arange(n) * n_classes + self.labels)
         odds = self.weights * (np.float32(1.05) - right)
@@ -137,7 +140,7 @@ def boost(
         for fold, own in zip(folds, rng.spawn(len(folds)), strict=True)
     ]
     n_rounds = -(-growth.n_trees // len(members))
-    best_loss = _held_out_loss(sample, members, start, threads)
+    best_loss, best_by_member = _held_out_loss(sample, members, start, threads)
     best_rounds, best_energies = 0, start.copy()
     period = max(MIN_ROUNDS_PER_RENEWAL, n_rounds // MAX_RENEWALS)
     no_gains = np.zeros(growth.n_candidates)
@@ -153,10 +156,13 @@ def boost(
         for first in range(0, len(rounds), ROUNDS_PER_TASK):
             task = partial(advance, rounds[first : first + ROUNDS_PER_TASK])
             gains = sum(threads.map(task, range(len(members))), gains)
-        loss = _held_out_loss(sample, members, start, threads)
-        # With few variables the held-out loss is noisy, and more trees are the safer choice.
-        if loss < best_loss * (1 + 3 / np.sqrt(len(sample))):
+        loss, by_member = _held_out_loss(sample, members, start, threads)
+        # One odd image can spoil a fold, and a few cells make any loss noisy. More trees are the
+        # safer choice, so they are kept unless most members have got clearly worse.
+        worse = by_member > best_by_member * (1 + 3 / np.sqrt(len(sample)))
+        if not growth.stops or worse.mean() <= 0.5:
             best_loss, best_rounds = min(loss, best_loss), done
+            best_by_member = np.minimum(by_member, best_by_member)
             for member in members:
                 best_energies[member.held_out] = member.energies[member.held_out]
         if done == n_rounds or done - best_rounds >= PATIENCE * period:
@@ -167,15 +173,19 @@ def boost(
 
 def _held_out_loss(
     sample: CellSample, members: list[_Member], start: NDArray[np.float32], threads: Threads
-) -> float:
-    """Return the least loss over a few temperatures, since the next step will fit one."""
+) -> tuple[float, NDArray[np.float64]]:
+    """Return the least loss over a few temperatures, since the next step will fit one; and the
+    same for each member alone."""
     stride = len(sample) // 60_000 + 1
-    rows = np.concatenate([member.held_out[::stride] for member in members])
-    energies = np.concatenate([member.energies[member.held_out[::stride]] for member in members])
-    before, labels, weights = start[rows], sample.labels[rows], sample.weights[rows]
-    added = energies - before
 
-    def loss(scale: float) -> float:
-        return mean_log_loss(softmin(before + scale * added), labels, weights)
+    def losses(member: _Member) -> list[float]:
+        """Return the weight of the member's held-out cells, and then its losses."""
+        if not len(rows := member.held_out[::stride]):
+            return [0.0] * (1 + len(SCALES))
+        before, labels, weights = start[rows], sample.labels[rows], sample.weights[rows]
+        added = member.energies[rows] - before
+        scaled = (softmin(before + scale * added) for scale in SCALES)
+        return [weights.sum(), *(mean_log_loss(own, labels, weights) for own in scaled)]
 
-    return min(threads.map(loss, (0.6, 0.75, 0.87, 1.0, 1.3)))
+    weights, table = np.split(np.array(threads.map(losses, members)), [1], axis=1)
+    return float((weights * table).sum(0).min() / max(weights.sum(), 1e-30)), table.min(axis=1)

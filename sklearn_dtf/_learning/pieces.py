@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from .._graph.energies import Energies, Factors
 from .._graph.factors import confine
 from .._graph.lattice import blocks
+from .._graph.probabilities import mean_log_loss
 from .._images.image import Window
 from .._model.fitted_field import Inference
-from .._model.probabilities import mean_log_loss
 from .._runtime.threads import Threads
 from .._training_set.patches import Patch
 

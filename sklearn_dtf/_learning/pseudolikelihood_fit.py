@@ -11,6 +11,7 @@ from .._graph.factors import FactorType, place_factors
 from .._graph.unary import Unary
 from .._model.featurizer import Featurizer
 from .._model.fitted_field import Field, Inference
+from .._model.spreading import Spreader
 from .._model.upsampling import Upsampler
 from .._runtime.progress import QUIET, Progress
 from .._runtime.run import Run
@@ -50,7 +51,7 @@ class GrownField:
         owners, bias = np.zeros_like(self.forest.roots), np.zeros_like(tables[0])
         types = tuple(replace(kind, tables=t) for kind, t in zip(self.types, others, strict=True))
         unary = Unary(self.forest, tables, owners, 1.0, bias)
-        return Field(self.featurizer, unary, types, inference, Upsampler())
+        return Field(self.featurizer, unary, types, inference, Upsampler(), Spreader(mending=0))
 
 
 def grow_field(
@@ -86,7 +87,7 @@ def grow_field(
         sample.labels,
         sample.weights,
         data.n_classes,
-        sample.gather(data.priors) if data.priors else None,
+        sample.prior,
         run.threads,
     )
     return GrownField(data.featurizer, forest, types, loss)

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.split_tests import Proposer
+from .._graph.probabilities import mean_log_loss, softmin
 from .._graph.unary import Unary
-from .._model.probabilities import mean_log_loss, softmin
 from .._runtime.run import Run
 from .._training_set.cell_sample import CellSample
-from .._training_set.training_set import TrainingSet
 from .boosting import Boosted, Growth, boost
 
 KEEPS = (0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0, 1.2, 1.5)
@@ -36,7 +35,6 @@ class UnaryFit:
 
 
 def fit_unary(
-    data: TrainingSet,
     sample: CellSample,
     folds: list[int],
     growth: Growth,
@@ -44,25 +42,27 @@ def fit_unary(
     run: Run,
 ) -> UnaryFit:
     """Fit one member for each of ``folds``."""
-    start, keep, bias = _start(data, sample)
+    start, keep, bias = starting_point(sample)
     boosted = boost(sample, start, folds, growth, proposer, run)
     # The trees are grown with rare classes emphasised; this takes the emphasis out again.
-    unary = boosted.unary(folds, keep, bias + np.log(sample.emphasis / data.class_factors))
+    unary = boosted.unary(folds, keep, bias + np.log(sample.emphasis))
     start_loss = mean_log_loss(softmin(start), sample.labels, sample.weights)
     held_out = np.flatnonzero(np.isin(sample.folds, folds))
     return UnaryFit(unary, sample, boosted, start_loss, held_out)
 
 
-def _start(
-    data: TrainingSet, sample: CellSample
-) -> tuple[NDArray[np.float32], float, NDArray[np.float64]]:
-    """Return the energies that the trees start from, which are ``keep * prior + bias``."""
-    if not data.priors:
-        shares = np.bincount(sample.labels, sample.weights, data.n_classes) / len(sample)
+def starting_point(sample: CellSample) -> tuple[NDArray[np.float32], float, NDArray[np.float64]]:
+    """Return the energies that learning starts from, which are ``keep * prior + bias``."""
+    if sample.prior is None:
+        shares = np.bincount(sample.labels, sample.weights, len(sample.emphasis)) / len(sample)
         bias = -np.log(shares + 1e-9)
         return np.tile(np.asarray(bias, np.float32), (len(sample), 1)), 0.0, bias
-    prior, bias = sample.gather(data.priors), -np.log(sample.emphasis)
-    keep = min(
-        KEEPS, key=lambda k: mean_log_loss(softmin(k * prior + bias), sample.labels, sample.weights)
+    some, bias = (
+        sample.take(np.arange(0, len(sample), len(sample) // 30_000 + 1)),
+        -np.log(sample.emphasis),
     )
-    return np.asarray(keep * prior + bias, np.float32), keep, bias
+    keep = min(
+        KEEPS,
+        key=lambda k: mean_log_loss(softmin(k * some.prior + bias), some.labels, some.weights),
+    )
+    return np.asarray(keep * sample.prior + bias, np.float32), keep, bias

@@ -1,5 +1,6 @@
 """A scikit-learn classifier that reads the responses of a fixed set of tests."""
 
+import threading
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,9 @@ from .upsampling import Upsampler
 N_DRAWN = 180
 CELLS_PER_CALL = 32_768
 
+_ONE_AT_A_TIME = threading.RLock()
+"""A classifier need not be safe in threads. The features are still computed on all of them."""
+
 
 def fixed_tests(proposer: Proposer, rng: np.random.Generator) -> Tests:
     """Return every plane at the cell and over a small box, and random tests."""
@@ -36,7 +40,7 @@ def all_probabilities(
     probabilities = np.zeros((len(rows), n_classes), np.float32)
     # A forest's own threads race on the warning filters and can empty them, after which
     # scikit-learn warns for every tree. This gives them a copy to race on.
-    with warnings.catch_warnings():
+    with _ONE_AT_A_TIME, warnings.catch_warnings():
         probabilities[:, columns] = estimator.predict_proba(rows)[:, : len(columns)]
     return probabilities
 

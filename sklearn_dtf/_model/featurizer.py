@@ -7,15 +7,18 @@ from numpy.typing import NDArray
 
 from .._features.channels import Channels
 from .._features.context import Context
-from .._features.extracted import EXTRACTOR_MARGIN, Extractor, Projection, extract
+from .._features.extracted import EXTRACTOR_MARGIN, Extractor, MapHead, Projection, extract
 from .._features.family import Planes
 from .._features.filters import pool
 from .._features.integral_features import IntegralFeatures
 from .._features.integrals import N_KNOTS
+from .._features.split_tests import reach_of
+from .._graph.probabilities import softmin
+from .._graph.unary import Unary
 from .._images.image import Crop, Shape
+from .._runtime.threads import SERIAL, Threads
 from .._validation.state import require
 from .._validation.value_range import ValueRange
-from .probabilities import softmin
 
 FILTER_CELLS = 32
 """How far the filters behind the planes carry enough to change a label."""
@@ -40,7 +43,9 @@ class Featurizer:
     context: Context | None
     value_range: ValueRange | None
     components: Projection | None = None
-    linear: Projection | None = None
+    map_head: MapHead | None = None
+    stages: tuple[Unary, ...] = ()
+    """Each gives the next its prior, and the context planes that show it."""
     component_range: float = 5.0
     """In deviations; the planes of an extractor's components are cut off there."""
     belief_floor: float = 1e-4
@@ -55,7 +60,7 @@ class Featurizer:
         n_components = 0 if self.components is None else len(self.components.bias)
         return len(self.channels.knots) + n_components + self.n_context
 
-    def view(self, crop: Crop, extractor: Extractor | None) -> View:
+    def view(self, crop: Crop, extractor: Extractor | None, threads: Threads = SERIAL) -> View:
         channels = self.channels
         require(
             len(channels.center) == crop.pixels.shape[3],
@@ -76,12 +81,17 @@ class Featurizer:
             coarse = extract(extractor, crop, channels.ndim, channels.step)
             extent = crop.pixels.shape[:3]
             self.show_components(coarse, extent, integrals)
-            if self.linear is not None:
-                linear = self.linear(coarse, extent, channels.step)
-                prior = linear if prior is None else prior + linear
+            if self.map_head is not None:
+                energies = self.map_head(coarse, extent, channels.step)
+                prior = energies if prior is None else prior + energies
+        self.show_prior(prior, integrals)
+        for stage in self.stages:
+            self.show_prior(prior := stage.apply(integrals, prior, threads), integrals)
+        return View(integrals, components, crop.beliefs, prior)
+
+    def show_prior(self, prior: NDArray[np.float32] | None, integrals: IntegralFeatures) -> None:
         if prior is not None and self.context is not None:
             self.context.show(softmin(prior), integrals)
-        return View(integrals, components, crop.beliefs, prior)
 
     def believed_energies(self, crop: Crop) -> NDArray[np.float32] | None:
         """Return the energies, on the lattice, of the probabilities that came with the crop."""
@@ -107,7 +117,9 @@ class Featurizer:
         """
         channels = self.channels
         unit = 1 / (4 if channels.ndim == 3 else 1) / channels.cell_size
+        reach = np.max([reach, *(reach_of(stage.tests) for stage in self.stages)], axis=0)
         cells = np.maximum(reach + SPARE_CELLS * unit, FILTER_CELLS * unit)
+        cells += SPARE_CELLS * unit * len(self.stages)
         if self.components is not None:
             cells = np.maximum(cells, extractor_margin(channels))
         return np.ceil(cells).astype(np.int64)
@@ -115,7 +127,7 @@ class Featurizer:
     def check(self) -> None:
         self.channels.check()
         require(self.component_range > 0 and self.belief_floor > 0, "a range is not positive")
-        for part in (self.context, self.components, self.linear):
+        for part in (self.context, self.components, self.map_head):
             if part is not None:
                 part.check()
 

@@ -18,6 +18,7 @@ from .._inference.methods import METHODS
 from .._runtime.threads import SERIAL, Threads
 from .._validation.state import require
 from .featurizer import Featurizer
+from .spreading import Spreader
 from .upsampling import Upsampler
 
 Known = NDArray[np.int32] | None
@@ -55,6 +56,7 @@ class Field:
     factor_types: tuple[FactorType, ...]
     inference: Inference
     upsampler: Upsampler
+    spreader: Spreader
 
     @property
     def n_classes(self) -> int:
@@ -62,15 +64,17 @@ class Field:
 
     @property
     def n_weights(self) -> int:
-        linear = self.featurizer.linear
-        tables = self.unary.tables.size + sum(kind.tables.size for kind in self.factor_types)
-        return tables + (0 if linear is None else linear.weights.size)
+        head, unaries = self.featurizer.map_head, (*self.featurizer.stages, self.unary)
+        count = sum(own.n_weights for own in unaries)
+        count += sum(kind.tables.size for kind in self.factor_types)
+        return count + (0 if head is None else head.sums.weights.size + head.output.size)
 
     @property
     def margin(self) -> NDArray[np.int64]:
         """The cells around a tile, on each axis, with which it answers as the whole image does."""
-        forests = [self.unary.forest] + [f.tree for f in self.factor_types]
-        reaches = [reach_of(forest.tests) for forest in forests]
+        reaches = [
+            reach_of(own.tests) for own in (self.unary, *(f.tree for f in self.factor_types))
+        ]
         reaches += [2 * np.abs(kind.scope).max(axis=0) for kind in self.factor_types]
         return self.featurizer.margin(np.max(reaches, axis=0))
 
@@ -88,9 +92,10 @@ class Field:
         require(0 < self.unary.bias.size <= MAX_CLASSES, "it has no classes")
         context = self.featurizer.context
         require(not context or context.n_classes == self.n_classes, "its planes miss its classes")
+        require(not context or context.ndim == self.featurizer.channels.ndim, "it lacks an axis")
         require(self.inference.method in METHODS, "its inference is unknown")
         require(self.inference.n_steps >= 0, "its number of steps is negative")
         self.upsampler.check()
-        self.unary.check(self.featurizer.n_planes, self.n_classes)
-        for kind in self.factor_types:
-            kind.check(self.featurizer.n_planes, self.n_classes)
+        self.spreader.check()
+        for part in (*self.featurizer.stages, self.unary, *self.factor_types):
+            part.check(self.featurizer.n_planes, self.n_classes)

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from .._features.split_tests import PLANE
 from .fitted_field import Field
 
 
@@ -14,6 +15,12 @@ def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
     featurizer, channels = field.featurizer, field.featurizer.channels
     forests = [field.unary.forest, *(kind.tree for kind in field.factor_types)]
     gains = np.sum([forest.gain_by_plane(featurizer.n_planes) for forest in forests], axis=0)
+    # The heads count as much as the trees, each by the slopes of its outputs.
+    heads = [own.head for own in (*featurizer.stages, field.unary) if own.head]
+    gains /= gains.sum() or 1
+    for head in heads:
+        slopes = np.bincount(head.tests[:, PLANE], head.slopes(), featurizer.n_planes)
+        gains += slopes / (slopes.sum() or 1) / len(heads)
     squares = np.square(channels.mixing, dtype=np.float64)
     importances, n_own = np.zeros(n_channels), len(channels.center)
     for gain, (kind, origin, _) in zip(gains, channels.names, strict=False):

@@ -1,6 +1,6 @@
 """What a field says about the pixels of a crop: marginals, labelings and samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -40,6 +40,7 @@ class FieldLabeller:
     field: Field
     extractor: Extractor | None
     decoder: str
+    spread: float = 0.0
 
     @property
     def featurizer(self) -> Featurizer:
@@ -55,7 +56,7 @@ class FieldLabeller:
 
     def problem(self, crop: Crop, known: Known, threads: Threads) -> tuple[View, Energies, Known]:
         """Return the crop's view, its energies, and the known labels on its lattice."""
-        view = self.featurizer.view(crop, self.extractor)
+        view = self.featurizer.view(crop, self.extractor, threads)
         if known is not None:
             known = at_lattice_points(known, self.featurizer.channels.step)
         energies = self.field.energies(view.integrals, view.prior, threads)
@@ -63,20 +64,28 @@ class FieldLabeller:
             energies.unary[~view.integrals.valid] = 0
         return view, energies, known
 
-    def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
+    def guided(self, crop: Crop, known: Known, threads: Threads) -> tuple[View, Energies, Known]:
+        """Return the same, with energies in which the known pixels have spread."""
         view, energies, fixed = self.problem(crop, known, threads)
+        if fixed is not None and self.featurizer.channels.ndim:
+            unary = self.field.spreader(energies.unary, fixed, view.integrals, self.spread)
+            energies = replace(energies, unary=unary)
+        return view, energies, fixed
+
+    def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
+        view, energies, fixed = self.guided(crop, known, threads)
         return hold(self._on_pixels(self.field.inference(energies, fixed), view), known)
 
     def labels(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.integer]:
         if self.decoder == "mpm":
             return self.marginals(crop, known, threads).argmax(axis=-1)
-        view, energies, fixed = self.problem(crop, known, threads)
+        view, energies, fixed = self.guided(crop, known, threads)
         labels = DECODERS[self.decoder].decode(energies, self.field.inference.seed, fixed)
         return self._labels_on_pixels(labels, view, known)
 
     def samples(self, crop: Crop, known: Known, n: int, seed: int) -> NDArray[Any]:
         """Return ``(n, d, h, w)`` class indices."""
-        view, energies, fixed = self.problem(crop, known, SERIAL)
+        view, energies, fixed = self.guided(crop, known, SERIAL)
         drawn = gibbs_samples(energies, n, seed, fixed)
         return np.stack([self._labels_on_pixels(labels, view, known) for labels in drawn])
 

@@ -1,18 +1,16 @@
 """What a fit is given."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._features.image_features import ImageFeatures
-from .._graph.lattice import Tile
 from .._images.image import Crop
 from .._images.images import Images
 from .._images.label_maps import Targets
 from .label_summary import LabelSummary
-from .patches import NO_DATA, plan_patches
+from .patches import NO_DATA, Plan, choose_patches, plan_patches
 
 SPREAD_PIXELS = 2**19
 
@@ -32,15 +30,14 @@ class Inputs:
     def n_classes(self) -> int:
         return len(self.summary.classes)
 
-    def some_tiles(
-        self, count: int, margin: int, rng: np.random.Generator
-    ) -> list[tuple[int, Tile]]:
-        """Return a few tiles around labels, from all over the data, each with its image."""
+    def some_tiles(self, count: int, margin: int) -> Plan:
+        """Return a few tiles around labels, from all over the data, and with every class."""
         one = np.ones(3, np.int32)
-        tiles = plan_patches(self.summary, one, one * margin, SPREAD_PIXELS, 2**62, rng)
-        return [tiles[i] for i in np.unique(np.linspace(0, len(tiles) - 1, count).astype(int))]
+        plan = plan_patches(self.summary, one, one * margin, SPREAD_PIXELS)
+        chosen = np.unique(np.linspace(0, len(plan) - 1, count).astype(np.intp))
+        return choose_patches(plan, chosen, self.summary, one, one * margin)
 
-    def read(self, tiles: Sequence[tuple[int, Tile]], with_overview: bool) -> list[Crop]:
+    def read(self, tiles: Plan, with_overview: bool) -> list[Crop]:
         """Return the crops of those tiles that have data."""
         crops = []
         for index, tile in tiles:

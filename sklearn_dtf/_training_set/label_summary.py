@@ -28,6 +28,9 @@ class LabelSummary:
     occupied: list[NDArray[np.bool_]]
     """For each image, the blocks of ``grain`` pixels that hold a label with weight."""
     grain: NDArray[np.int32]
+    examples: NDArray[np.intp]
+    """Rows of a class, an image and a pixel's three indices: one for each part with the class."""
+    n_labelled: int
     style: str
     """``"dense"``; ``"points"``, scattered; or ``"strokes"``, which keep away from boundaries."""
 
@@ -37,6 +40,7 @@ class _Tally:
     labels: NDArray[Any]
     counts: NDArray[np.float64]
     occupied: NDArray[np.bool_]
+    examples: NDArray[np.intp]
     contacts: NDArray[np.float64]
 
 
@@ -55,7 +59,7 @@ def summarize_labels(
 
     found, shapes, occupied = None, [], []
     weights: dict[Any, float] = {}
-    contacts = no_contacts()
+    contacts, examples = no_contacts(), []
     for label_map, tallies in threads.imap(read, range(len(targets))):
         shapes.append(label_map.shape)
         occupied.append(np.zeros(lattice_shape(label_map.shape, grain), bool))
@@ -63,16 +67,20 @@ def summarize_labels(
             found = merge_classes(found, tally.labels, label_map.name)
             occupied[-1][in_cells(window, grain)] = tally.occupied
             contacts += tally.contacts
-            for label, count in zip(tally.labels.tolist(), tally.counts, strict=True):
+            found_here = zip(tally.labels.tolist(), tally.counts, tally.examples, strict=True)
+            for label, count, pixel in found_here:
                 weights[label] = weights.get(label, 0.0) + count
+                examples += [(label, len(shapes) - 1, *pixel)] if count else []
     if found is None or not len(found):
         raise ValueError("y has no labelled pixel: all are masked or equal to ignore_label.")
     if not any(weights.values()):
         raise ValueError("sample_weight is zero on every labelled pixel; some must be above zero.")
     classes = found if classes is None else classes
     counts = np.array([weights.get(label, 0.0) for label in classes.tolist()])
-    style = style_of(contacts)
-    return LabelSummary(classes, counts, shapes, occupied, grain, style)
+    index = {label: k for k, label in enumerate(classes.tolist())}
+    rows = np.array([(index[label], *place) for label, *place in examples], np.intp)
+    n_labelled, style = int(contacts[1]), style_of(contacts)
+    return LabelSummary(classes, counts, shapes, occupied, grain, rows, n_labelled, style)
 
 
 def _tally(
@@ -83,6 +91,10 @@ def _tally(
         label_map.indices(window, classes)
     used, weights = values[labelled], label_map.weights(window)
     labels = merge_classes(None, distinct_labels(used), label_map.name)
-    counts = np.bincount(np.searchsorted(labels, used), weights[labelled], minlength=len(labels))
-    occupied = pool(labelled & (weights > 0), grain) > 0
-    return _Tally(labels, counts.astype(np.float64), occupied, count_contacts(values, labelled))
+    indices, weighty = np.searchsorted(labels, used), labelled & (weights > 0)
+    counts = np.bincount(indices, weights[labelled], minlength=len(labels)).astype(np.float64)
+    places = np.zeros(len(labels), np.intp)
+    places[indices[weighty[labelled]]] = np.flatnonzero(weighty)
+    examples = np.stack(np.unravel_index(places, values.shape), 1) + [w.start for w in window]
+    occupied = pool(weighty, grain) > 0
+    return _Tally(labels, counts, occupied, examples, count_contacts(values, labelled))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +18,14 @@ from .._graph.lattice import (
     overlap,
     window_shape,
 )
-from .._images.image import Window
+from .._images.image import Window, whole
 from .label_summary import LabelSummary
 
 CORES_PER_WHOLE = 8
+FEW_WHOLES = 3
+MIN_EXAMPLES = 4
+"""A class is read from so many parts of the images, if it lies in as many: one for each fold."""
+SMALL_SIDE = 48
 NO_DATA = "No labelled pixel has data: the images are masked wherever y has labels."
 
 
@@ -47,31 +52,64 @@ class Patch:
         return values
 
 
+Plan = list[tuple[int, Tile]]
+"""Tiles, each with its image, in the order of the images."""
+
+
 def plan_patches(
+    summary: LabelSummary, step: Step, margin: NDArray[np.integer], whole_cells: int
+) -> Plan:
+    """Return tiles around all labels: one for an image of up to ``whole_cells``, else small ones.
+
+    While the images with labels are few and small, each is one whole tile. What is measured on
+    them then does not change with a new stroke, and the unpainted pixels can be learned from.
+    """
+    labelled = [index for index, own in enumerate(summary.occupied) if own.any()]
+    sizes = [math.prod(lattice_shape(summary.shapes[index], step)) for index in labelled]
+    if summary.style != "dense" and sum(sizes) <= FEW_WHOLES * whole_cells:
+        return [(i, Tile(whole(summary.shapes[i]), whole(summary.shapes[i]))) for i in labelled]
+    tiles = []
+    for index, n_cells in zip(labelled, sizes, strict=True):
+        size = n_cells if n_cells <= whole_cells else whole_cells // CORES_PER_WHOLE
+        for block in blocks(shape := summary.shapes[index], step, size):
+            core = _around_labels(block, summary.occupied[index], summary.grain, step)
+            if core is not None:
+                tiles.append((index, Tile.around(core, margin * step, shape)))
+    return tiles
+
+
+def planned_cells(plan: Plan, step: Step) -> list[int]:
+    return [math.prod(lattice_shape(window_shape(tile.window), step)) for _, tile in plan]
+
+
+def choose_patches(
+    plan: Plan,
+    chosen: NDArray[np.intp],
     summary: LabelSummary,
     step: Step,
     margin: NDArray[np.integer],
-    whole_cells: int,
-    max_cells: int,
-    rng: np.random.Generator,
-) -> list[tuple[int, Tile]]:
-    """Return tiles around the labels; a random choice of them if all would be too many cells.
+) -> Plan:
+    """Return the chosen tiles, and small parts of the others where a class would be missed."""
+    tiles = [plan[index] for index in np.sort(chosen)]
 
-    An image of up to ``whole_cells`` is one tile; a larger one is cut into several small ones.
-    """
-    whole_cells = min(whole_cells, max_cells)
-    tiles = []
-    for index, (shape, occupied) in enumerate(zip(summary.shapes, summary.occupied, strict=True)):
-        n_cells = math.prod(lattice_shape(shape, step))
-        size = n_cells if n_cells <= whole_cells else whole_cells // CORES_PER_WHOLE
-        for block in blocks(shape, step, size):
-            core = _around_labels(block, occupied, summary.grain, step)
-            if core is not None:
-                tiles.append((index, Tile.around(core, margin * step, shape)))
-    order = rng.permutation(len(tiles))
-    sizes = [math.prod(lattice_shape(window_shape(tiles[i][1].window), step)) for i in order]
-    n_kept = max(int(np.searchsorted(np.cumsum(sizes), max_cells, side="right")), 1)
-    return [tiles[i] for i in np.sort(order[:n_kept])]
+    def covering(among: Plan, image: int, pixel: list[int]) -> list[Window]:
+        cores = [tile.core for index, tile in among if index == image]
+        return [core for core in cores if overlap(core, tuple(slice(p, p + 1) for p in pixel))]
+
+    for label in np.unique(summary.examples[:, 0]) if len(tiles) < len(plan) else ():
+        examples = summary.examples[summary.examples[:, 0] == label, 1:]
+        images = np.unique([index for index, _ in tiles])
+        inside = (own for own in examples[np.isin(examples[:, 0], images)].tolist())
+        found = (own for own in inside if covering(tiles, own[0], own[1:]))
+        n_missing = MIN_EXAMPLES - len(list(islice(found, MIN_EXAMPLES)))
+        for image, *pixel in examples[np.linspace(0, len(examples) - 1, n_missing, dtype=int)]:
+            if not covering(tiles, image, pixel):
+                core, sides = covering(plan, image, pixel)[0], step * SMALL_SIDE
+                starts = (pixel // step * step - sides // 2).tolist()
+                part = overlap(core, tuple(map(slice, starts, (starts + sides).tolist())))
+                assert part is not None
+                tiles.append((int(image), Tile.around(part, margin * step, summary.shapes[image])))
+    return sorted(tiles, key=lambda entry: entry[0])
 
 
 def _around_labels(

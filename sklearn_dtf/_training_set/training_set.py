@@ -9,14 +9,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._features.channels import Compute
 from .._features.integral_features import IntegralFeatures
 from .._graph.energies import ABSENT
 from .._graph.lattice import Tile, in_cells, pixels_of_cells
+from .._graph.probabilities import doubt_of
 from .._images.image import Crop
 from .._model.featurizer import Featurizer
-from .._model.probabilities import softmin
 from .._runtime.run import Run
 from .._runtime.threads import Threads
+from .._trees.candidates import Sites
 from .._validation.value_range import ValueRange, common_range
 from .cell_sample import CellSample, draw_cells
 from .folds import assign_folds
@@ -33,6 +35,8 @@ class TrainingSet:
     featurizer: Featurizer
     patches: tuple[Patch, ...]
     class_factors: NDArray[np.float64]
+    coverage: float = 1.0
+    """The share of the labelled parts of the images that the patches hold."""
 
     @property
     def n_classes(self) -> int:
@@ -42,6 +46,11 @@ class TrainingSet:
     def n_cells(self) -> int:
         """The number of cells to train on."""
         return count_cells(self.patches)
+
+    @property
+    def n_labelled(self) -> float:
+        """About how many cells are labelled, also outside the patches."""
+        return self.n_cells / self.coverage
 
     @cached_property
     def folds(self) -> list[int]:
@@ -69,6 +78,34 @@ class TrainingSet:
         channels = self.featurizer.channels
         return draw_cells(self.patches, channels, self.n_classes, size, rng, balance, symmetries)
 
+    def anywhere(
+        self, size: int, rng: np.random.Generator
+    ) -> tuple[Sites, NDArray[np.float32] | None]:
+        """Draw cells with data, labelled or not, and return them with their priors."""
+        rate, found = size / sum(patch.labels.size for patch in self.patches), []
+        for patch in self.patches:
+            valid = patch.integrals.valid
+            cells = np.arange(patch.labels.size) if valid is None else np.flatnonzero(valid)
+            cells = np.sort(rng.choice(cells, int(rate * len(cells)) + 1))
+            found.append(np.unravel_index(cells, patch.labels.shape))
+        owners = np.repeat(np.arange(len(found)), [len(own[0]) for own in found])
+        cells, planes = np.hstack(found).T.astype(np.int32), [p.integrals for p in self.patches]
+        priors = [prior[own] for prior, own in zip(self.priors, found, strict=False)]
+        sites = Sites(planes, self.featurizer.channels, owners, 0 * owners, cells)
+        return sites, np.concatenate(priors) if priors else None
+
+    def in_doubt(self, doubt: float, threads: Threads) -> Self:
+        """Return the set in which only the cells whose priors have so much doubt are trained on."""
+
+        def narrow(patch: Patch) -> Patch:
+            assert patch.prior is not None
+            return replace(patch, weights=patch.weights * (doubt_of(patch.prior) >= doubt))
+
+        if not doubt:
+            return self
+        patches = threads.map(narrow, self.patches)
+        return replace(self, patches=tuple(patch for patch in patches if patch.weights.any()))
+
     def with_priors(
         self, featurizer: Featurizer, priors: Sequence[NDArray[np.float32]], threads: Threads
     ) -> Self:
@@ -77,9 +114,7 @@ class TrainingSet:
         It takes over this set's planes, which are too large to copy: use only the new one.
         """
         patches = tuple(replace(p, prior=own) for p, own in zip(self.patches, priors, strict=True))
-        if (context := featurizer.context) is not None:
-            shown = zip(priors, (patch.integrals for patch in patches), strict=True)
-            threads.map(lambda pair: context.show(softmin(pair[0]), pair[1]), shown)
+        threads.map(lambda patch: featurizer.show_prior(patch.prior, patch.integrals), patches)
         return replace(self, featurizer=featurizer, patches=patches)
 
 
@@ -89,6 +124,7 @@ def read_training_set(
     plan: Sequence[tuple[int, Tile]],
     n_spare: int,
     extract: Extract | None,
+    compute: Compute,
     held_out_by: str,
     run: Run,
 ) -> TrainingSet:
@@ -115,7 +151,7 @@ def read_training_set(
                 core
             ] / unit
             if weights.any():
-                integrals, _ = IntegralFeatures.build(channels, crop, n_spare)
+                integrals, _ = IntegralFeatures.build(channels, crop, n_spare, compute)
                 given = featurizer.believed_energies(crop), extract(crop) if extract else None
                 one_fold = np.broadcast_to(np.int8(0), labels.shape)
                 patch = Patch(index, tile, integrals, labels, weights, one_fold, *given)

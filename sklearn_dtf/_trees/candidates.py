@@ -1,4 +1,4 @@
-"""The tests that growing trees choose from, binned on the sampled variables.
+"""The tests that growing trees choose from, binned on the sampled cells.
 
 Only the candidates of the moment are held, in bytes. Those that have gained little are dropped for
 new ones as the trees grow.

@@ -1,4 +1,4 @@
-"""What is fitted on an extractor's maps: their principal components, and the linear part."""
+"""What is fitted on an extractor's maps: their principal components, and a head."""
 
 import math
 from dataclasses import replace
@@ -7,21 +7,27 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.extracted import N_COMPONENTS, Projection, at_cells
+from .._features.extracted import N_COMPONENTS, MapHead, Projection, at_cells
 from .._graph.lattice import window_shape
-from .._learning.linear import LinearProblem
+from .._graph.probabilities import mean_log_loss, softmin
+from .._learning.head_fit import fit_members
+from .._learning.network import NetworkProblem
 from .._learning.optimize import Vector
-from .._model.probabilities import mean_log_loss, softmin
 from .._runtime.run import Run
+from .._training_set.cell_sample import CellSample
 from .._training_set.training_set import TrainingSet
 
 LINEAR_VALUES = 36_000_000
-"""The linear part is fitted on at most so many cells times features."""
+"""The head is fitted on at most so many cells times features."""
 SIGMAS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+N_UNITS, N_STEPS = 48, 400
+MIN_CELLS_FOR_UNITS = 20_000
 
 
-def add_extracted(data: TrainingSet, size: int, linear: bool, run: Run) -> TrainingSet:
-    """Show the maps' components to the trees; with ``linear``, add held-out prior energies."""
+def add_extracted(
+    data: TrainingSet, size: int, head: bool, capacity: float, run: Run
+) -> TrainingSet:
+    """Show the maps' components to the trees; with ``head``, add held-out prior energies."""
     maps = [patch.extracted for patch in data.patches if patch.extracted is not None]
     depths = {coarse.shape[3] for coarse in maps}
     if len(depths) > 1:
@@ -38,21 +44,17 @@ def add_extracted(data: TrainingSet, size: int, linear: bool, run: Run) -> Train
     featurizer = replace(data.featurizer, components=components)
     for patch, coarse, extent in zip(data.patches, maps, extents, strict=True):
         featurizer.show_components(coarse, extent, patch.integrals)
-    if not linear:
+    if not head:
         return replace(data, featurizer=featurizer)
 
-    no_offsets = np.zeros((len(sample), data.n_classes), np.float32)
-    problem = LinearProblem(
-        features, sample.gather(data.priors) if data.priors else no_offsets, sample
+    prior = np.zeros((len(sample), data.n_classes)) if sample.prior is None else sample.prior
+    problem = NetworkProblem(features, prior - np.log(sample.emphasis), sample)
+    units = capacity == 1 and len(sample) >= MIN_CELLS_FOR_UNITS
+    layers = map(problem.layers, _fit_heads(problem, sample, data.folds, units, run))
+    whole, *others = (
+        MapHead(Projection(one[1:].copy(), one[0].copy()), two) for one, two in layers
     )
-    sigma, start = _choose_sigma(problem, sample.folds == data.folds[0])
-
-    def fit(without: int | None, start: Vector | None) -> Projection:
-        rows = (sample.folds != without) | (len(data.folds) == 1)
-        return problem.projection(problem.fit(problem.loss_on(rows), sigma, start))
-
-    # A start that has seen a fold would leak it, since L-BFGS stops early.
-    members, whole = {fold: fit(fold, None) for fold in data.folds}, fit(None, start)
+    members = dict(zip(data.folds, others, strict=True))
 
     def predict(index: int, fold: int) -> NDArray[np.float32]:
         return members.get(fold, whole)(maps[index], extents[index], step)
@@ -61,23 +63,35 @@ def add_extracted(data: TrainingSet, size: int, linear: bool, run: Run) -> Train
         patch.by_fold(partial(predict, index)) + (0 if patch.prior is None else patch.prior)
         for index, patch in enumerate(data.patches)
     ]
-    return data.with_priors(replace(featurizer, linear=whole), priors, run.threads)
+    return data.with_priors(replace(featurizer, map_head=whole), priors, run.threads)
 
 
-def _choose_sigma(
-    problem: LinearProblem, held_out: NDArray[np.bool_]
-) -> tuple[float, Vector | None]:
-    """Return the prior that is best on the held-out rows, and the weights fitted under it."""
-    train, test = (problem.loss_on(rows | ~rows.any()) for rows in (~held_out, held_out))
-    best: tuple[float, float, Vector | None] = (np.inf, SIGMAS[0], None)
-    for sigma in SIGMAS:
-        weights = problem.fit(train, sigma, best[2])
+def _fit_heads(
+    problem: NetworkProblem, sample: CellSample, folds: list[int], try_units: bool, run: Run
+) -> list[Vector]:
+    """Return a head for the whole sample, and one without each fold: the kind that is better on
+    the first fold."""
+    trains = [sample.rows_without(fold) for fold in (None, *folds)]
+    train, test = map(problem.loss.take, (trains[1], np.flatnonzero(sample.folds == folds[0])))
+
+    def score(weights: Vector) -> float:
         energies = test.energies(weights)
-        score = min(
-            mean_log_loss(softmin(scale * energies), test.labels, test.weights)
-            for scale in (0.7, 0.85, 1.0, 1.2, 1.5)
-        )
-        if score >= best[0]:
+        scaled = (softmin(scale * energies) for scale in (0.7, 0.85, 1.0, 1.2, 1.5))
+        return min(mean_log_loss(own, test.labels, test.weights) for own in scaled)
+
+    least, best, start = np.inf, SIGMAS[0], None
+    for sigma in SIGMAS:
+        if (loss := score(weights := problem.fit_linear(train, sigma, start))) >= least:
             break
-        best = (score, sigma, weights)
-    return best[1:]
+        least, best, start = loss, sigma, weights
+    if try_units:
+        fitted = fit_members(problem, sample, folds, N_UNITS, N_STEPS, run)
+        run.progress.say(f"held-out loss {score(fitted[1]):.4f} with units, {least:.4f} without")
+        if score(fitted[1]) < least:
+            return fitted
+    # A start that has seen a fold would leak it, since L-BFGS stops early.
+    starts = [start] + [None] * len(folds)
+    return [
+        problem.fit_linear(problem.loss.take(rows), best, own)
+        for rows, own in zip(trains, starts, strict=True)
+    ]

@@ -33,7 +33,7 @@ def settle_structure(bench: Bench, settings: Settings) -> Settings:
     settings = settings.fill(scopes=tuple(nearest), symmetries=(0,))
     assert settings.scopes is not None
     order = max(map(len, settings.scopes), default=1)
-    size = min(settings.n_samples(data.n_cells), data.n_cells)
+    size = min(settings.n_samples(data.n_labelled), data.n_cells)
     settings = settings.fill(
         n_estimators=8 if ndim else 50,
         max_depth=12,
@@ -54,9 +54,8 @@ def _grow(bench: Bench, settings: Settings, sample: CellSample) -> GrownField:
 
 
 def _draw(bench: Bench, settings: Settings, without: int | None = None) -> CellSample:
-    sample = bench.data.draw(settings.n_samples(bench.data.n_cells), bench.run.rng)
-    rows = np.flatnonzero(sample.folds != without)
-    return sample.take(rows) if len(rows) else sample
+    sample = bench.data.draw(settings.n_samples(bench.data.n_labelled), bench.run.rng)
+    return sample.take(sample.rows_without(without))
 
 
 def choose_priors(bench: Bench, settings: Settings) -> tuple[Settings, float]:
@@ -145,7 +144,7 @@ def fit_pseudolikelihood(bench: Bench, settings: Settings, held_out: bool) -> Ou
             lambda fold: inference(members.get(fold, field).energies(patch.integrals, patch.prior))
         )
 
-    return Outcome(field, settings, marginals if held_out else None)
+    return Outcome(field, settings, marginals if held_out else None, np.zeros((0, 0)), np.nan)
 
 
 def _converged(method: str, seed: int) -> Inference:

@@ -13,17 +13,21 @@ from .._inference.methods import METHODS
 from .._learning.contrast_factors import contrast_factors
 from .._learning.factor_trees import grow_factor_tree
 from .._learning.marginal_loss import MarginalLoss, Weights
+from .._learning.members import Members
 from .._learning.optimize import Vector
 from .._learning.pieces import Piece, choose_windows, loss_of_marginals
 from .._model.fitted_field import Field, Inference
+from .._model.spreading import Spreader
 from .._model.upsampling import Upsampler
 from .._training_set.training_set import TrainingSet
 from .._trees.forest import Forest
 from .._validation.offsets import Scope
 from .bench import Bench, ByPatch, Outcome
+from .held_out_score import class_ious, confusion_of_marginals, confusion_of_unary
 from .settings import Settings
 from .size import affordable_depth, check_size
-from .unary_course import boost_trees, default_sigma, sample_size
+from .unary_course import sample_size
+from .unary_mixture import fit_unary_model, settle_sizes
 
 TRIAL_EFFORT = 0.3
 TRIAL_PIECES = 60
@@ -32,42 +36,46 @@ AXIS_DISTANCES = (1, 3, 7, 15)
 DIAGONAL_DISTANCES = (2, 5)
 
 
-def fit_marginal(bench: Bench, settings: Settings) -> Outcome:
-    data, depth = bench.data, 3 if bench.preset.has_neighbours else 0
-    settings = settings.fill(
-        inference="mean_field",
-        pairwise_depth=affordable_depth(depth, data.n_classes, 2),
-        unary_sigma=default_sigma(sample_size(bench, settings)),
+def fit_marginal(bench: Bench, settings: Settings, doubt: float) -> Outcome:
+    """Fit the trees, on the cells whose priors have so much doubt, and then the factors."""
+    data, learned = bench.data, bench.preset.shows_boundaries and bench.capacity == 1
+    depth = 0 if learned and not bench.preset.has_neighbours else 3
+    settings = settle_sizes(bench, settings).fill(
+        inference="mean_field", pairwise_depth=affordable_depth(depth, data.n_classes, 2)
     )
     assert settings.inference and settings.pairwise_depth is not None
     inference = Inference(settings.inference, METHODS[settings.inference].fitted_steps or 0, 0)
     scopes = _spread_scopes(data) if settings.scopes is None else settings.scopes
     check_size(settings, scopes, data.n_classes, sample_size(bench, settings))
-    fit = boost_trees(bench, settings)
-    members = {fold: fit.unary.member(fold) for fold in data.folds}
+    members = fit_unary_model(bench, settings, doubt)
 
     @cache
     def held_out(index: int) -> NDArray[np.float32]:
-        patch = data.patches[index]
-        return patch.by_fold(
-            lambda f: members.get(f, fit.unary).apply(patch.integrals, patch.prior)
-        )
+        return members.on_patch(data.patches[index])
 
-    if not bench.preset.shows_boundaries:
+    if learned:
+        types, weights, settings = _fit_factors(bench, settings, scopes, held_out, inference)
+    else:
         strength, by_contrast = settings.pairwise_sigma or 1.0, bool(settings.pairwise_depth)
-        types = contrast_factors(data, scopes, strength, by_contrast, bench.run.rng)
+        rng = np.random.default_rng(bench.seed)
+        types = contrast_factors(data, scopes, strength, by_contrast, rng)
         weights = Weights(1.0, np.zeros(data.n_classes, np.float32), [t.tables for t in types])
         settings = settings.fill(pairwise_sigma=1.0)
-    else:
-        types, weights, settings = _fit_factors(bench, settings, scopes, held_out, inference)
-    unary = fit.unary.scaled(weights.scale, weights.bias)
 
+    @cache
     def marginals(index: int) -> NDArray[np.float32]:
         energies = np.float32(weights.scale) * held_out(index) + weights.bias
         return inference(Energies(energies, place_factors(types, data.patches[index].integrals)))
 
-    field = Field(data.featurizer, unary, tuple(types), inference, Upsampler())
-    return Outcome(field, settings.fill(scopes=tuple(kind.scope for kind in types)), marginals)
+    if learned:
+        counts = seen = confusion_of_marginals(bench, marginals)
+    else:
+        counts, seen = (confusion_of_unary(bench, m) for m in (members, Members(members.whole, {})))
+    score = float(class_ious(counts).mean()) if bench.can_validate else np.nan
+    unary = members.whole.scaled(weights.scale, weights.bias)
+    field = Field(data.featurizer, unary, tuple(types), inference, Upsampler(), Spreader())
+    settings = settings.fill(scopes=tuple(kind.scope for kind in types))
+    return Outcome(field, settings, marginals, seen, score)
 
 
 def _spread_scopes(data: TrainingSet) -> list[Scope]:
@@ -96,7 +104,7 @@ def _fit_factors(
     data, run, patches = bench.data, bench.run, bench.data.patches
     weights = [data.class_weighted(patch.weights, patch.labels) for patch in patches]
     # The cost of a cell grows with the square of the number of classes.
-    budget = settings.n_samples(sum(own.size for own in weights))
+    budget = settings.n_samples(sum(own.size for own in weights) / data.coverage)
     budget = max(int(budget * min(10 if scopes else 3, 1000 / data.n_classes**2)), 20_000)
     budget *= 2 if data.n_cells < 0.5 * sum(own.size for own in weights) else 1
     windows = choose_windows(weights, budget, run.rng)

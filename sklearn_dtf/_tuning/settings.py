@@ -10,6 +10,7 @@ from .._model.upsampling import Upsampler
 from .._validation.offsets import Scope
 
 DEFAULT_SAMPLES = 200_000
+FROM_SIZES = ("n_estimators", "max_depth", "min_samples_leaf", "reach")
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Choices:
     min_samples_leaf: int | None = None
     reach: int | None = None
     position: bool | None = None
+    normalize: bool | None = None
+    n_stages: int | None = None
     symmetries: tuple[int, ...] | None = None
     textures: bool | None = None
     upsampler: Upsampler | None = None
@@ -35,6 +38,8 @@ class Choices:
 class Settings(Choices):
     max_features: Any = "auto"
     max_samples: float | None = None
+    knows_shares: bool = False
+    """Whether the user gave the classes' shares of the area."""
 
     @classmethod
     def given(cls, **params: Any) -> Self:
@@ -46,13 +51,16 @@ class Settings(Choices):
         """Return the settings with ``choices`` wherever they are still open."""
         return replace(self, **{k: v for k, v in choices.items() if getattr(self, k) is None})
 
-    def choices(self) -> "Choices":
-        return Choices(**{field.name: getattr(self, field.name) for field in fields(Choices)})
+    def searched(self, given: "Settings") -> Choices:
+        """Return the choices worth keeping: not the user's, nor those that follow from sizes."""
+        names = [field.name for field in fields(Choices) if field.name not in FROM_SIZES]
+        return Choices(**{n: getattr(self, n) for n in names if getattr(given, n) is None})
 
     def continuing(self, earlier: "Choices") -> Self:
         """Fill in the choices of an earlier fit, as far as they hold for these settings."""
         if self.objective not in (None, earlier.objective):
-            return self.fill(stride=earlier.stride, reach=earlier.reach, position=earlier.position)
+            names = ("stride", "position", "normalize")
+            return self.fill(**{name: getattr(earlier, name) for name in names})
         return self.fill(**vars(earlier))
 
     def n_samples(self, n_labelled: float) -> int:

@@ -18,6 +18,7 @@ MIN_SIDE = 48
 """A typical image keeps at least this many cells along a side."""
 MAX_MEAN_LOSS = 0.08
 MAX_CLASS_LOSS = 0.25
+STRAY_PIXELS = 8
 SPARSE_SIDE = 128
 
 
@@ -50,8 +51,8 @@ def losses_by_stride(
 
     counts = np.sum(threads.map(count, tiles), axis=0)
     total, wrong = counts[0], np.vstack([np.zeros(n_classes), counts[1:]])
-    # A class that is hardly there says little about its own thickness.
-    shares = (wrong / np.maximum(total, 1))[:, total >= min(1000, total.max())]
+    # A few stray pixels say little about a class's thickness.
+    shares = (wrong / np.maximum(total, 1))[:, total >= min(STRAY_PIXELS, total.max())]
     return {
         stride: float(share.mean())
         for stride, share in zip(strides, shares, strict=True)

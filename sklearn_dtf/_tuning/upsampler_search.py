@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from .._graph.energies import ABSENT
-from .._model.probabilities import mean_log_loss
+from .._graph.probabilities import mean_log_loss
 from .._model.upsampling import Upsampler
 from .._training_set.inputs import Inputs
 from .bench import Bench, ByPatch
@@ -18,7 +18,7 @@ MAX_PIXELS = 1_000_000
 def choose_upsampler(inputs: Inputs, bench: Bench, held_out: ByPatch) -> Upsampler:
     """Return the upsampler with the best log loss at full resolution, on held-out marginals."""
     data, run, channels = bench.data, bench.run, bench.data.featurizer.channels
-    if channels.step.max() == 1 or not bench.preset.shows_boundaries:
+    if channels.step.max() == 1 or not bench.preset.shows_boundaries or bench.capacity < 1:
         return Upsampler()
     options = [Upsampler(*setting) for setting in product(WIDTHS, SHARPNESSES)]
 

@@ -2,14 +2,30 @@
 
 from typing import Any
 
+import numpy as np
+
 Plain = dict[str, Any]
 
 
 def field(attributes: Plain) -> Plain:
     state, n_classes = attributes["_state"], len(attributes["classes_"])
     settings = state["settings"] | {"upsampler": _upsampler(state["settings"]["upsampler"])}
-    parts = {"field": _model(state["field"], n_classes), "settings": settings}
-    return attributes | {"_state": _without(state, "format") | parts}
+    settings |= {"n_stages": None, "normalize": None}
+    model = _model(state["field"], n_classes)
+    model["unary"] = model["unary"] | {"head": None, "doubt": 0.0}
+    model["spreader"] = {"mending": 0.0, "mending_toll": 1.5, "toll": 0.05, "power": 4.0}
+    model["spreader"] |= {"floor": 0.05, "region": [30.0, 3.0]}
+    settings |= dict.fromkeys(["n_estimators", "max_depth", "min_samples_leaf", "reach"])
+    style, ndim = state["situation"].split()[0], attributes["spatial_ndim_"]
+    situation = {"style": style, "ndim": ndim, "n_classes": n_classes, "n_labelled": None}
+    parts = {"field": model, "settings": settings, "situation": situation | {"searches": True}}
+    fitted = {
+        "label_style_": style.replace("rows", "dense"),
+        "normalize_": "image" if model["featurizer"]["channels"]["normalize"] else None,
+        "n_stages_": 1,
+        "validation_score_": float("nan"),
+    }
+    return attributes | fitted | {"_state": _without(state, "format") | parts}
 
 
 def classifier(attributes: Plain) -> Plain:
@@ -20,7 +36,11 @@ def classifier(attributes: Plain) -> Plain:
 def _model(model: Plain, n_classes: int) -> Plain:
     reader = model["reader"]
     context = {"n_classes": n_classes, "distances": [8.0, 30.0], "contrasts": [0.3, 1.0]}
-    featurizer = _without(reader, "n_context") | {
+    context |= {"ndim": reader["channels"]["ndim"], "scales": [], "least": 1.2}
+    no_units = np.zeros((0, n_classes), np.float32)
+    featurizer = _without(reader, "n_context", "linear") | {
+        "map_head": reader["linear"] and {"sums": reader["linear"], "output": no_units},
+        "stages": [],
         "channels": _channels(reader["channels"]),
         "context": context if reader["n_context"] else None,
         "component_range": 5.0,

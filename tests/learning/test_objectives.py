@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax, softmax
+from sklearn_dtf._learning.linear import LinearLoss
 
 from sklearn_dtf._graph.energies import ABSENT, Energies
 from sklearn_dtf._graph.factors import FactorType, place_factors
-from sklearn_dtf._learning.linear import LinearLoss
 from sklearn_dtf._learning.loss_kernels import sum_leaves
 from sklearn_dtf._learning.marginal_loss import MarginalLoss
 from sklearn_dtf._learning.pieces import Piece

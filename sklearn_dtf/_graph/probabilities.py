@@ -1,9 +1,11 @@
 """Energies to probabilities and back, for cells taken alone."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 
-from .._inference.softmax import write_marginals
+from .softmax import write_marginals
 
 FLOOR = 1e-4
 """Added before a logarithm, so that one confident mistake cannot outweigh all else."""
@@ -16,6 +18,11 @@ def softmin(energies: NDArray[np.floating]) -> NDArray[np.float32]:
     if len(rows):
         write_marginals(rows, probabilities)
     return probabilities.reshape(energies.shape)
+
+
+def doubt_of(energies: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Return the probability that the most probable class leaves to the others."""
+    return 1 - reduce(np.maximum, np.moveaxis(softmin(energies), -1, 0))
 
 
 def mean_log_loss(

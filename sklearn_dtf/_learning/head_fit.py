@@ -1,0 +1,93 @@
+"""A head as the whole unary model: one stage, or the linear part of a model of few labels."""
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from .._features.split_tests import Tests
+from .._graph.head import Head
+from .._graph.unary import Unary
+from .._runtime.run import Run
+from .._runtime.threads import Threads
+from .._training_set.cell_sample import CellSample
+from .members import Members
+from .network import Layers, NetworkProblem
+from .optimize import Vector
+from .unary_fit import starting_point
+
+UNIT_SIGMA = 0.3
+ROWS_PER_TASK = 16_384
+
+
+def fit_linear_head(
+    sample: CellSample, folds: list[int], tests: Tests, sigma: float, threads: Threads
+) -> Members:
+    """Fit a head without units on the whole sample, and one without each of ``folds``."""
+    start, keep, bias = starting_point(sample)
+    problem = NetworkProblem(_responses(sample, tests, threads), start, sample)
+
+    def fit(without: int | None) -> Unary:
+        weights = problem.fit_linear(problem.loss.take(sample.rows_without(without)), sigma)
+        head = _head(tests, problem.layers(weights))
+        return Unary.without_trees(keep, bias + np.log(sample.emphasis), head)
+
+    return Members(fit(None), {fold: fit(fold) for fold in folds})
+
+
+def fit_head(
+    sample: CellSample,
+    folds: list[int],
+    tests: Tests,
+    n_units: int,
+    n_steps: int,
+    doubt: float,
+    run: Run,
+) -> Members:
+    """Fit a head without each of ``folds``; the first then goes on to learn the whole sample."""
+    start, keep, bias = starting_point(sample)
+    problem = NetworkProblem(_responses(sample, tests, run.threads), start, sample)
+    fitted = fit_members(problem, sample, folds, n_units, n_steps, run)
+    heads = (_head(tests, problem.layers(weights)) for weights in fitted)
+    whole, *others = (
+        Unary.without_trees(keep, bias + np.log(sample.emphasis), head, doubt) for head in heads
+    )
+    return Members(whole, dict(zip(folds, others, strict=True)))
+
+
+def fit_members(
+    problem: NetworkProblem,
+    sample: CellSample,
+    folds: list[int],
+    n_units: int,
+    n_steps: int,
+    run: Run,
+) -> list[Vector]:
+    """Return the weights of a network for the whole sample, and then without each fold."""
+
+    def fit(task: tuple[int | None, Vector, np.random.Generator]) -> Vector:
+        without, start, rng = task
+        return problem.fit_units(sample.rows_without(without), UNIT_SIGMA, start, n_steps, rng)
+
+    guess, (last, *rngs) = problem.first_guess(n_units, run.rng), run.rng.spawn(len(folds) + 1)
+    tasks = [(fold, guess, rng) for fold, rng in zip(folds, rngs, strict=True)]
+    # The matrices are so small that the threads of BLAS would only wait for each other.
+    with threadpool_limits(1, "blas"):
+        members = list(run.progress.track(run.threads.imap(fit, tasks), len(tasks), "heads"))
+        return [fit((None, members[0], last)), *members]
+
+
+def _responses(sample: CellSample, tests: Tests, threads: Threads) -> NDArray[np.float32]:
+    rows = np.empty((len(sample), len(tests)), np.float32)
+
+    def fill(first: int) -> None:
+        some = np.arange(first, min(first + ROWS_PER_TASK, len(sample)))
+        rows[first : first + len(some)] = sample.sites.take(some).responses(tests).T
+
+    threads.map(fill, range(0, len(sample), ROWS_PER_TASK))
+    return rows
+
+
+def _head(tests: Tests, layers: Layers) -> Head:
+    first, second = layers
+    direct, hidden = np.split(first.T, [second.shape[1]])
+    return Head(tests, np.ascontiguousarray(hidden), np.hstack([direct, second.T]).copy())
