@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
 from ._graph.lattice import blocks
-from ._images.image import three_axes
+from ._images.image import load_masked, three_axes
 from ._images.label_maps import merge_classes
 from ._images.label_style import count_contacts, style_of
 from ._images.lazy import LazySequence
@@ -141,7 +141,7 @@ class RegionFolds:
         cls, y: Any, n_images: int, n_folds: int, ignore_label: Any, rng: np.random.RandomState
     ) -> Self:
         def read(index: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-            labels, name = load(y[index]), f"label map {index} of y"
+            labels, name = load_masked(y[index]), f"label map {index} of y"
             if not 1 <= labels.ndim - (labels.shape[3:] == (1,)) <= 3:
                 raise ValueError(
                     f"The {name} has shape {labels.shape}; expected one label for each pixel. For "

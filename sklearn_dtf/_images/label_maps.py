@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._validation.labels import distinct_labels, encode_labels, read_labels, read_weights
-from .image import Image, Window, as_source
+from .image import Image, Window, as_source, load_masked
 from .lazy import is_array, is_dask
 from .sequences import length, load
 
@@ -51,7 +51,7 @@ class LabelMap:
 
     def values(self, window: Window) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """Return the user's labels, on three axes, and where there is one."""
-        part = load(self.source[window[3 - self.ndim :]])
+        part = load_masked(self.source[window[3 - self.ndim :]])
         values, labelled = read_labels(part, self.ignore_label, self.name)
         shape = (1,) * (3 - self.ndim) + values.shape[: self.ndim]
         return values.reshape(shape), labelled.reshape(shape)

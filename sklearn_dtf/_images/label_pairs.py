@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._validation.labels import distinct_labels, read_labels, read_weights
+from .image import load_masked
 from .label_coding import check_no_channels, check_same_coding
 from .lazy import is_elsewhere
 from .sequences import as_batch, check_same_length, drop_channel, has_channel, length, load
@@ -87,7 +88,7 @@ def count_pairs(
         for index in range(n_items):
             weights = None if sample_weight is None else sample_weight[index]
             name = f"image {index}"
-            truth, predicted = load(y_true[index]), load(y_pred[index])
+            truth, predicted = load_masked(y_true[index]), load(y_pred[index])
             _check_maps(truth, predicted, ignore_label, name, is_stack=False)
             yield count_pair(truth, predicted, weights, ignore_label, name)
         return
@@ -95,10 +96,10 @@ def count_pairs(
     step = max(1, PIXELS_AT_ONCE // max(1, math.prod(y_true.shape[1:])))
     in_memory = not (is_elsewhere(y_true) or is_elsewhere(y_pred))
     if in_memory:  # Whole, since the first axis may be that of channels.
-        _check_maps(load(y_true), load(y_pred), ignore_label, "the batch", is_stack=True)
+        _check_maps(load_masked(y_true), load(y_pred), ignore_label, "the batch", is_stack=True)
     for start in range(0, n_items, step):
         part = slice(start, start + step)
-        truth, predicted = load(y_true[part]), load(y_pred[part])
+        truth, predicted = load_masked(y_true[part]), load(y_pred[part])
         if not in_memory:
             _check_maps(truth, predicted, ignore_label, "the batch", is_stack=True)
         weights = None if sample_weight is None else load(sample_weight[part])

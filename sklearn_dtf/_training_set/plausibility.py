@@ -18,7 +18,7 @@ PHOTOGRAPH_LABELS = 48
 PHOTOGRAPH_CHANGES = 0.4
 """The share of neighbouring pixels that differ, above which so many labels are grey values."""
 N_CANVASES = 12
-CANVAS_PIXELS = 2**24
+CANVAS_PIXELS = 2**23
 MOST_PAINTED_PIXELS = 2**18
 UNPAINTED_SHARE = 0.85
 STROKE_SHARE = 0.7
@@ -65,65 +65,66 @@ def _middle(label_map: LabelMap, n_pixels: int) -> Window:
 
 def _canvas(targets: Targets) -> Any:
     """Return the label on which two or more others lie as strokes or points, if there is one."""
-    canvas, others, n_painted, n_in_strokes = None, set(), 0, 0
+    canvas, others, kept, n_painted = None, set(), [], 0
     for index in np.unique(np.linspace(0, len(targets) - 1, N_CANVASES).astype(int)).tolist():
         label_map = targets[index]
-        # The small window dismisses most maps; the large one finds strokes far from the middle.
-        for size in (WINDOW_PIXELS, CANVAS_PIXELS):
-            values, labelled = label_map.values(_middle(label_map, size))
-            if label_map.ndim < 2 or labelled.mean() < 0.5:
-                return None
-            if canvas is None:
-                labels, counts = np.unique(values[labelled][::7], return_counts=True)
-                canvas = labels.tolist()[counts.argmax()]
-            painted = labelled & (values != canvas)
-            if painted.sum() > (1 - UNPAINTED_SHARE) * labelled.sum():
-                return None
-            if values.shape == label_map.shape:
-                break
-        others.update(distinct_labels(values[painted]).tolist())
-        n_painted += int(painted.sum())
-        if n_painted > MOST_PAINTED_PIXELS and index:
-            n_painted -= int(painted.sum())
-            break
-        n_in_strokes += _count_in_strokes(values, painted)
-    return canvas if len(others) > 1 and n_in_strokes > STROKE_SHARE * n_painted else None
+        values, labelled = label_map.values(_middle(label_map, CANVAS_PIXELS))
+        if label_map.ndim < 2 or 2 * np.count_nonzero(labelled) < labelled.size:
+            return None
+        if canvas is None:
+            sample = values[labelled]
+            labels, counts = np.unique(sample[:: len(sample) // 10_000 | 1], return_counts=True)
+            canvas = labels.tolist()[counts.argmax()]
+        painted = labelled & (values != canvas)
+        labels = values[painted]
+        if len(labels) > (1 - UNPAINTED_SHARE) * np.count_nonzero(labelled):
+            return None
+        others.update(distinct_labels(labels).tolist())
+        if len(labels) and n_painted + len(labels) <= MOST_PAINTED_PIXELS:
+            kept.append((np.array(np.nonzero(painted)), labels))
+            n_painted += len(labels)
+    if len(others) < 2:
+        return None
+    n_in_strokes = sum(_count_in_strokes(places, labels) for places, labels in kept)
+    return canvas if n_in_strokes > STROKE_SHARE * n_painted else None
 
 
-def _count_in_strokes(values: NDArray[Any], painted: NDArray[np.bool_]) -> int:
-    """Return how many painted pixels of a ``(d, h, w)`` map are lone points or in thin lines."""
-    if not painted.any():
+def _count_in_strokes(voxels: NDArray[np.intp], labels: NDArray[Any]) -> int:
+    """Return how many of the ``(3, n)`` painted voxels are lone points or lie in thin lines."""
+    extent = voxels.max(axis=1) + 3  # With a margin, so that no step wraps round to a voxel.
+    places = np.ravel_multi_index(tuple(voxels), extent)
+    steps = [extent[1] * extent[2], extent[2], 1]
+    # Strokes are painted in single slices, whereas an object would go on in the next.
+    going_on = [np.isin(places + step, places).mean() for step in steps]
+    if min(going_on) > 0.5:
         return 0
-    if len(painted) > 1:
-        # A volume is painted in single slices, which is where its objects would go on.
-        planes = [np.moveaxis(painted, axis, 0) for axis in range(3)]
-        going_on = [np.count_nonzero(plane[1:] & plane[:-1]) for plane in planes]
-        if min(going_on) > 0.5 * painted.sum():
-            return 0
-        axis = int(np.argmin(going_on))
-        values, painted = np.moveaxis(values, axis, 0), planes[axis]
-    labels = values[painted]
-    padded = np.pad(painted, [(0, 0), (1, 1), (1, 1)])
-    places, width = np.flatnonzero(padded), padded.shape[2]
-    # Join neighbours of one label. Lengths are along the axes, as the outline's is.
-    is_alone, edges = np.ones(len(places), bool), []
-    for step, length in [(1, 1), (width, 1), (width - 1, 2), (width + 1, 2)]:
-        first = np.flatnonzero(padded.ravel()[places + step])
+    down, right = np.delete(steps, np.argmin(going_on))
+    # Join neighbours. Lengths are along the axes, as the outline's is.
+    edges = []
+    for step, length in [(right, 1), (down, 1), (down - right, 2), (down + right, 2)]:
+        first = np.flatnonzero(np.isin(places + step, places))
         second = np.searchsorted(places, places[first] + step)
-        is_alone[first] = is_alone[second] = False
         edges.append(np.stack([first, second, np.full_like(first, length)]))
     joined = np.hstack(edges).astype(np.int32)
-    first, second, lengths = joined[:, labels[joined[0]] == labels[joined[1]]]
-    graph = sparse.csr_array((lengths, (first, second)), shape=(len(places),) * 2)
+    n_alone = len(places) - len(np.unique(joined[:2]))
+    # Each class must be a line, and so must what touches: arteries and veins together are a net.
+    of_one_class = joined[:, labels[joined[0]] == labels[joined[1]]]
+    in_lines = _are_in_lines(of_one_class, len(places)) & _are_in_lines(joined, len(places))
+    return int(in_lines.sum()) + n_alone
+
+
+def _are_in_lines(edges: NDArray[np.int32], n_pixels: int) -> NDArray[np.bool_]:
+    """Tell for each pixel whether what ``edges`` join it to is long, thin and hardly branched."""
+    first, second, lengths = edges
+    graph = sparse.csr_array((lengths, (first, second)), shape=(n_pixels, n_pixels))
     n_parts, parts = connected_components(graph, directed=False)
     areas = np.bincount(parts)
     half_outlines = 2 * areas - np.bincount(parts[first[lengths == 1]], minlength=n_parts)
     # The farthest pixel from any is one end of a longest path.
-    distances = np.zeros(len(places))
+    distances = np.zeros(n_pixels)
     for _ in range(2):
         ends = np.lexsort((distances, parts))[np.cumsum(areas) - 1]
         distances = dijkstra(graph, directed=False, indices=ends, min_only=True)
     paths = distances[np.lexsort((distances, parts))[np.cumsum(areas) - 1]] + 1
     is_long = paths >= STROKE_LENGTH * np.maximum(2 * areas / half_outlines, 1.5)
-    is_stroke = is_long & (half_outlines <= STROKE_BRANCHING * paths)
-    return int(areas[is_stroke].sum() + is_alone.sum())
+    return (is_long & (half_outlines <= STROKE_BRANCHING * paths))[parts]

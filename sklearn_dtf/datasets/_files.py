@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _nifti, _npy, _pillow, _rasters, _tiff
+from . import _nifti, _npy, _pillow, _rasters, _text, _tiff
 from ._picture import Header, Picture
 
 PathLike = str | os.PathLike[str]
@@ -20,7 +20,10 @@ PICTURES: dict[str, ModuleType] = {
     **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp"], _pillow),
     **dict.fromkeys([".tif", ".tiff"], _tiff),
 }
-FORMATS = PICTURES | {".nii": _nifti, ".nii.gz": _nifti, ".npy": _npy, ".jp2": _rasters}
+FORMATS = PICTURES | {".nii": _nifti, ".nii.gz": _nifti, ".npy": _npy}
+FORMATS |= dict.fromkeys([".jp2", ".pgm", ".ppm"], _rasters)
+"""What is taken from a folder. Any other file must be asked for by its extension."""
+TEXT = (".txt", ".txt.gz", ".csv", ".csv.gz", ".tsv", ".tsv.gz")
 WORLD_FILES = (".tfw", ".pgw", ".jgw", ".wld")
 SIDECARS = (".aux.xml", ".msk", ".ovr")
 """What GDAL keeps beside a file, under the file's whole name."""
@@ -32,7 +35,7 @@ def absolute(path: PathLike) -> Path:
 
 
 def extension(path: Path) -> str:
-    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+    return "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
 
 
 def read_header(path: Path) -> Header:
@@ -56,14 +59,33 @@ def read_image(path: Path) -> NDArray[Any]:
     return read_picture(path).image()
 
 
+def read_mask(path: Path) -> Picture:
+    picture = read_picture(path)
+    if picture.is_lossy is None:
+        with _blaming(path):
+            return replace(picture, is_lossy=_rasters.is_lossy(path))
+    return picture
+
+
+def windowed_rasters(path: Path) -> list[_rasters.Raster] | None:
+    """Return a file's rasters, to be read by window; ``None`` if GDAL would show it otherwise."""
+    with _blaming(path):
+        reader = _reader(path)
+        if reader is _rasters:
+            return [_rasters.Raster.of(path)]
+        if reader is _tiff and (n_pages := _tiff.count_plain_pages(path)):
+            return [_rasters.Raster.of(f"GTIFF_DIR:{n + 1}:{path}") for n in range(n_pages)]
+    return None
+
+
 def _reader(path: Path) -> ModuleType:
-    reader = FORMATS.get(extension(path), _rasters)
+    reader = _text if extension(path) in TEXT else FORMATS.get(extension(path), _rasters)
     return _rasters if reader is _tiff and _tiff.is_for_gdal(path, _has_sidecar(path)) else reader
 
 
 def _has_sidecar(path: Path) -> bool:
-    beside = [*map(path.with_suffix, WORLD_FILES), *(f"{path}{end}" for end in SIDECARS)]
-    return any(map(os.path.exists, beside))
+    beside = [*map(path.with_suffix, WORLD_FILES), *(Path(f"{path}{end}") for end in SIDECARS)]
+    return any(map(Path.exists, beside))
 
 
 @contextmanager
@@ -75,4 +97,7 @@ def _blaming(path: Path) -> Iterator[None]:
     except (ImportError, MemoryError, PermissionError, Warning):
         raise
     except Exception as error:  # Decoders report damage with many types of exception.
-        raise ValueError(f"Could not read {path} as an image: {error}") from error
+        cause = (
+            f"it is a folder. Give a pattern such as {path / '*.tif'}" if path.is_dir() else error
+        )
+        raise ValueError(f"Could not read {path} as an image: {cause}") from error

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.lazy import LazySequence
-from ._files import PathLike, extension, read_header, read_image, read_picture
+from ._files import TEXT, PathLike, extension, read_header, read_image, read_mask
 from ._mask_checks import Legend, warn_if_smoothed
 from ._masks import Palette, is_one_hot, mask_labels
 from ._nifti import axis_codes, turn_onto
@@ -32,8 +32,10 @@ def load_folder(
 ) -> tuple[Any, Any]:
     """Pair the images of a folder with their masks, and read each when it is indexed.
 
-    It reads PNG, JPEG, TIFF, GeoTIFF, JPEG 2000, BMP, GIF, WebP, NIfTI and ``.npy``, and needs the
-    extra ``image``. Hidden files, other files and subfolders are passed over.
+    It reads PNG, JPEG, TIFF, GeoTIFF, JPEG 2000, BMP, GIF, WebP, PGM, PPM, NIfTI and ``.npy``, and
+    needs the extra ``image``. Hidden files, other files and subfolders are passed over. A pattern
+    that ends in their extension also takes matrices as text (``.txt``, ``.csv`` or ``.tsv``,
+    perhaps gzipped) and any raster that GDAL reads.
 
     Parameters
     ----------
@@ -63,6 +65,8 @@ def load_folder(
 
     Notes
     -----
+    A scale and an offset that a NIfTI file or a georeferenced raster declares are applied.
+
     The bands of a TIFF come last, however it stores them. Pages that it does not declare to be
     bands stay on the first axis: pass ``spatial_ndim=3`` to the estimator if they are a volume, or
     ``channel_axis=0`` if they are channels. A NIfTI volume keeps the axes of its file.
@@ -161,9 +165,9 @@ class _Masks:
     def read(self, index: int) -> NDArray[Any]:
         path, image_path = self.files[index], self.images[index][0]
         image = read_header(image_path)
-        picture = _with_class_axis(read_picture(path), image)
+        picture = _with_class_axis(read_mask(path), image)
         labels = mask_labels(picture, self.palette, path)
-        if labels.dtype.kind == "f" and extension(path).startswith(".nii"):
+        if labels.dtype.kind == "f" and extension(path) in (".nii", ".nii.gz", *TEXT):
             labels = _whole_numbers(labels)
         if self.palette is None and labels.dtype.kind in "biu":
             self.legend.check(labels, picture.table, path)
@@ -187,6 +191,8 @@ class _Masks:
 def _with_class_axis(mask: Picture, image: Header) -> Picture:
     """Find the channels of a mask whose file does not name them, by the shape of its image."""
     shape = mask.pixels.shape
+    if mask.channels is None and shape == (1, *image.shape):
+        return replace(mask, pixels=mask.pixels[0])
     if mask.channels is None and len(shape) > 2 and shape != image.shape:
         for axis, rest in ((-1, shape[:-1]), (0, shape[1:])):
             moved = np.moveaxis(mask.pixels, axis, -1)

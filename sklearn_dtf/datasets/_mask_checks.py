@@ -11,7 +11,7 @@ from .._validation.labels import distinct_labels
 
 SAMPLE_PIXELS = 250_000
 LEAST_RANGE = 100
-"""Between labels that are closer, smoothing cannot be told from thin classes."""
+"""Where labels are closer, smoothing is told from thin classes only between two that fill areas."""
 LEAST_FRINGES = 3
 
 
@@ -61,11 +61,14 @@ def warn_if_smoothed(labels: NDArray[Any], path: Path) -> None:
         for column in range(3)
     ]
     centre = around[4]
-    if int(centre.max()) - int(centre.min()) < LEAST_RANGE:
+    extent = int(centre.max()) - int(centre.min())
+    if extent <= LEAST_FRINGES:
         return
     least, most = np.minimum.reduce(around), np.maximum.reduce(around)
     solid = distinct_labels(centre[least == most])
     is_fringe = ~np.isin(centre, solid)
+    if len(solid) and extent < LEAST_RANGE:
+        is_fringe &= (solid[0] < centre) & (centre < solid[-1])
     fringes = distinct_labels(centre[is_fringe])
     if len(fringes) < LEAST_FRINGES or not len(solid):
         return

@@ -54,7 +54,7 @@ def mask_labels(picture: Picture, palette: Palette | None, path: Path) -> NDArra
     """Return the label map of a mask file, masked where it is transparent or has no data."""
     if picture.is_lossy:
         raise ValueError(
-            f"{path} is a JPEG file, or has its lossy compression, which invents labels along "
+            f"{path} is a JPEG file, or has another lossy compression, which invents labels along "
             "every edge. Export the mask as PNG or plain TIFF, or threshold it and pass the arrays."
         )
     if picture.is_inverted and palette is None:

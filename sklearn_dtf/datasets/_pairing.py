@@ -18,7 +18,7 @@ MASK_WORDS = r"(?:masks?|labels?|gt|seg|segmentation|annotation)"
 MASK_AFFIX = re.compile(rf"[_.\- ]{MASK_WORDS}$|^{MASK_WORDS}[_.\- ]")
 ROLES = (
     rf"(?:{MASK_WORDS}|lbl|ann|groundtruth|gt(?:fine|coarse)_label(?:train)?ids|manual1|1stho"
-    r"|images?|img|raw|rgb|sat|volume|training|test|leftimg8bit|ome)"
+    r"|images?|img|raw|rgb|sat|volume|training|test|leftimg8bit|ome|simple)"
 )
 ROLE_AFFIX = re.compile(rf"(?:[_.\- ]{ROLES})+$|^{ROLES}(?:[_.\- ]|(?=\d))")
 """What data sets add to a name to say whether the file is the image or the mask."""
@@ -76,7 +76,9 @@ def _matches(path: Path) -> list[Path]:
     if path.exists() or "*" not in str(path):
         return [path]
     found = map(Path, glob.glob("*".join(map(glob.escape, str(path).split("*")))))
-    files = [file for file in found if extension(file) in FORMATS and not file.is_dir()]
+    # Where the extension is left open, a pattern also matches notes and what GDAL keeps beside.
+    wanted = {*FORMATS, extension(path) or None}
+    files = [file for file in found if extension(file) in wanted and not file.is_dir()]
     if not files:
         raise FileNotFoundError(f"No image file matches the pattern {path}.")
     return sorted(files, key=lambda file: (_natural_order(str(file.parent)), *_file_order(file)))

@@ -62,9 +62,12 @@ class Picture:
     """Whether the table only tints intensities."""
     is_inverted: bool = False
     """Whether 0 is shown as white."""
-    is_lossy: bool = False
+    is_lossy: bool | None = False
+    """``None`` if the compression can be either, and the reader cannot tell which."""
     transparent: NDArray[np.bool_] | None = None
     """The pixels that are transparent without an alpha channel."""
+    scaling: NDArray[np.float32] | None = None
+    """``(2, n_bands)`` factors and offsets, which turn the values into measurements."""
 
     def colours(self) -> NDArray[Any]:
         """Return the pixels, with each value replaced by its entry in the table."""
@@ -73,6 +76,8 @@ class Picture:
     def image(self) -> NDArray[Any]:
         """Return the upright image, with any channels last."""
         pixels = self.pixels if self.is_false_colour else self.colours()
+        if self.scaling is not None and self.table is None:
+            pixels = pixels * self.scaling[0] + self.scaling[1]
         has_channels = self.channels is not None or pixels.ndim > self.pixels.ndim
         pixels = turn_upright(pixels, self.orientation, has_channels)
         return pixels if pixels.flags.c_contiguous else pixels.copy(order="C")
@@ -85,6 +90,16 @@ def look_up(table: NDArray[Any], indices: NDArray[Any]) -> NDArray[Any]:
         return entries
     mask = np.ma.getmaskarray(indices).reshape(indices.shape + (1,) * (table.ndim - 1))
     return np.ma.masked_array(entries, np.broadcast_to(mask, entries.shape).copy())
+
+
+def inverting_table(dtype: np.dtype[Any], n_bits: int) -> NDArray[Any]:
+    """Return the grey in which each value is shown if 0 is white."""
+    if dtype.kind not in "bu" or n_bits > 16:
+        raise ValueError(
+            f"its {dtype} values are inverted (WhiteIsZero), with no value for black. Save it "
+            "again as BlackIsZero."
+        )
+    return np.arange(2**n_bits)[::-1].astype(dtype)
 
 
 def stack_channels(images: list[NDArray[Any]], ndim: int) -> NDArray[Any]:

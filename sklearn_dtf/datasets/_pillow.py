@@ -31,6 +31,7 @@ def read_header(path: Path) -> Header:
 def read(path: Path) -> Picture:
     with _open(path) as image:
         orientation, is_jpeg = _orientation(image), image.format in ("JPEG", "MPO")
+        is_lossy = None if image.format == "WEBP" else is_jpeg
         layout = image.tile[0][3] if image.format == "PNG" else None
         if getattr(image, "is_animated", False) and not is_jpeg:
             warnings.warn(
@@ -57,7 +58,7 @@ def read(path: Path) -> Picture:
         elif "transparency" in image.info and pixels.ndim == 2:
             transparent = pixels == image.info["transparency"]
     channels: Any = "colours" if pixels.ndim == 3 else None
-    return Picture(pixels, channels, orientation, table, is_lossy=is_jpeg, transparent=transparent)
+    return Picture(pixels, channels, orientation, table, is_lossy=is_lossy, transparent=transparent)
 
 
 def write(path: Path, labels: Encoded, like: Header | None) -> None:

@@ -14,12 +14,16 @@ from numpy.typing import NDArray
 
 from .._images.image import Window
 from ._picture import Header, require
-from ._rasters import describe, moved, reproject
+from ._rasters import FILTERS_LOCK, describe, moved, reproject
 
 CLASS_COLUMNS = ("class", "classification", "label")
+QUPATH_COLUMNS = {"objectType", "object_type", "isLocked"}
+"""Each of its versions writes one of these. Its coordinates are always pixels."""
 LONGITUDE_LATITUDE = ("EPSG:4326", "EPSG:4979")
 """What GDAL reports for GeoJSON that names no system, whatever its coordinates are."""
 BLOCK_SIDE = 2048
+LEAST_EXTENT = 3
+"""In pixels. Several shapes that together span less were drawn in degrees."""
 FAR_AWAY = -1e15
 
 Read = Callable[[Window], NDArray[Any]]
@@ -84,10 +88,11 @@ class Polygons:
         place = require("rasterio").Affine(1, 0, columns.start, 0, 1, rows.start)
         burn = require("rasterio.features").rasterize
         has_data = ~np.ma.getmaskarray(read(window)).any(axis=-1)
-        lowest, highest = (
-            burn(order, shape, transform=place, dtype=np.int32) * has_data
-            for order in (shapes[::-1], shapes)
-        )
+        with FILTERS_LOCK:
+            lowest, highest = (
+                burn(order, shape, transform=place, dtype=np.int32) * has_data
+                for order in (shapes[::-1], shapes)
+            )
         return lowest, highest
 
 
@@ -105,8 +110,8 @@ def read_polygons(path: Path, column: str | None, layer: str | None, grid: Heade
             stacklevel=3,
         )
     extent = shapely.total_bounds(shapes[usable]).round(6).tolist()
-    place = grid.place or {}
-    if "transform" in place and "objectType" not in columns:  # That attribute is QuPath's.
+    place = {} if QUPATH_COLUMNS & columns.keys() else grid.place or {}
+    if "transform" in place:
         if crs is None or (crs in LONGITUDE_LATITUDE and np.abs(extent).max() > 360):
             crs = place["crs"]
             if crs:
@@ -115,11 +120,18 @@ def read_polygons(path: Path, column: str | None, layer: str | None, grid: Heade
                     stacklevel=3,
                 )
         shapes = _in_pixels(np.where(usable, shapes, None), crs, place)
-    elif place and "objectType" not in columns:
+    elif place:
         raise ValueError(
             "The scene is placed by control points, so polygons do not fit its pixels. Warp it to "
             "a map grid first, as gdalwarp does."
         )
+    elif usable.sum() > 1 and np.ptp(np.reshape(extent, (2, 2)), axis=0).max() < LEAST_EXTENT:
+        raise ValueError(
+            f"{path} spans {extent}, which look like degrees, but the scene has no georeferencing. "
+            "Use the file that has it, or draw in pixels."
+        )
+    elif extent[1] + extent[3] < 0:  # A GIS shows an image without a place below the x axis.
+        shapes = shapely.transform(shapes, lambda points: points * (1, -1))
     height, width = grid.upright_shape
     inside = usable & shapely.intersects(shapely.box(0, 0, width, height), shapes)
     if not inside.any():
@@ -152,19 +164,31 @@ def _read_layer(path: Path, layer: str | None) -> tuple[Any, dict[str, Any], str
                 content = {"type": "FeatureCollection", "features": content}
             source = json.dumps(content).encode()
         layers = [name for name, kind in pyogrio.list_layers(source) if kind is not None]
+        if not layers:
+            raise ValueError("it has a table, but no shapes. Export the layer as a GeoPackage.")
         if layer not in layers and (layer is not None or len(layers) != 1):
             raise ValueError(f"it has the layers {layers}. Choose one with layer=.")
         chosen = None if isinstance(source, bytes) else layer or layers[0]
         meta, _, shapes, values = pyogrio.raw.read(source, layer=chosen, force_2d=True)
         shapes = shapely.from_wkb(shapes, on_invalid="fix")
     except (ValueError, RuntimeError) as error:
-        raise ValueError(f"Could not read {path} as a vector file: {error}") from error
+        raise ValueError(
+            f"Could not read {path} as a vector file, such as a shapefile, a GeoPackage or GeoJSON "
+            f"(labels in a raster are read by load_folder): {error}"
+        ) from error
     return shapes, dict(zip(meta["fields"], values, strict=True)), meta["crs"]
 
 
 def _class_column(columns: dict[str, Any], column: str | None, path: Path) -> str:
     if column is None:
-        likely = [name for name in columns if name.lower() in CLASS_COLUMNS] or list(columns)
+        others = [name for name in columns if name not in QUPATH_COLUMNS]
+        if not others:
+            raise ValueError(
+                f"{path} has no column that could hold the class. Give each shape one. A shapefile "
+                "keeps its columns in the .dbf beside it."
+            )
+        likely = [name for name in others if name.lower() in CLASS_COLUMNS]
+        likely = likely or (others if len(columns) == 1 else [])
     else:
         likely = [name for name in columns if name == column]
     if len(likely) != 1:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._images.image import Window, is_also_data, matches_fill
 from ._encoding import Encoded
-from ._picture import Header, Picture, require
+from ._picture import Header, Picture, inverting_table, require
 
 SENTINELS = (-9999, -32768, -99999)
 """Values that stand for no data in a raster, also when it has lost the tag that says so."""
@@ -19,13 +19,14 @@ CACHE_BYTES = 2**27
 """For GDAL's blocks while writing. Its default is a twentieth of the machine's memory."""
 GRID_TOLERANCE = 0.01
 """In pixels."""
-_OPENING = threading.Lock()
+FILTERS_LOCK = threading.Lock()
+"""Held while warnings are silenced, by us or by rasterio: the filters belong to all threads."""
 
 
 def open_raster(name: Any, *arguments: Any, **options: Any) -> Any:
     """Open a raster, for which it is no fault to have no place on the earth."""
     rasterio = require("rasterio")
-    with _OPENING, warnings.catch_warnings():  # The filters belong to all threads.
+    with FILTERS_LOCK, warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         return rasterio.open(name, *arguments, **options)
 
@@ -65,7 +66,7 @@ class Raster:
             # GDAL calls any fourth band of bytes alpha, also near infrared. Real alpha is opaque.
             sample = file.read(file.count, out_shape=tuple(min(n, 512) for n in file.shape))
         opaque = np.count_nonzero(np.isin(sample, (255, 65535)))
-        return cls(name, 2 * opaque >= np.count_nonzero(sample))
+        return cls(name, bool(2 * opaque >= np.count_nonzero(sample)))
 
     def read(self, window: Window | None = None) -> Picture:
         with open_raster(self.name) as file:
@@ -85,15 +86,37 @@ class Raster:
                 missing = missing | np.moveaxis(file.read_masks(window=box) == 0, 0, -1)
             if missing.any():
                 pixels = np.ma.masked_array(pixels, missing)
-            kinds = [kind.name for kind in file.colorinterp]
-            is_lossy = file.profile.get("compress") == "jpeg"
-            if file.count > 1:
-                is_colour = kinds[0] == "red" or self.has_alpha
-                return Picture(pixels, "colours" if is_colour else "bands", is_lossy=is_lossy)
-            table = None
-            if kinds == ["palette"]:
-                table = np.array(list(file.colormap(1).values()), np.uint8)[:, :3]
-            return Picture(pixels[..., 0], table=table, is_lossy=is_lossy)
+            return _picture(file, pixels, self.has_alpha)
+
+
+def _picture(file: Any, pixels: NDArray[Any], has_alpha: bool) -> Picture:
+    """Return ``(h, w, n_bands)`` pixels of an open file, with how it says that they are shown."""
+    kinds, structure = [kind.name for kind in file.colorinterp], file.tags(ns="IMAGE_STRUCTURE")
+    scaling = np.array([file.scales, file.offsets], np.float32)
+    shown: dict[str, Any] = {"is_lossy": _is_lossy(structure)}
+    if (scaling.T != (1, 0)).any():
+        shown["scaling"] = scaling
+    if file.count > 1:
+        if "SOURCE_COLOR_SPACE" in structure:  # GDAL has made RGB of it, and may have added alpha.
+            pixels = pixels[..., :3]
+        return Picture(pixels, "colours" if kinds[0] == "red" or has_alpha else "bands", **shown)
+    if "MINISWHITE" in structure:
+        n_bits = int(file.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8 * pixels.itemsize))
+        shown |= {"table": inverting_table(pixels.dtype, n_bits), "is_inverted": True}
+    elif kinds == ["palette"]:
+        shown["table"] = np.array(list(file.colormap(1).values()), np.uint8)[:, :3]
+    return Picture(pixels[..., 0], **shown)
+
+
+def is_lossy(path: Path) -> bool:
+    """Tell whether a file says that its compression has changed its values."""
+    with open_raster(path) as file:
+        return _is_lossy(file.tags(ns="IMAGE_STRUCTURE"))
+
+
+def _is_lossy(structure: dict[str, str]) -> bool:
+    is_jpeg = structure.get("COMPRESSION") in ("JPEG", "YCbCr JPEG")
+    return is_jpeg or structure.get("COMPRESSION_REVERSIBILITY") == "LOSSY"
 
 
 def mask_no_data(pixels: NDArray[Any], value: Any, has_bands: bool, name: Any) -> NDArray[Any]:

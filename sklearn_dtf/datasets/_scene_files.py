@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Window, whole
-from . import _tiff
-from ._files import FORMATS, PathLike, absolute, extension, read_header, read_image
+from ._files import PathLike, absolute, read_header, read_image, windowed_rasters
 from ._pairing import band_files
 from ._picture import Header, require, stack_channels
 from ._polygons import read_polygons
@@ -43,7 +42,7 @@ def load_scene(
     polygons : str, path or None, default=None
         Polygons, lines or points in any format and coordinate system: a shapefile, GeoPackage or
         GeoJSON, for example. Those of QuPath, and any on an image without georeferencing, are in
-        pixels from the top left corner.
+        pixels from the top left corner, with ``y`` down or, as in QGIS, up.
     column : str or None, default=None
         The attribute that holds the class, as whole numbers or strings. By default it is the only
         one, or the one called ``class``, ``classification`` or ``label``.
@@ -53,8 +52,9 @@ def load_scene(
     Returns
     -------
     X : list of one masked array of shape (height, width, n_bands)
-        The values as stored, masked where there is no data. Above 16 million pixels or 67 million
-        values it is a Dask array, which reads the files by window.
+        The values, with any scale and offset that the files declare, and masked where there is no
+        data. Above 16 million pixels or 67 million values it is a Dask array. That reads a TIFF
+        or another of GDAL's rasters by window; a PNG or JPEG is held in memory.
     y : list of one masked array of shape (height, width), or None
         The class of the polygon around each pixel's centre. Masked where there is none, where
         classes overlap, and where the scene has no data. A Dask array if the scene is one.
@@ -82,16 +82,15 @@ def load_scene(
     n_values = n_pixels * sum(header.n_channels for header in headers)
     is_large = n_pixels > MOST_PIXELS_IN_MEMORY or n_values > MOST_VALUES_IN_MEMORY
     read: Callable[[Window], NDArray[Any]]
-    if is_large:
-        read = partial(_read_window, [raster for path in files for raster in _rasters(path)])
-        scene = _lazily(read, grid.shape)
+    if is_large and all(found := [windowed_rasters(path) for path in files]):
+        read = partial(_read_window, [raster for rasters in found for raster in rasters or ()])
     else:
-        scene = _stack([read_image(path) for path in files])
-        read = scene.__getitem__
+        read = _stack([read_image(path) for path in files]).__getitem__
+    shape = grid.upright_shape
+    scene = _lazily(read, shape) if is_large else read(whole(shape))
     if polygons is None:
         return [scene], None
     drawn = read_polygons(absolute(polygons), column, layer, grid)
-    shape = scene.shape[:2]
     drawn.report(shape, read)
     label = partial(drawn.labels, read)
     return [scene], [_lazily(label, shape) if is_large else label(whole(shape))]
@@ -112,14 +111,6 @@ def _check_grids(files: list[Path], headers: list[Header]) -> None:
             )
 
 
-def _rasters(path: Path) -> list[Raster]:
-    """Return a file as GDAL reads it: where its channels are pages, each is a raster."""
-    n_pages = _tiff.count_pages(path) if FORMATS.get(extension(path)) is _tiff else 1
-    if n_pages == 1:
-        return [Raster.of(path)]
-    return [Raster.of(f"GTIFF_DIR:{page + 1}:{path}") for page in range(n_pages)]
-
-
 def _read_window(rasters: list[Raster], window: Window) -> NDArray[Any]:
     return _stack([raster.read(window).image() for raster in rasters])
 
@@ -127,7 +118,7 @@ def _read_window(rasters: list[Raster], window: Window) -> NDArray[Any]:
 def _stack(images: list[NDArray[Any]]) -> NDArray[Any]:
     scene = np.ma.asarray(stack_channels(images, 2))
     if np.ma.is_masked(scene):
-        missing = np.ma.getmaskarray(scene)
+        missing: Any = np.ma.getmaskarray(scene)
         anywhere = missing.any(axis=-1)
         partly = anywhere & ~missing.all(axis=-1)
         if (missing[partly] & (scene.data[partly] == 0)).any():
@@ -137,7 +128,7 @@ def _stack(images: list[NDArray[Any]]) -> NDArray[Any]:
                 "file: rio stack.",
                 stacklevel=2,
             )
-        missing |= anywhere[..., None]
+        scene[anywhere] = np.ma.masked
     return scene
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._encoding import Encoded
-from ._picture import UPRIGHT, Header, Picture, require
+from ._picture import UPRIGHT, Header, Picture, inverting_table, require
 from ._pillow import MICRONS
 from ._rasters import mask_no_data
 
 GEO_TAGS = ("GeoKeyDirectoryTag", "ModelTiepointTag", "ModelTransformationTag", "RPCCoefficientTag")
 JPEG = ("OJPEG", "JPEG", "ALT_JPEG", "JPEG_LOSSY")
+PERHAPS_LOSSY = ("WEBP", "WEBP_DEPRECATED")
 PILLOW_MODES = {"SEPARATED": "CMYK", "CIELAB": "LAB", "YCBCR": "YCbCr"}
 UNREADABLE_COLOURS = ("ICCLAB", "ITULAB")
 RAMP_STEP = 16
@@ -28,10 +29,13 @@ def is_for_gdal(path: Path, has_sidecar: bool) -> bool:
         return has_mask or (is_placed and len(file.series[0]) == 1)
 
 
-def count_pages(path: Path) -> int:
-    """Return the number of pages of the first image."""
+def count_plain_pages(path: Path) -> int:
+    """Return the number of pages of the first image, or 0 unless it is shown as it is stored."""
     with require("tifffile").TiffFile(path) as file:
-        return len(file.series[0])
+        page = file.pages.first
+        is_plain = page.photometric.name in ("MINISBLACK", "RGB") or page.compression.name in JPEG
+        is_upright = page.tags.valueof("Orientation", UPRIGHT) == UPRIGHT
+        return len(file.series[0]) if is_plain and is_upright else 0
 
 
 def read_header(path: Path) -> Header:
@@ -80,14 +84,10 @@ def read(path: Path) -> Picture:
         is_inverted = space == "MINISWHITE" and not measures
         # tifffile itself marks every boolean array as inverted.
         if is_inverted and not (pixels.dtype == bool and file.is_shaped):
-            if pixels.dtype.kind not in "bu" or page.bitspersample > 16:
-                raise ValueError(
-                    f"its {pixels.dtype} values are inverted (WhiteIsZero), with no value for "
-                    "black. Save it again as BlackIsZero."
-                )
-            table = np.arange(2**page.bitspersample)[::-1].astype(pixels.dtype)
+            table = inverting_table(pixels.dtype, page.bitspersample)
         orientation = page.tags.valueof("Orientation", UPRIGHT)
-    return Picture(pixels, channels, orientation, table, is_false_colour, is_inverted, is_jpeg)
+        is_lossy = None if page.compression.name in PERHAPS_LOSSY else is_jpeg
+    return Picture(pixels, channels, orientation, table, is_false_colour, is_inverted, is_lossy)
 
 
 def write(path: Path, labels: Encoded, like: Header | None) -> None:

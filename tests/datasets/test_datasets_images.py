@@ -3,6 +3,7 @@
 import imagecodecs
 import numpy as np
 import pytest
+import rasterio
 import xarray
 from _writing import COLLAR, COLOURS, LABELS, OBLIQUE, PHOTO, save, save_raster
 from numpy.testing import assert_allclose, assert_array_equal
@@ -213,3 +214,23 @@ def test_volumes_that_differ_in_spacing_or_orientation_are_named(tmp_path):
         assert X.spacing == (1, 1, 1)
     with pytest.warns(UserWarning, match=r"c.nii have the orientation ALS"):
         X[2]
+
+
+def test_a_geotiff_is_shown_as_a_plain_tiff_is(read_raster):
+    assert_array_equal(read_raster(GREY, photometric="MINISWHITE"), 255 - GREY)
+    inks = np.array(Image.fromarray(PHOTO).convert("CMYK"))
+    assert_array_equal(read_raster(inks, photometric="CMYK"), PHOTO)
+
+
+def test_the_scale_of_a_raster_applies_to_images_and_not_to_labels(tmp_path):
+    counts = np.where(COLLAR[..., None], -9999, PHOTO.astype(np.int16))
+    for path, scales, offsets in [
+        (save_raster(tmp_path / "a.tif", counts, nodata=-9999), (0.5, 1, 2), (0, -3, 0)),
+        (save_raster(tmp_path / "a_mask.tif", LABELS), (0.5,), (0,)),
+    ]:
+        with rasterio.open(path, "r+") as file:
+            file.scales, file.offsets = scales, offsets
+    (image,), (labels,) = load_folder(tmp_path, tmp_path)
+    assert_array_equal(image.mask.all(axis=-1), COLLAR)
+    assert_array_equal(image[~COLLAR], (PHOTO * (0.5, 1, 2) - (0, 3, 0))[~COLLAR])
+    assert_array_equal(labels, LABELS)

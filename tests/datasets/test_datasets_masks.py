@@ -1,5 +1,6 @@
 """A mask gives the labels that were painted, or the reason why it cannot."""
 
+import gzip
 import io
 import struct
 import zlib
@@ -8,11 +9,15 @@ import nibabel
 import numpy as np
 import pytest
 import rasterio
-from _writing import COLOURS, LABELS, OBLIQUE, PHOTO, save, save_raster
+import xarray
+from _writing import COLLAR, COLOURS, LABELS, OBLIQUE, PHOTO, save, save_raster
 from numpy.testing import assert_array_equal
 from PIL import Image
+from sklearn.dummy import DummyClassifier
 
+from sklearn_dtf import PixelClassifier
 from sklearn_dtf.datasets import load_folder, make_snakes
+from sklearn_dtf.metrics import pixel_accuracy_score
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -130,6 +135,7 @@ def test_opaque_black_is_not_a_fourth_class(read_mask, grey):
         DISC.resize((700, 700), Image.BICUBIC),
         DISC.resize((100, 100), Image.LANCZOS),
         once_a_jpeg(DISC),
+        DISC.point(lambda value: value // 28).resize((64, 64), Image.BILINEAR),
     ],
 )
 def test_a_smoothed_mask_is_named(read_mask, mask):
@@ -169,3 +175,57 @@ def test_a_georeferenced_mask_of_another_place_is_named(tmp_path):
     save_raster(tmp_path / "a_mask.tif", LABELS, transform=shifted)
     with pytest.warns(UserWarning, match="georeferencing.*another grid"):
         load_folder(tmp_path, tmp_path)[1][0]
+
+
+@pytest.mark.parametrize(
+    ("name", "exact", "lossy"),
+    [
+        ("a.webp", {"lossless": True}, {}),
+        ("a.jp2", {}, {"irreversible": True}),
+        (
+            "a.tif",
+            {"compression": "webp", "compressionargs": {"lossless": True}},
+            {"compression": "webp", "compressionargs": {"lossless": False, "level": 70}},
+        ),
+    ],
+)
+def test_a_compression_is_refused_only_where_it_is_lossy(read_mask, name, exact, lossy):
+    grey = np.dstack([LABELS] * 3)
+    assert_array_equal(read_mask(name, grey, **exact), LABELS)
+    with pytest.raises(ValueError, match="lossy"):
+        read_mask(name, grey, **lossy)
+
+
+def test_a_mask_may_keep_its_one_band_first(read_mask):
+    assert_array_equal(read_mask("a.npy", LABELS[None]), LABELS, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("ending", "gap", "newline", "encoding"),
+    [
+        (".regions.txt.gz", " ", "\n", "ascii"),
+        (".txt", "\t", "\r\n", "ascii"),
+        (".CSV", ",", "\r\n", "utf-8-sig"),
+    ],
+)
+def test_a_pattern_takes_labels_as_text(tmp_path, ending, gap, newline, encoding):
+    labels = LABELS.astype(int) - 1
+    text = "".join(gap.join(map(str, row)) + newline for row in labels).encode(encoding)
+    save(tmp_path / "a.png", PHOTO)
+    save(tmp_path / f"a{ending}", gzip.compress(text) if ending.endswith("gz") else text)
+    y = load_folder(tmp_path, tmp_path / f"*{ending}")[1]
+    assert_array_equal(y[0], labels.astype(np.int64), strict=True)
+    assert len(load_folder(tmp_path, None)[0]) == 1
+
+
+def test_text_that_is_no_matrix_is_named(tmp_path):
+    save(tmp_path / "a.png", PHOTO)
+    save(tmp_path / "a.csv", b"0;1\n1;0\n")
+    with pytest.raises(ValueError, match=r"a\.csv.*parted by commas"):
+        load_folder(tmp_path, tmp_path / "*.csv")[1][0]
+
+
+def test_the_fill_value_of_an_xarray_is_unlabelled():
+    y = [xarray.DataArray(np.where(COLLAR, 255, LABELS), attrs={"_FillValue": 255})]
+    assert PixelClassifier(DummyClassifier()).fit([PHOTO], y).classes_.tolist() == [0, 1, 2]
+    assert pixel_accuracy_score(y, [LABELS]) == 1

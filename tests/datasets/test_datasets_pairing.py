@@ -33,6 +33,8 @@ def corners(sequence):
         ("ulm_{}_leftImg8bit.png", "ulm_{}_gtFine_labelIds.png"),
         ("{}_training.tif", "{}_manual1.png"),
         ("{}_sat.png", "{}_mask.png"),
+        ("cells{}.tif", "cells{}_Simple Segmentation.tif"),
+        ("im{}.pgm", "im{}.png"),
         ("volume-{}.nii", "segmentation-{}.nii"),
         ("img000{}.npy", "label000{}.npy"),
         ("frame_000{}.png", "frame_000{}.png"),

@@ -23,6 +23,7 @@ from _writing import (
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from PIL import Image
 from shapely import box
 
 from sklearn_dtf import DecisionTreeField
@@ -205,3 +206,63 @@ def test_a_large_scene_goes_from_file_to_file(tmp_path, scene, by_window):
     expected = field.predict([X[0].compute()])[0] == "water"
     with rasterio.open(tmp_path / "map.tif") as file:
         assert_array_equal(file.read(1), np.where(COLLAR, 255, expected.data))
+
+
+def turned():
+    exif = Image.Exif()
+    exif[274] = 6
+    return exif
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.tif", LABELS, {"imagej": True, "colormap": np.tile(np.arange(256), (3, 1)) << 8}),
+        ("a.tif", LABELS, {"photometric": "miniswhite"}),
+        ("a.tif", Image.fromarray(PHOTO).convert("CMYK"), {}),
+        ("a.tif", Image.fromarray(PHOTO), {"exif": turned()}),
+        ("a.jpg", PHOTO, {"exif": turned()}),
+        ("a.npy", PHOTO, {}),
+    ],
+)
+def test_the_size_of_a_file_does_not_change_how_it_is_read(
+    tmp_path, request, name, content, options
+):
+    path = save(tmp_path / name, content, **options)
+    small = load_scene(path)[0][0]
+    request.getfixturevalue("by_window")
+    assert_array_equal(load_scene(path)[0][0].compute(), small, strict=True)
+
+
+def test_a_pattern_takes_any_format_that_it_names(tmp_path):
+    for band in range(3):
+        save_raster(tmp_path / f"B{band}.img", PHOTO[..., band], driver="HFA")
+    assert_array_equal(load_scene(tmp_path / "B*.img")[0][0], PHOTO)
+    with pytest.raises(ValueError, match=r"a folder\. Give a pattern"):
+        load_scene(tmp_path)
+
+
+def test_shapes_from_a_gis_on_an_image_without_a_place(tmp_path):
+    image = save(tmp_path / "a.png", PHOTO)
+    below = shapely.transform(BOXES, lambda points: points * (1, -1))
+    drawn = save_vectors(tmp_path / "a.shp", below, "EPSG:4326", name=NAMES)
+    assert_array_equal(load_scene(image, drawn)[1][0].filled(""), EXPECTED)
+    degrees = shapely.points([(15.9, 20.1), (16.1, 20.2)])
+    with pytest.raises(ValueError, match="no georeferencing"):
+        load_scene(image, save_vectors(tmp_path / "b.gpkg", degrees, "EPSG:4326", name=NAMES))
+
+
+@pytest.mark.parametrize("mark", ["objectType", "object_type", "isLocked"])
+def test_any_version_of_qupath_is_known_by_a_column_that_is_no_class(tmp_path, scene, mark):
+    properties = [{mark: "annotation", "classification": {"name": name}} for name in NAMES]
+    drawn = save_features(tmp_path / "a.geojson", BOXES, properties)
+    assert_array_equal(load_scene(scene, drawn)[1][0].filled(""), ON_DATA)
+    with pytest.raises(ValueError, match="no column that could hold the class"):
+        load_scene(scene, save_features(drawn, BOXES, [{mark: "annotation"}] * 2))
+
+
+def test_files_that_hold_no_shapes_are_named(tmp_path, scene):
+    with pytest.raises(ValueError, match="labels in a raster are read by load_folder"):
+        load_scene(scene, scene)
+    with pytest.raises(ValueError, match="a table, but no shapes"):
+        load_scene(scene, save(tmp_path / "a.csv", b"x,y,class\n1,2,a\n"))

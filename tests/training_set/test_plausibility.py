@@ -52,6 +52,9 @@ CANVASES = {
 DENSE = {
     "cracks of one class": [drawn(ZIGZAG)],
     "arteries and veins": [drawn(*tree(1, 30), *tree(2, 95), width=1)],
+    "a net whose class changes": [
+        drawn(*tree(1, 64), width=1) * (1 + np.indices((128, 128))[0] // 16 % 2)
+    ],
     "boxes": [drawn((1, [(10, 20), (40, 20)]), (2, [(70, 90), (100, 90)]), width=20)],
     "organs": [balls()],
     "sheets in a volume": [np.stack([drawn(ZIGZAG, LOOP)] * 8)],
