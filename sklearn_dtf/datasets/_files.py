@@ -23,7 +23,7 @@ PICTURES: dict[str, ModuleType] = {
 FORMATS = PICTURES | {".nii": _nifti, ".nii.gz": _nifti, ".npy": _npy}
 FORMATS |= dict.fromkeys([".jp2", ".pgm", ".ppm"], _rasters)
 """What is taken from a folder. Any other file must be asked for by its extension."""
-TEXT = (".txt", ".txt.gz", ".csv", ".csv.gz", ".tsv", ".tsv.gz")
+TEXT = [end + packed for end in _text.DELIMITERS for packed in ("", ".gz")]
 WORLD_FILES = (".tfw", ".pgw", ".jgw", ".wld")
 SIDECARS = (".aux.xml", ".msk", ".ovr")
 """What GDAL keeps beside a file, under the file's whole name."""

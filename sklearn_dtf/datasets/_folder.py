@@ -204,7 +204,8 @@ def _with_class_axis(mask: Picture, image: Header) -> Picture:
 def _whole_numbers(labels: NDArray[Any]) -> NDArray[Any]:
     """Return labels that were saved as floats, or scaled to fill their type, as integers."""
     rounded = np.round(np.ma.filled(labels, 0))
-    if not np.allclose(np.ma.filled(labels, 0), rounded, rtol=0, atol=0.05):
+    is_whole = np.allclose(np.ma.filled(labels, 0), rounded, rtol=0, atol=0.05)
+    if not is_whole or np.abs(rounded).max() >= 2**63:
         return labels
     whole = rounded.astype(np.uint8 if 0 <= rounded.min() <= rounded.max() < 256 else np.int64)
     return np.ma.masked_array(whole, np.ma.getmask(labels)) if np.ma.is_masked(labels) else whole

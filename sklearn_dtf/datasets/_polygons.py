@@ -1,6 +1,7 @@
 """Labels from the polygons, lines and points of a vector file."""
 
 import json
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -157,11 +158,13 @@ def _read_layer(path: Path, layer: str | None) -> tuple[Any, dict[str, Any], str
         raise FileNotFoundError(f"Expected a vector file, but there is none at {path}.")
     try:
         source: Any = path
+        n_features = 0
         if path.suffix.lower() in (".geojson", ".json"):
             # QuPath can export a bare list of features, which GDAL does not take for GeoJSON.
             content = json.loads(path.read_bytes())
             if isinstance(content, list):
                 content = {"type": "FeatureCollection", "features": content}
+            n_features = len(content.get("features") or ()) if isinstance(content, dict) else 0
             source = json.dumps(content).encode()
         layers = [name for name, kind in pyogrio.list_layers(source) if kind is not None]
         if not layers:
@@ -170,6 +173,8 @@ def _read_layer(path: Path, layer: str | None) -> tuple[Any, dict[str, Any], str
             raise ValueError(f"it has the layers {layers}. Choose one with layer=.")
         chosen = None if isinstance(source, bytes) else layer or layers[0]
         meta, _, shapes, values = pyogrio.raw.read(source, layer=chosen, force_2d=True)
+        if len(shapes) < n_features:  # GDAL passes over them in silence.
+            raise ValueError(f'{n_features - len(shapes)} of its features lack "type": "Feature".')
         shapes = shapely.from_wkb(shapes, on_invalid="fix")
     except (ValueError, RuntimeError) as error:
         raise ValueError(
@@ -204,6 +209,13 @@ def _labels(columns: dict[str, Any], column: str, path: Path) -> tuple[NDArray[A
     values = columns[column]
     if values.dtype == object:
         names = np.array([_name(value) for value in values], dtype=str)
+        spellings = Counter(name.casefold() for name in set(names.tolist()))
+        if alike := sorted({name for name in names.tolist() if spellings[name.casefold()] > 1}):
+            warnings.warn(
+                f"The classes {alike[:10]} of {path} differ only in upper and lower case, and are "
+                "kept apart. If they are one class, spell it one way.",
+                stacklevel=4,
+            )
         return names, names != ""
     has_class = values == values
     if values.dtype.kind not in "biuf" or (values[has_class] % 1).any():
@@ -224,7 +236,7 @@ def _name(value: Any) -> str:
         value = json.loads(value)
     if isinstance(value, dict):
         value = value.get("name") or ": ".join(value.get("names", []))
-    return "" if value is None else str(value).strip()
+    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 
 def _in_pixels(shapes: Any, crs: Any, place: dict[str, Any]) -> Any:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import struct
+import warnings
 import zlib
 
 import nibabel
@@ -218,11 +219,20 @@ def test_a_pattern_takes_labels_as_text(tmp_path, ending, gap, newline, encoding
     assert len(load_folder(tmp_path, None)[0]) == 1
 
 
-def test_text_that_is_no_matrix_is_named(tmp_path):
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(b"0;1\n1;0\n", "parted by commas"), (b"0,1\n#N/A,0\n", "#N/A"), (b"", "empty")],
+)
+def test_text_that_is_no_matrix_is_named(tmp_path, text, cause):
     save(tmp_path / "a.png", PHOTO)
-    save(tmp_path / "a.csv", b"0;1\n1;0\n")
-    with pytest.raises(ValueError, match=r"a\.csv.*parted by commas"):
+    save(tmp_path / "a.csv", text)
+    warnings.filterwarnings("ignore", "loadtxt")
+    with pytest.raises(ValueError, match=rf"a\.csv.*{cause}"):
         load_folder(tmp_path, tmp_path / "*.csv")[1][0]
+
+
+def test_infinity_does_not_become_a_label(read_mask):
+    assert np.isinf(read_mask("a.nii", np.where(COLLAR, np.inf, LABELS))[COLLAR]).all()
 
 
 def test_the_fill_value_of_an_xarray_is_unlabelled():

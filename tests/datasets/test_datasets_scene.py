@@ -266,3 +266,18 @@ def test_files_that_hold_no_shapes_are_named(tmp_path, scene):
         load_scene(scene, scene)
     with pytest.raises(ValueError, match="a table, but no shapes"):
         load_scene(scene, save(tmp_path / "a.csv", b"x,y,class\n1,2,a\n"))
+
+
+def test_spellings_of_one_name_are_joined_or_named(tmp_path, scene):
+    shapes = on_map(BOXES)
+    drawn = save_vectors(tmp_path / "a.gpkg", shapes, name=["forêt", "fore\u0302t "])
+    assert set(load_scene(scene, drawn)[1][0].compressed()) == {"forêt"}
+    with pytest.warns(UserWarning, match=r"\['Water', 'water'\].*upper and lower case"):
+        load_scene(scene, save_vectors(tmp_path / "b.gpkg", shapes, name=["water", "Water"]))
+
+
+def test_a_feature_that_gdal_would_pass_over_is_named(tmp_path, scene):
+    drawn = save_features(tmp_path / "a.geojson", BOXES, [{"class": 1}, {"class": 2}])
+    drawn.write_text(drawn.read_text().replace('"Feature"', '"Shape"', 1))
+    with pytest.raises(ValueError, match="1 of its features lack"):
+        load_scene(scene, drawn)
