@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from .._features.split_tests import Tests
 from .._graph.head import Head
@@ -12,10 +11,8 @@ from .._runtime.threads import Threads
 from .._training_set.cell_sample import CellSample
 from .members import Members
 from .network import Layers, NetworkProblem
-from .optimize import Vector
 from .unary_fit import starting_point
 
-UNIT_SIGMA = 0.3
 ROWS_PER_TASK = 16_384
 
 
@@ -34,46 +31,13 @@ def fit_linear_head(
     return Members(fit(None), {fold: fit(fold) for fold in folds})
 
 
-def fit_head(
-    sample: CellSample,
-    folds: list[int],
-    tests: Tests,
-    n_units: int,
-    n_steps: int,
-    doubt: float,
-    run: Run,
-) -> Members:
-    """Fit a head without each of ``folds``; the first then goes on to learn the whole sample."""
+def fit_head(sample: CellSample, tests: Tests, n_units: int, n_steps: int, run: Run) -> Unary:
+    """Fit a head with hidden units."""
     start, keep, bias = starting_point(sample)
     problem = NetworkProblem(_responses(sample, tests, run.threads), start, sample)
-    fitted = fit_members(problem, sample, folds, n_units, n_steps, run)
-    heads = (_head(tests, problem.layers(weights)) for weights in fitted)
-    whole, *others = (
-        Unary.without_trees(keep, bias + np.log(sample.emphasis), head, doubt) for head in heads
-    )
-    return Members(whole, dict(zip(folds, others, strict=True)))
-
-
-def fit_members(
-    problem: NetworkProblem,
-    sample: CellSample,
-    folds: list[int],
-    n_units: int,
-    n_steps: int,
-    run: Run,
-) -> list[Vector]:
-    """Return the weights of a network for the whole sample, and then without each fold."""
-
-    def fit(task: tuple[int | None, Vector, np.random.Generator]) -> Vector:
-        without, start, rng = task
-        return problem.fit_units(sample.rows_without(without), UNIT_SIGMA, start, n_steps, rng)
-
-    guess, (last, *rngs) = problem.first_guess(n_units, run.rng), run.rng.spawn(len(folds) + 1)
-    tasks = [(fold, guess, rng) for fold, rng in zip(folds, rngs, strict=True)]
-    # The matrices are so small that the threads of BLAS would only wait for each other.
-    with threadpool_limits(1, "blas"):
-        members = list(run.progress.track(run.threads.imap(fit, tasks), len(tasks), "heads"))
-        return [fit((None, members[0], last)), *members]
+    weights = problem.fit_units(np.arange(len(sample)), n_units, n_steps, run.rng)
+    head = _head(tests, problem.layers(weights))
+    return Unary.without_trees(keep, bias + np.log(sample.emphasis), head)
 
 
 def _responses(sample: CellSample, tests: Tests, threads: Threads) -> NDArray[np.float32]:

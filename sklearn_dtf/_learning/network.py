@@ -4,9 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import repeat
+from math import sqrt
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from .._features.principal import deviation_of, principal_axes
 from .._graph.probabilities import softmin
@@ -17,10 +20,14 @@ from .optimize import Vector, descend, minimize
 MAX_ITER = 25
 BATCH = 512
 RATE = 0.01
+VARIANCE = 400.0
+"""Of the prior on the weights of a network with units, times the number of rows."""
 MEASURED_ROWS = 20_000
 NOISE = 0.2
 """Directions in which the standardised features vary less than this are not blown up."""
 BIAS_SIGMA = 10.0
+DRIFT = 1.5
+"""New images may differ more than those in training do."""
 
 Layers = tuple[NDArray[np.float32], NDArray[np.float32]]
 """A column of the first has a bias and a weight for each feature: one for each class, and then
@@ -87,6 +94,7 @@ class NetworkProblem:
         design = np.ones((len(features), len(self._mean) + 1), np.float32)
         features -= self._mean
         np.matmul(features, np.asarray(self._turn, np.float32), out=design[:, 1:])
+        self._patch = sample.sites.patch
         self.loss = NetworkLoss(design, np.asarray(offsets, "f4"), sample.labels, sample.weights)
 
     def fit_linear(self, loss: NetworkLoss, sigma: float, start: Vector | None = None) -> Vector:
@@ -94,31 +102,49 @@ class NetworkProblem:
         sigmas = np.repeat(np.r_[BIAS_SIGMA, sigma * self._spreads], loss.offsets.shape[1])
         return minimize(loss, sigmas, start, MAX_ITER)
 
-    def first_guess(self, n_units: int, rng: np.random.Generator) -> Vector:
-        width, n_classes = self.loss.features.shape[1], self.loss.offsets.shape[1]
-        first = rng.normal(0, width**-0.5, (width, n_classes + n_units))
-        first[:, :n_classes] = 0
-        return np.r_[first.ravel(), rng.normal(0, 0.3 * n_units**-0.5, n_units * n_classes)]
-
     def fit_units(
-        self,
-        rows: NDArray[np.intp],
-        sigma: float,
-        start: Vector,
-        n_steps: int,
-        rng: np.random.Generator,
+        self, rows: NDArray[np.intp], n_units: int, n_steps: int, rng: np.random.Generator
     ) -> Vector:
-        """Improve a network on some rows, a random batch at a time."""
+        """Fit a network with units on some rows, a random batch at a time.
+
+        Each row is moved as images are seen to differ from one another. Otherwise the network
+        would tell the few training images apart, and fail on the next.
+        """
+        width, n_classes = self.loss.features.shape[1], self.loss.offsets.shape[1]
+        sums = rng.normal(0, width**-0.5, (width, n_classes + n_units))
+        sums[:, :n_classes] = 0
+        start = np.r_[sums.ravel(), rng.normal(0, 0.3 * n_units**-0.5, n_units * n_classes)]
+        drifts = self._drifts(rows, rng)
 
         def estimate(weights: Vector) -> Callable[[], Vector]:
             batch = self.loss.take(rows[rng.integers(len(rows), size=BATCH)])
+            batch.features += drifts[(first := rng.integers(BATCH)) : first + BATCH]
             return partial(np.multiply, batch(weights)[1], len(rows) / BATCH)
 
-        everywhere = np.ones(len(start))
-        return descend(repeat(estimate), n_steps, sigma * everywhere, start, RATE * everywhere)
+        sigmas, rates = (np.full(len(start), own) for own in (sqrt(VARIANCE / len(rows)), RATE))
+        # The matrices are so small that the threads of BLAS would only wait for each other.
+        with threadpool_limits(1, "blas"):
+            return descend(repeat(estimate), n_steps, sigmas, start, rates)
+
+    def _drifts(self, rows: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.float32]:
+        """Draw two batches of random mixtures of what sets each patch's classes off from all."""
+        rows = rows[:: len(rows) // (3 * MEASURED_ROWS) + 1]
+        features, labels, patches = (
+            self.loss.features[rows],
+            self.loss.labels[rows],
+            self._patch[rows],
+        )
+        features -= _means(features, labels)[labels]
+        offsets = _means(features, patches) * np.sqrt(np.bincount(patches) / len(rows))[:, None]
+        return np.asarray(DRIFT * rng.normal(size=(2 * BATCH, len(offsets))) @ offsets, np.float32)
 
     def layers(self, weights: Vector) -> Layers:
         """Return the layers that act on the features as they were given."""
         first, second = self.loss.layers(weights)
         slopes = self._turn @ first[1:]
         return np.vstack([first[0] - self._mean @ slopes, slopes], dtype=np.float32), second
+
+
+def _means(rows: NDArray[np.float32], groups: NDArray[np.integer]) -> NDArray[np.float32]:
+    shares = np.asarray(1 / np.bincount(groups)[groups], np.float32)
+    return sparse.csr_array((shares, (groups, np.arange(len(groups))))) @ rows

@@ -104,7 +104,7 @@ class TrainingSet:
         if not doubt:
             return self
         patches = threads.map(narrow, self.patches)
-        return replace(self, patches=tuple(patch for patch in patches if patch.weights.any()))
+        return replace(self, patches=tuple(p for p in patches if p.weights.any()) or self.patches)
 
     def with_priors(
         self, featurizer: Featurizer, priors: Sequence[NDArray[np.float32]], threads: Threads

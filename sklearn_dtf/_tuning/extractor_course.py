@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from .._features.extracted import N_COMPONENTS, MapHead, Projection, at_cells
 from .._graph.lattice import window_shape
 from .._graph.probabilities import mean_log_loss, softmin
-from .._learning.head_fit import fit_members
 from .._learning.network import NetworkProblem
 from .._learning.optimize import Vector
 from .._runtime.run import Run
@@ -85,10 +84,11 @@ def _fit_heads(
             break
         least, best, start = loss, sigma, weights
     if try_units:
-        fitted = fit_members(problem, sample, folds, N_UNITS, N_STEPS, run)
-        run.progress.say(f"held-out loss {score(fitted[1]):.4f} with units, {least:.4f} without")
-        if score(fitted[1]) < least:
-            return fitted
+        loss = score(weights := problem.fit_units(trains[1], N_UNITS, N_STEPS, run.rng))
+        run.progress.say(f"held-out loss {loss:.4f} with units, {least:.4f} without")
+        if loss < least:
+            fit = partial(problem.fit_units, n_units=N_UNITS, n_steps=N_STEPS, rng=run.rng)
+            return [fit(trains[0]), weights, *map(fit, trains[2:])]
     # A start that has seen a fold would leak it, since L-BFGS stops early.
     starts = [start] + [None] * len(folds)
     return [

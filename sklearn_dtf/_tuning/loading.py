@@ -133,7 +133,7 @@ class Loader:
     ) -> tuple[Plan, float]:
         """Return the tiles that fit in memory, and their share of all that have labels."""
         summary, step = self.inputs.summary, channels.step
-        cell_bytes = 4 * (len(channels.names) + n_spare + 4 * self.inputs.n_classes + 8)
+        cell_bytes = 4 * (len(channels.names) + n_spare + 7 * self.inputs.n_classes + 8)
         max_cells = max(BYTES_PER_SAMPLE * size, MIN_BYTES) // cell_bytes
         reach = max(settings.reach or 0, 16) / channels.cell_size
         margin = np.ceil(extractor_margin(channels) if self.extractor else reach).astype(int)

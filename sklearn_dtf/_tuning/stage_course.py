@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from .._features.split_tests import Tests, box_tests
 from .._graph.probabilities import doubt_of, mean_log_loss, softmin
+from .._graph.unary import Unary
 from .._learning.head_fit import fit_head
-from .._learning.members import Members
 from .._training_set.cell_sample import CellSample
 from .bench import Bench
 from .settings import Settings
@@ -20,38 +20,65 @@ MAX_STAGES = 3
 STAGE_GAIN = 0.97
 """A later stage costs as much as the first, so it must bring the held-out loss below this share."""
 N_UNITS = 48
-MAX_STEPS = 2000
+MAX_STEPS = 1200
+ROWS_PER_STEP = 128
 BOX_HALVES = (2, 6, 16)
 PROBE_CELLS = 40_000
-SPARED_ERRORS = 0.03
+SPARED_ERRORS = 0.08
 """The share of the held-out errors that may lie in cells which later steps skip."""
+
+Priors = list[NDArray[np.float32]]
 
 
 def fit_stages(bench: Bench, settings: Settings) -> tuple[Bench, float]:
     """Return the bench whose priors are the last stage's held-out energies, and the doubt below
-    which they are as good as final."""
-    run, doubt, loss = bench.run, 0.0, np.inf
-    for index in range(settings.n_stages or MAX_STAGES):
-        members, data = _fit_stage(bench, settings, doubt), bench.data
-        probe = data.draw(PROBE_CELLS, np.random.default_rng(bench.seed), BALANCE)
-        energies = members.on_sample(probe)
+    which they are as good as final.
+
+    There is a chain of stages without each fold, and one on all. Within a chain a stage learns
+    from the last one's marginals on its own training images. Held-out marginals would show it
+    mistakes that are peculiar to a few images, and it would learn to tell those images apart.
+    """
+    data, run, doubt, loss = bench.data, bench.run, 0.0, np.inf
+    probe = data.draw(PROBE_CELLS, np.random.default_rng(bench.seed), BALANCE)
+    chains: dict[int | None, Priors] = dict.fromkeys([None, *data.folds], data.priors)
+    held_out, stages = data.priors, []
+    for index in run.progress.track(range(n := settings.n_stages or MAX_STAGES), n, "stages"):
+        for fold in data.folds:
+            chains[fold] = _add_stage(bench, settings, chains[fold], fold, doubt)[1]
+        priors = [
+            patch.by_fold(lambda fold, at=at: chains.get(fold, chains[data.folds[0]])[at])
+            for at, patch in enumerate(data.patches)
+        ]
+        energies = probe.gather(priors)
         before, loss = loss, _loss(probe, energies)
         run.progress.say(f"stage {index + 1}: held-out loss {loss:.4f}")
         if settings.n_stages is None and not loss < STAGE_GAIN * before:
             break
-        featurizer = replace(data.featurizer, stages=(*data.featurizer.stages, members.whole))
-        priors = run.threads.map(members.on_patch, data.patches)
-        bench = replace(bench, data=data.with_priors(featurizer, priors, run.threads))
+        stage, chains[None] = _add_stage(bench, settings, chains[None], None, doubt)
+        held_out, stages = priors, [*stages, stage]
         doubt = _least_doubt(probe, energies) if bench.capacity == 1 else 0.0
-    return bench, doubt
+        # Each stage gains less than the one before.
+        if settings.n_stages is None and not loss < STAGE_GAIN**2 * before:
+            break
+    featurizer = replace(data.featurizer, stages=tuple(stages))
+    return replace(bench, data=data.with_priors(featurizer, held_out, run.threads)), doubt
 
 
-def _fit_stage(bench: Bench, settings: Settings, doubt: float) -> Members:
-    data, size = bench.data.in_doubt(doubt, bench.run.threads), sample_size(bench, settings)
-    sample = data.draw(size, bench.run.rng, BALANCE, settings.symmetries or (0,))
-    n_steps = int(np.clip(min(bench.data.n_cells / 200, size / 80), 50, MAX_STEPS))
-    tests = _tests(bench, settings)
-    return fit_head(sample, bench.data.folds, tests, N_UNITS, n_steps, doubt, bench.run)
+def _add_stage(
+    bench: Bench, settings: Settings, priors: Priors, without: int | None, doubt: float
+) -> tuple[Unary, Priors]:
+    """Return a stage that is fitted on top of ``priors``, and its energies on every patch."""
+    data, run, size = bench.data, bench.run, sample_size(bench, settings)
+    n_steps = int(np.clip(min(data.n_cells / 200, size / 100), 50, MAX_STEPS))
+    data = data.with_priors(data.featurizer, priors, run.threads) if priors else data
+    unsure, symmetries = data.in_doubt(doubt, run.threads), settings.symmetries or (0,)
+    sample = unsure.draw(min(size, n_steps * ROWS_PER_STEP), run.rng, BALANCE, symmetries)
+    sample, tests = (
+        sample.take(sample.rows_without(without)),
+        _tests(replace(bench, data=data), settings),
+    )
+    stage = replace(fit_head(sample, tests, N_UNITS, n_steps, run), doubt=doubt)
+    return stage, run.threads.map(lambda p: stage.apply(p.integrals, p.prior), data.patches)
 
 
 def _tests(bench: Bench, settings: Settings) -> Tests:
