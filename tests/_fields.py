@@ -9,6 +9,8 @@ from scipy.special import softmax
 from sklearn_dtf._graph.energies import ABSENT, Energies, Factors
 
 GRID = [(0, 0, 1), (0, 1, 0)]
+CLASS_COUNTS = [*range(2, 12), 16, 17, 18, 25, 26, 33, 34, 42, 50, 66]
+"""Each count that is unrolled, and both sides of each step in the number of vectors."""
 
 
 def inside(shape, scope):

@@ -1,6 +1,8 @@
 """The responses of box tests at any cells, read from integral images.
 
-A box that leaves the image is cut to it; one that lies wholly outside reads the border.
+A box that leaves the image is cut to it; one that lies wholly outside reads the border. The
+kernels trust that tests have passed `check_tests`, that no box has more than ``MAX_BOX_CELLS``, so
+that its sum fits a signed word, and that a plane has fewer than 2**31 entries.
 """
 
 import numpy as np
@@ -18,6 +20,7 @@ cdef enum:
 cdef Integrals describe(
     const uint32_t[:, :, :, ::1] sums, const uint32_t[:, :, :, ::1] counts
 ) noexcept:
+    """Return pointers into the arrays, which the caller must keep alive; `counts` may be None."""
     cdef Integrals image
     image.sums = &sums[0, 0, 0, 0]
     image.counts = NULL
@@ -32,6 +35,7 @@ cdef Integrals describe(
 cdef inline inlined add_quotients(
     const Box* box, const uint32_t* totals, const uint32_t* sizes, Py_ssize_t n, float* out
 ) noexcept nogil:
+    """Add the signed means of n boxes to `out`; a box without data has the mean 0."""
     cdef Py_ssize_t i
     cdef int32_t sign = box.sign, one = 1
     for i in range(n):
@@ -39,6 +43,7 @@ cdef inline inlined add_quotients(
 
 
 cdef inline inlined finish(const Test* test, Py_ssize_t n, float* out) noexcept nogil:
+    """Make n responses absolute, if the test asks for that."""
     cdef Py_ssize_t i
     for i in range(n if test.absolute else 0):
         out[i] = fabsf(out[i])
@@ -46,15 +51,16 @@ cdef inline inlined finish(const Test* test, Py_ssize_t n, float* out) noexcept 
 
 cdef struct Corners:
     # Where the boxes of a run of cells lie in a plane.
-    int32_t start[RUN]
-    int32_t right[RUN]
+    int32_t start[RUN]  # the top left corner, in the box's last layer
+    int32_t right[RUN]  # from there to the other corners
     int32_t down[RUN]
-    int32_t back[RUN]
+    int32_t back[RUN]  # to the layer before the box; 0 if there is none
 
 
 cdef inline inlined sum_boxes(
     const uint32_t* plane, const Corners* corners, bint deep, Py_ssize_t n, uint32_t* totals
 ) noexcept nogil:
+    """Write the sums of n boxes, from their corners; `back` is read only if `deep`."""
     cdef Py_ssize_t i, right, down
     cdef const uint32_t* at
     for i in range(n):
@@ -69,6 +75,7 @@ cdef vectorized respond_cells(
     const Integrals* image, const Test* test, const int32_t* zs, const int32_t* ys,
     const int32_t* xs, Py_ssize_t n, float* out,
 ) noexcept nogil:
+    """Add to the zeroed `out` one test's responses at ``n <= RUN`` cells of the lattice."""
     cdef uint32_t[RUN] totals, sizes
     cdef Corners corners
     cdef Box box
@@ -116,7 +123,7 @@ def respond(
     const int32_t[:, ::1] tests,
     cells,
 ):
-    """Return the (n_tests, n_cells) responses at the given (z, y, x) cells."""
+    """Return the (n_tests, n_cells) responses at (n_cells, 3) int32 cells of the lattice."""
     cdef Integrals image = describe(sums, counts)
     cdef const int32_t[:, ::1] axes = np.ascontiguousarray(cells.T)
     cdef Py_ssize_t n = axes.shape[1], t

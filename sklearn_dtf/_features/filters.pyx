@@ -7,12 +7,13 @@ from libc.math cimport fabsf, sqrtf
 from sklearn_dtf._runtime.simd cimport vectorized
 
 cdef enum:
-    TEXTURES = 9
+    TEXTURES = 9  # the gradient's size, two curvatures, six orientations
 
 N_TEXTURES = TEXTURES
 
 
 cdef inline void add_row(float* total, const float* row, Py_ssize_t n) noexcept nogil:
+    """Add n values to `total`."""
     cdef Py_ssize_t x
     for x in range(n):
         total[x] += row[x]
@@ -21,7 +22,10 @@ cdef inline void add_row(float* total, const float* row, Py_ssize_t n) noexcept 
 cdef inline void close_cells(
     float* columns, Py_ssize_t width, Py_ssize_t step, Py_ssize_t n_rows, float* cells
 ) noexcept nogil:
-    """Turn column sums over `n_rows` rows into means over `step` columns, and clear them."""
+    """Turn column sums over `n_rows` rows into means over `step` columns, and clear them.
+
+    `columns` is (width,) and `cells` is (ceil(width / step),); the last cell may be narrower.
+    """
     cdef Py_ssize_t x, cell, stop
     cdef float total
     if step == 1:
@@ -42,7 +46,11 @@ cdef inline void texture_row(
     const float* above, const float* row, const float* below, Py_ssize_t width,
     float* gx, float* gy, float* size, float* sums,
 ) noexcept nogil:
-    """Add the responses of one row to `sums`; the three rows have one pixel of padding."""
+    """Add the responses of one row to the (TEXTURES, width) `sums`.
+
+    The three rows are (width + 2,), with a pixel of padding at either end. `gx`, `gy` and `size`
+    are (width,) scratch.
+    """
     cdef Py_ssize_t x, k
     cdef float xx, yy, xy, root, along, cosine, sine
     cdef float[6] cosines = [1.0, 0.8660254, 0.5, 0.0, -0.5, -0.8660254]
@@ -65,8 +73,10 @@ cdef inline void texture_row(
         cosine = cosines[k]
         sine = sines[k]
         for x in range(width):
+            # Positive within 30 degrees of the orientation, so neighbouring ones overlap.
             along = fabsf(gx[x] * cosine + gy[x] * sine) - <float>0.8660254 * size[x]
             out[x] += along if along > 0 else <float>0
+    # The curvatures are twice the Hessian's eigenvalues: its trace, plus and less their gap.
     for x in range(width):
         gx[x] = row[x] + row[x + 2] - <float>2 * row[x + 1]
     for x in range(width):
@@ -85,6 +95,11 @@ cdef vectorized _reduce(
     const float[:, :, ::1] plane, bint padded, Py_ssize_t sz, Py_ssize_t sy, Py_ssize_t sx,
     float[:, ::1] work, float[:, :, :, ::1] out,
 ) noexcept nogil:
+    """Write the means over blocks of (sz, sy, sx) pixels: of the plane, or of its textures.
+
+    `out` is (n, *cells). If `padded`, the plane is (d, h + 2, w + 2) and n is ``TEXTURES``; else it
+    is (d, h, w) and n is 1. `work` is (n + 3, w) zeros: the column sums, and then scratch.
+    """
     cdef Py_ssize_t n = out.shape[0], width = work.shape[1]
     cdef Py_ssize_t height = plane.shape[1] - 2 * padded
     cdef Py_ssize_t cz, cy, z, y, k, n_rows
@@ -106,6 +121,7 @@ cdef vectorized _reduce(
 
 
 def _reduced(const float[:, :, ::1] source, bint padded, shape, step, n_planes):
+    """Return the (n_planes, *cells) result of `_reduce`; `shape` is without the padding."""
     cdef Py_ssize_t sz = step[0], sy = step[1], sx = step[2]
     result = np.empty((n_planes, *((n + s - 1) // s for n, s in zip(shape, step))), np.float32)
     cdef float[:, :, :, ::1] out = result
@@ -122,7 +138,11 @@ def pool(plane, step):
 
 
 def pool_texture(plane, step):
-    """Return block means of the gradient's size, both curvatures and six orientations."""
+    """Return block means of the gradient's size, both curvatures and six orientations.
+
+    `plane` is (d, h, w) float32, and the result is (N_TEXTURES, *cells). Each layer is filtered
+    alone.
+    """
     padded = np.pad(plane, ((0, 0), (1, 1), (1, 1)), mode="edge")
     return _reduced(padded, True, plane.shape, step, TEXTURES)
 
@@ -131,6 +151,12 @@ cdef vectorized _spread(
     float[:, :, :, ::1] values, const float[:, :, ::1] links, float[:, :, ::1] before,
     float[:, ::1] after,
 ) noexcept nogil:
+    """Do `spread` by one recursive filter from each end.
+
+    `before` is (n, inner, channels) and gathers what comes from earlier cells; its first row stays
+    zero. `after` is (inner, channels), what comes from later ones. It starts as zeros, and the last
+    link of 0 clears it for the next line.
+    """
     cdef Py_ssize_t n = values.shape[1], inner = values.shape[2], depth = values.shape[3]
     cdef Py_ssize_t a, i, b, c
     cdef float link, total

@@ -10,7 +10,7 @@ from sklearn_dtf._runtime.simd cimport vectorized
 
 cdef enum:
     RUN = 96  # cells at a time
-    SEGMENTS = 32
+    SEGMENTS = 32  # between the knots, each mapped to as many integers
 
 cpdef enum:
     HALF_RANGE = 16384  # a plane's integers lie between minus and plus this
@@ -23,7 +23,11 @@ cdef vectorized quantize(
     const float* values, Py_ssize_t step, Py_ssize_t n, const float* knots, const float* slopes,
     uint32_t* out,
 ) noexcept nogil:
-    """Map up to `RUN` values, which are a step apart, piecewise linearly to integers."""
+    """Map up to `RUN` values, which are a step apart, piecewise linearly to integers.
+
+    `knots` is (SEGMENTS + 1,) and sorted, `slopes` is (SEGMENTS,), and no value is NaN. Negative
+    results wrap round.
+    """
     cdef float[RUN] clipped, excess, slope
     cdef int32_t[RUN] segments
     cdef float value, low = knots[0], high = knots[SEGMENTS]
@@ -32,6 +36,7 @@ cdef vectorized quantize(
     for i in range(n):
         clipped[i] = min(max(values[i * step], low), high)
         segments[i] = 0
+    # Counting the knots below a value is vector code, where bisection would branch.
     for k in range(SEGMENTS // 4):
         for i in range(n):
             value = clipped[i]
@@ -53,6 +58,9 @@ def integrate(
     """Map `plane` through the knots, and write its running sums to the zeroed `out`.
 
     `out` is (d, h + 1, w + 1): the first axis has no leading zero, which would double an image.
+
+    `plane` is (d, h, w), as is `valid`, unless it is None; cells that it clears count as 0. `knots`
+    is (N_KNOTS,) and sorted.
     """
     cdef Py_ssize_t w = plane.shape[2], step = plane.strides[2] // <Py_ssize_t>sizeof(float)
     cdef Py_ssize_t z, y, x, run, first, n

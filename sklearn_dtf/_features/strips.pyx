@@ -1,4 +1,4 @@
-"""The responses of a test on a block of adjacent cells, bit for bit those of ``_boxes``.
+"""The responses of a test on a block of adjacent cells, bit for bit those of ``boxes``.
 
 Rows of the integral images are read a vector at a time. At the image's sides the vector reaches
 into the next row, or into the padding around the array, and what it finds there is discarded.
@@ -37,6 +37,7 @@ cdef struct Columns:
 cdef inline inlined place_rows(
     const Integrals* image, const Box* box, const Block* block, Rows* rows
 ) noexcept nogil:
+    """Cut a box to the image's layers and rows, for each row that a block can have."""
     cdef int32_t z0 = clamp(block.z + box.low[0], image.d - 1)
     cdef int32_t z1 = clamp(block.z + box.high[0], image.d - 1)
     cdef int32_t low = block.y + box.low[1], high = block.y + box.high[1], r, y0, y1
@@ -52,6 +53,11 @@ cdef inline inlined place_rows(
 cdef inline inlined place_columns(
     int32_t start, int32_t stop, int32_t w, Columns* columns
 ) noexcept nogil:
+    """Cut a box to the image's w columns, for the cells of a strip.
+
+    The first cell's box covers the columns ``start:stop``. The positions that are read are held
+    within a vector of the row; where that moves them, the masks discard all that is read.
+    """
     cdef int32_t i, x0, x1, last = w - 1, zero = 0, one = 1
     columns.start, columns.stop = max(min(start, w), -8), max(min(stop, w), -8)
     for i in range(<int32_t>LANES):
@@ -68,7 +74,11 @@ cdef inline inlined add_between(
     const uint32_t* a, const uint32_t* b, Py_ssize_t w, const Columns* columns, bint cut,
     words* total,
 ) noexcept nogil:
-    """Add the sums of the boxes between two rows of an integral image."""
+    """Add the sums of the boxes between two rows of an integral image.
+
+    `a` and `b` are the upper and the lower row, each (w + 1,). The masks are read only if `cut`,
+    which must be set if any box leaves the image's columns.
+    """
     cdef words start = minus(read(b + columns.start), read(a + columns.start))
     cdef words stop = minus(read(b + columns.stop), read(a + columns.stop))
     if cut:
@@ -84,6 +94,7 @@ cdef inline inlined sum_boxes(
     const uint32_t* plane, Py_ssize_t w, const Rows* rows, Py_ssize_t r, const Columns* columns,
     bint cut, bint deep, words* total,
 ) noexcept nogil:
+    """Write the sums of the boxes of row r of a strip; `deep` says that ``rows.back`` is not 0."""
     total[0] = repeat(0)
     add_between(plane + rows.top[r], plane + rows.bottom[r], w, columns, cut, total)
     if deep:
@@ -96,6 +107,10 @@ cdef inline inlined add_means(
     const Integrals* image, const Box* box, const Rows* rows, Py_ssize_t n_rows,
     const Columns* columns, bint cut, bint deep, bint counted, float* out,
 ) noexcept nogil:
+    """Add a box's signed means to a strip's (n_rows, LANES) `out`.
+
+    If `counted`, they are means over the cells with data, which ``image.counts`` must then hold.
+    """
     cdef const uint32_t* plane = image.sums + box.channel * image.plane_size
     cdef Py_ssize_t r, w = image.w
     cdef words total, count
@@ -104,6 +119,7 @@ cdef inline inlined add_means(
         sum_boxes(plane, w, rows, r, columns, cut, deep, &total)
         if counted:
             sum_boxes(image.counts, w, rows, r, columns, cut, deep, &count)
+            # sign * max(count, 1), by way of a minimum
             size = minimum(subtract(splat(0), signed_floats(count)), splat(-1))
             size = multiply(size, splat(-box.sign))
         else:
@@ -114,6 +130,10 @@ cdef inline inlined add_means(
 cdef vectorized _respond_block(
     const Integrals* image, const Test* test, const Block* block, float* out
 ) noexcept nogil:
+    """Write a test's (n_strips, n_rows, LANES) responses, at most ``BLOCK`` of them.
+
+    Those of columns beyond the lattice mean nothing. The integral images come from `padded_zeros`.
+    """
     cdef Py_ssize_t n_rows = block.n_rows, n = n_rows * block.n_strips * LANES, i, which, strip
     cdef int32_t start, stop
     cdef const Box* box
@@ -152,4 +172,5 @@ cdef vectorized _respond_block(
 cdef void respond_block(
     const Integrals* image, const Test* test, const Block* block, float* out
 ) noexcept nogil:
+    """Call `_respond_block`, which other modules cannot import since it has several copies."""
     _respond_block(image, test, block, out)

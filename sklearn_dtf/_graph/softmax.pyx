@@ -7,7 +7,7 @@ from sklearn_dtf._runtime.simd cimport vectorized
 
 
 def write_marginals(const float[:, ::1] energy, float[:, ::1] out):
-    """Write ``softmax(-energy)`` of each row; ``out`` may be ``energy``."""
+    """Write ``softmax(-energy)`` of (n_cells, n_classes); ``out`` may be ``energy``."""
     if energy.shape[1] > MAX_CLASSES:
         raise ValueError(f"Got {energy.shape[1]} classes; the limit is {<int>MAX_CLASSES}.")
     with nogil:
@@ -17,6 +17,7 @@ def write_marginals(const float[:, ::1] energy, float[:, ::1] out):
 cdef vectorized softmin_rows(
     const float* energy, float* out, Py_ssize_t n_cells, Py_ssize_t K
 ) noexcept nogil:
+    """Do `softmin`. Two classes fill no square to transpose, so they get loops of their own."""
     if K == 2:
         softmin(energy, out, n_cells, 2)
     else:
@@ -30,7 +31,11 @@ def log_loss(
     const float[::1] weights,
     float[:, ::1] gradient,
 ):
-    """Return the weighted log loss of the labelled rows, and write its gradient by ``energy``."""
+    """Return the weighted log loss of the labelled rows, and write its gradient by ``energy``.
+
+    The matrices are (n_cells, n_classes), and ``marginals`` are those of ``energy``. A negative
+    label marks a row without one.
+    """
     cdef Py_ssize_t i, k, best
     cdef double loss = 0, surprise
     cdef float weight
@@ -45,6 +50,7 @@ def log_loss(
             if marginals[i, labels[i]] > 0:
                 surprise = -log(marginals[i, labels[i]])
             else:
+                # The marginal was cut to 0, so go by way of the likeliest class.
                 best = 0
                 for k in range(energy.shape[1]):
                     if energy[i, k] < energy[i, best]:

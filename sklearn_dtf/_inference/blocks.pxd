@@ -1,9 +1,10 @@
 from libc.stdint cimport int64_t, uint64_t
 
 cdef enum:
-    MAX_BLOCK = 64
+    MAX_BLOCK = 64  # cells
 
 cdef struct Link:
+    # A record of `Links`, which also describes the arrays below.
     Py_ssize_t first_other
     Py_ssize_t n_others
     Py_ssize_t reverse
@@ -24,6 +25,5 @@ cdef class Blocks:
     cdef int64_t sweep, block
     cdef uint64_t state
 
-    cdef Py_ssize_t draw(self, Py_ssize_t n) noexcept nogil
     cdef Py_ssize_t grow(self, Py_ssize_t root, Node* nodes) noexcept nogil
     cdef void take(self, Py_ssize_t cell) noexcept nogil

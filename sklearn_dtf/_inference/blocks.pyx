@@ -7,11 +7,14 @@ block move leaves the distribution unchanged.
 
 import numpy as np
 
+from sklearn_dtf._runtime.random_numbers cimport random_below
+
 
 cdef class Blocks:
     """Splits the free cells into blocks, anew in each sweep."""
 
     def __init__(self, links, free, uint64_t seed):
+        """Take `Links`, and a flag for each cell that says whether it may move."""
         self.links, self.others = links.records, links.others
         self.first_rows, self.strengths = links.first_rows, links.strengths
         self.taken = np.where(free, 0, np.iinfo(np.int64).max)
@@ -27,13 +30,12 @@ cdef class Blocks:
         cdef Node[MAX_BLOCK] nodes
         return [nodes[index].cell for index in range(self.grow(root, nodes))]
 
-    cdef Py_ssize_t draw(self, Py_ssize_t n) noexcept nogil:
-        """Return a random integer below ``n``, from Knuth's linear congruential generator."""
-        self.state = self.state * 6364136223846793005ULL + 1442695040888963407ULL
-        return ((self.state >> 32) * <uint64_t>n) >> 32
-
     cdef Py_ssize_t grow(self, Py_ssize_t root, Node* nodes) noexcept nogil:
-        """Grow a block depth first, and return its size."""
+        """Grow a block depth first into the (MAX_BLOCK,) ``nodes``; return its size.
+
+        A cell may join if it is available and just one factor, a pair, ties it to the block: so no
+        loop forms. Of those beside the tip, the greatest strength times a random number wins.
+        """
         cdef Py_ssize_t size = 1, tip = 0, index, row, cell, other
         cdef const Link* link
         cdef float best, score
@@ -52,7 +54,7 @@ cdef class Blocks:
                 other = cell + self.others[link.first_other]
                 if self.taken[other] >= self.sweep or self.touched[other] != 2 * self.block:
                     continue
-                score = self.strengths[row] * (1 + self.draw(1024))
+                score = self.strengths[row] * (1 + random_below(&self.state, 1024))
                 if score > best:
                     best = score
                     nodes[size].cell, nodes[size].parent = other, tip
@@ -66,6 +68,7 @@ cdef class Blocks:
         return size
 
     cdef void take(self, Py_ssize_t cell) noexcept nogil:
+        """Put a cell into the present block, and count it in its neighbours' ``touched``."""
         cdef Py_ssize_t index, position, other
         cdef const Link* link
         self.taken[cell] = self.sweep

@@ -13,6 +13,7 @@ cdef class Edges:
     """Pairwise tables as the anchor sends through them, followed by their transposes."""
 
     def __init__(self, pairs, unary):
+        """Take `Pairs`, and the padded (n_cells, n_classes) unary energies."""
         cdef const float[:, :, ::1] source = pairs.tables
         cdef Py_ssize_t leaf, a, b
         self.shifts, self.starts, self.leaves = pairs.shifts, pairs.starts, pairs.leaves
@@ -29,7 +30,7 @@ cdef class Edges:
                         self.tables[self.n_leaves + leaf, b, a] = source[leaf, a, b]
 
     def beliefs(self, const float[:, :, ::1] along, const float[:, :, ::1] against):
-        """Return each cell's unary energies plus all the messages to it."""
+        """Return the (n_cells, n_classes) unary energies plus all the messages to each cell."""
         result = np.array(self.unary)
         cdef float[:, ::1] out = result
         cdef Py_ssize_t cell, kind, k

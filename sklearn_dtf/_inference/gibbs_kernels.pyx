@@ -2,6 +2,9 @@
 
 The chains share the look-up of leaves and the choice of blocks, but no random label. Energies of a
 cell are ``(n_classes, N_CHAINS)`` arrays, so all arithmetic runs across the chains.
+
+There are ``2 <= K <= MAX_CLASSES`` classes, and ``width`` is that of ``Links.rows``. Cells are flat
+indices of free cells, and ``sums`` is NULL or the lattice's ``(n_cells, K, N_CHAINS)``.
 """
 
 from libc.stdint cimport uint8_t, uint32_t
@@ -12,6 +15,7 @@ from sklearn_dtf._runtime.lanes cimport (
     LANES, MAX_CLASSES, add, add_up, at_most, exponentiate, inlined, lanes, load, logarithm,
     multiply, splat, store, subtract, transpose,
 )
+from sklearn_dtf._runtime.random_numbers cimport fill_uniform, random_below
 from sklearn_dtf._runtime.simd cimport vectorized
 
 import numpy as np
@@ -29,7 +33,8 @@ cdef extern from *:
 cdef enum:
     CUT = 30  # classes less likely than exp(-CUT) are never drawn
     BATCH = 8  # cells that are drawn together
-    N_GENERATORS = 256
+    ABREAST = 4  # cells whose running sums fit in the vector registers
+    N_GENERATORS = 256  # a multiple of a batch's draws
 
 N_CHAINS = LANES
 
@@ -37,13 +42,13 @@ N_CHAINS = LANES
 cdef class Sampler(Blocks):
     """Moves the ``(n_cells, N_CHAINS)`` labels in place. Only one thread may use an instance."""
 
-    cdef const float[:, ::1] unary, rows
+    cdef const float[:, ::1] unary, rows  # (n_cells, K) and (n_rows, width), both padded
     cdef const float[:, ::1] unary_odds, row_odds  # their exponentials, or None
     cdef uint8_t[:, ::1] labels
-    cdef float[:, :, ::1] work
+    cdef float[:, :, ::1] work  # the conditionals of a batch or a block
     cdef uint32_t[:, ::1] generators
     cdef float[N_GENERATORS] uniforms
-    cdef Py_ssize_t n_uniforms
+    cdef Py_ssize_t n_uniforms  # that are still unused
 
     def __init__(self, links, unary, odds, labels, free, rng):
         super().__init__(links, free, rng.integers(2**63))
@@ -69,30 +74,20 @@ cdef class Sampler(Blocks):
         cdef Py_ssize_t index, other
         with nogil:
             for index in range(1, cells.shape[0]):
-                other = self.draw(index + 1)
+                other = random_below(&self.state, index + 1)
                 cells[index], cells[other] = cells[other], cells[index]
             move_blocks(self, &cells[0], cells.shape[0], beta, target)
 
 
-cdef inline inlined refill(Sampler self) noexcept nogil:
-    """Advance many of Marsaglia's xorshift128 generators by one step."""
-    cdef uint32_t* state = &self.generators[0, 0]
-    cdef Py_ssize_t i, n = N_GENERATORS
-    cdef uint32_t oldest, newest
-    for i in range(n):
-        oldest, newest = state[i] ^ (state[i] << 11), state[3 * n + i]
-        state[i], state[n + i], state[2 * n + i] = state[n + i], state[2 * n + i], newest
-        newest ^= (newest >> 19) ^ oldest ^ (oldest >> 8)
-        state[3 * n + i] = newest
-        self.uniforms[i] = <int>(newest >> 9) * <float>(1.0 / 8388608)
-    self.n_uniforms = n
-
-
 cdef inline inlined write_conditional(
-    Sampler self, Py_ssize_t cell, float* out, Py_ssize_t n, Py_ssize_t K, bint by_odds
+    Sampler self, Py_ssize_t cell, float* out, Py_ssize_t n, Py_ssize_t K, Py_ssize_t width,
+    bint by_odds,
 ) noexcept nogil:
-    """Write a cell's energies, or its odds, given all other labels, in rows that are n apart."""
-    cdef Py_ssize_t n_vectors = (K + LANES - 2) // LANES, width = n_vectors * LANES
+    """Write a cell's energies, or its odds, given all other labels, in rows that are n apart.
+
+    ``out`` is (K, LANES), but ``width`` rows are written if those are more. Each chain sums rows of
+    classes, and a transpose then turns the vectors to run across chains.
+    """
     cdef Py_ssize_t v, chain, index
     cdef const int* first_rows = &self.first_rows[cell, 0]
     cdef const float* unary = (&self.unary_odds[0, 0] if by_odds else &self.unary[0, 0]) + cell * K
@@ -103,7 +98,7 @@ cdef inline inlined write_conditional(
     cdef Py_ssize_t[LANES] spelled
     cdef lanes[LANES] totals
     cdef float[LANES * LANES] by_chain
-    for v in range(n_vectors):
+    for v in range(width // LANES):
         for chain in range(LANES):
             totals[chain] = load(unary + v * LANES)
         for index in range(self.links.shape[0]):
@@ -128,7 +123,10 @@ cdef inline inlined write_conditional(
 cdef inline inlined spell_rows(
     Sampler self, const Link* link, Py_ssize_t cell, Py_ssize_t* rows
 ) noexcept nogil:
-    """Write, for each chain, the number that the labels of a factor's other cells spell."""
+    """Write, for each chain, the number that the labels of a factor's other cells spell.
+
+    Its base is K, and ``rows`` is (LANES,).
+    """
     cdef Py_ssize_t index, chain, other
     for chain in range(LANES):
         rows[chain] = 0
@@ -138,29 +136,54 @@ cdef inline inlined spell_rows(
             rows[chain] = rows[chain] * self.unary.shape[1] + self.labels[other, chain]
 
 
+cdef inline inlined invert(
+    const float* odds, const float* uniforms, Py_ssize_t n, Py_ssize_t K, Py_ssize_t n_vectors,
+    float* total, float* drawn,
+) noexcept nogil:
+    """Draw a class for each column in the first ``n_vectors <= ABREAST`` vectors of (K, n) odds.
+
+    ``total`` gets the column's sum, and ``drawn`` the first class at which the running sum is above
+    the column's uniform share of it.
+    """
+    cdef lanes[ABREAST] threshold, below, label
+    cdef Py_ssize_t v, k
+    for v in range(n_vectors):
+        threshold[v] = below[v] = load(odds + v * LANES)
+    for k in range(1, K):
+        for v in range(n_vectors):
+            threshold[v] = add(threshold[v], load(odds + k * n + v * LANES))
+    for v in range(n_vectors):
+        store(total + v * LANES, threshold[v])
+        threshold[v] = multiply(threshold[v], load(uniforms + v * LANES))
+        label[v] = at_most(below[v], threshold[v])
+    for k in range(1, K - 1):
+        for v in range(n_vectors):
+            below[v] = add(below[v], load(odds + k * n + v * LANES))
+            label[v] = add(label[v], at_most(below[v], threshold[v]))
+    for v in range(n_vectors):
+        store(drawn + v * LANES, label[v])
+
+
 cdef inline inlined draw_labels(
     Sampler self, const Py_ssize_t* cells, Py_ssize_t n_cells, const float* odds, float* sums,
     Py_ssize_t n, Py_ssize_t K,
 ) noexcept nogil:
-    """Draw from (K, n) odds, whose columns are the chains of one cell after another."""
+    """Draw from (K, n) odds, whose columns are the chains of one cell after another.
+
+    ``n`` is one vector or ``BATCH`` of them, and every column has a positive sum.
+    """
     cdef float[BATCH * LANES] total, drawn
     cdef uint8_t[BATCH * LANES] labels
-    cdef Py_ssize_t v, k, i
-    cdef lanes threshold, below, label
+    cdef Py_ssize_t abreast = min(n // LANES, <Py_ssize_t>ABREAST), v, k, i
+    cdef lanes share
     cdef float* own
     if self.n_uniforms < n:
-        refill(self)
+        fill_uniform(&self.generators[0, 0], N_GENERATORS, self.uniforms)
+        self.n_uniforms = N_GENERATORS
     self.n_uniforms -= n
-    add_up(odds, total, n, K)
-    for v in range(n // LANES):
-        i = v * LANES
-        threshold = multiply(load(total + i), load(self.uniforms + self.n_uniforms + i))
-        below = load(odds + i)
-        label = at_most(below, threshold)
-        for k in range(1, K - 1):
-            below = add(below, load(odds + k * n + i))
-            label = add(label, at_most(below, threshold))
-        store(drawn + i, label)
+    for v in range(n // LANES // abreast):
+        i = v * abreast * LANES
+        invert(odds + i, self.uniforms + self.n_uniforms + i, n, K, abreast, total + i, drawn + i)
     for i in range(n):
         labels[i] = <uint8_t><int>drawn[i]
     for v in range(n_cells):
@@ -171,29 +194,30 @@ cdef inline inlined draw_labels(
         for v in range(n_cells):
             own = sums + cells[v] * K * LANES
             for k in range(K):
-                below = multiply(load(total + v * LANES), load(odds + k * n + v * LANES))
-                store(own + k * LANES, add(load(own + k * LANES), below))
+                share = multiply(load(total + v * LANES), load(odds + k * n + v * LANES))
+                store(own + k * LANES, add(load(own + k * LANES), share))
 
 
 cdef inline inlined move_cells_for(
     Sampler self, const Py_ssize_t* cells, Py_ssize_t n_cells, float beta, float* sums,
-    bint by_odds, Py_ssize_t K,
+    bint by_odds, Py_ssize_t K, Py_ssize_t width,
 ) noexcept nogil:
+    """Draw cells that share no factor, a batch at a time; ``by_odds`` needs ``beta == 1``."""
     # Each draw is a long chain of dependent steps, so a batch of cells takes each step together.
     cdef float* values = &self.work[0, 0, 0]
     cdef float[BATCH * LANES] floor
     cdef Py_ssize_t size, i, n = BATCH * LANES
     while n_cells > 0:
         size = min(n_cells, <Py_ssize_t>BATCH)
-        if size < BATCH:
+        if size < BATCH:  # the spare columns are computed too, so they must hold numbers
             for i in range(K * n):
                 values[i] = 1
         if by_odds:
             for i in range(size):
-                write_conditional(self, cells[i], values + i * LANES, n, K, True)
+                write_conditional(self, cells[i], values + i * LANES, n, K, width, True)
         else:
             for i in range(size):
-                write_conditional(self, cells[i], values + i * LANES, n, K, False)
+                write_conditional(self, cells[i], values + i * LANES, n, K, width, False)
             exponentiate(values, beta, CUT, floor, n, K)
         draw_labels(self, cells, size, values, sums, n, K)
         cells += size
@@ -203,19 +227,25 @@ cdef inline inlined move_cells_for(
 cdef vectorized move_cells(
     Sampler self, const Py_ssize_t* cells, Py_ssize_t n, float beta, float* sums, bint by_odds
 ) noexcept nogil:
-    # A constant number of classes lets the compiler unroll the loops over them.
-    if self.unary.shape[1] == 2:
-        move_cells_for(self, cells, n, beta, sums, by_odds, 2)
-    elif self.unary.shape[1] == 9:
-        move_cells_for(self, cells, n, beta, sums, by_odds, 9)
+    """Do `move_cells_for`, with constants for two classes and for rows of one vector."""
+    # A constant width makes the address of a row a shift, where it would be a product.
+    cdef Py_ssize_t K = self.unary.shape[1], width = self.rows.shape[1] // LANES * LANES
+    if K == 2:
+        move_cells_for(self, cells, n, beta, sums, by_odds, 2, LANES)
+    elif width == LANES:
+        move_cells_for(self, cells, n, beta, sums, by_odds, K, LANES)
     else:
-        move_cells_for(self, cells, n, beta, sums, by_odds, self.unary.shape[1])
+        move_cells_for(self, cells, n, beta, sums, by_odds, K, width)
 
 
 cdef inline inlined send_up(
     Sampler self, const Node* node, const float* energy, float* parent, float beta, Py_ssize_t K
 ) noexcept nogil:
-    """Sum a node out of its block."""
+    """Sum a node out of its block: add its message to the energies of its parent.
+
+    Both cells' energies are (K, LANES), and ``energy`` already holds the messages of the node's
+    children. The message is relative to that for the parent's first class.
+    """
     cdef float[MAX_CLASSES * LANES] joint, floors, totals
     cdef const float* last = &self.rows[node.first_row + K - 1, 0]
     cdef const float* row
@@ -239,10 +269,12 @@ cdef inline inlined send_up(
 cdef vectorized move_blocks(
     Sampler self, const Py_ssize_t* cells, Py_ssize_t n, float beta, float* sums
 ) noexcept nogil:
+    """Grow a block round each of n cells that is still available, and draw it exactly."""
     # With the whole block set to the last class, the conditionals hold all of its energy but
     # the interactions, row[a][b] - row[last][b] for a parent of class a and a child of class b.
     cdef Node[MAX_BLOCK] nodes
-    cdef Py_ssize_t K = self.unary.shape[1], index, size, i, chain, b
+    cdef Py_ssize_t K = self.unary.shape[1], width = self.rows.shape[1] // LANES * LANES
+    cdef Py_ssize_t index, size, i, chain, b
     cdef float* energies = &self.work[0, 0, 0]
     cdef float* energy
     cdef float[LANES] floor
@@ -253,7 +285,9 @@ cdef vectorized move_blocks(
         for i in range(size):
             memset(&self.labels[nodes[i].cell, 0], <int>(K - 1), LANES)
         for i in range(size):
-            write_conditional(self, nodes[i].cell, energies + i * K * LANES, LANES, K, False)
+            energy = energies + i * K * LANES
+            write_conditional(self, nodes[i].cell, energy, LANES, K, width, False)
+        # Children come after their parents: sum out from the leaves, then draw from the root.
         for i in range(size - 1, 0, -1):
             energy = energies + nodes[i].parent * K * LANES
             send_up(self, &nodes[i], energies + i * K * LANES, energy, beta, K)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._graph.energies import Energies
 from .._graph.softmax import log_loss, write_marginals
-from .._runtime.padding import LANES, padded_zeros
+from .._runtime.padding import LANES, padded_zeros, whole_vectors
 from .flat import (
     Floats,
     Labels,
@@ -58,7 +58,7 @@ def mean_field_loss(
         for span in spans:
             coupling.step_back(marginals[step], gradients[step + 1], gradients[step], *span)
 
-    summed = gradients[1:].sum(axis=0)
+    summed = gradients[1:].sum(axis=0, out=padded_zeros(*unary.shape))
     by_tables = _table_gradient(pairs, coupling, marginals[:-1], gradients[1:], summed)
     summed *= 0.5
     summed += gradients[0]
@@ -83,13 +83,13 @@ def _table_gradient(
     for start, stop in pairs.spans(len(gradients)):
         for first in range(start, stop, CELLS_PER_SUM):
             products = padded_zeros(n_leaves, n_classes, padded_width(n_classes))
-            row_sums = np.zeros((n_leaves, n_classes), np.float32)
+            row_sums = padded_zeros(n_leaves, whole_vectors(n_classes))
             last = min(first + CELLS_PER_SUM, stop)
             coupling.add_outer_products(
                 marginals, gradients, summed, products, row_sums, first, last
             )
             total[..., :-1] += products[..., : n_classes - 1]
-            total[..., -1] += row_sums
+            total[..., -1] += row_sums[:, :n_classes]
     total[..., -1] -= total[..., :-1].sum(axis=-1)
     total *= 0.5
     return total

@@ -1,11 +1,15 @@
-"""Passes of sum-product belief propagation and their adjoints; see ``edges`` for the layout."""
+"""Passes of sum-product belief propagation and their adjoints; see ``edges`` for the layout.
+
+Sums run over odds, with each table exponentiated once. There are ``K <= MAX_CLASSES`` classes, and
+``by_x`` is the loss's gradient by ``x``, in its shape.
+"""
 
 from libc.math cimport fabsf
 
 from sklearn_dtf._inference.edges cimport Edges, find_edge, write_belief
 from sklearn_dtf._runtime.lanes cimport (
-    LANES, MAX_CLASSES, add, add_scaled, decay, inlined, lanes, load, logarithm, minimum, multiply,
-    smallest, splat, store, subtract,
+    LANES, MAX_CLASSES, add, add_scaled, decay, exponentiate, inlined, lanes, load, logarithm,
+    multiply, smallest, splat, store, subtract,
 )
 from sklearn_dtf._runtime.simd cimport vectorized
 
@@ -20,10 +24,10 @@ cdef float RELIABLE = 1e-11  # a sum above this has lost nothing to the cut
 cdef struct Message:
     # Before it is normalised, the message is floor[a] - log(sums[a]), where
     # sums[a] is the sum over the sender's classes b of weights[b] * kernel[b, a].
-    float[MAX_CLASSES] cavity
+    float[MAX_CLASSES] cavity  # the sender's belief without the receiver's message
     float[MAX_CLASSES] weights
     float[MAX_CLASSES] sums
-    const float* floor
+    const float* floor  # these two point to the table's, or else to the message's own
     const float* kernel
     float[MAX_CLASSES] own_floor
     float* own_kernel
@@ -32,7 +36,7 @@ cdef struct Message:
 cdef class SumProduct(Edges):
     """The passes over one image. Only one thread may use an instance."""
 
-    cdef float[:, :, ::1] kernels
+    cdef float[:, :, ::1] kernels  # with `floors`, what `write_kernel` makes of `tables`
     cdef float[:, ::1] floors, scratch
 
     def __init__(self, pairs, unary):
@@ -80,39 +84,37 @@ cdef class SumProduct(Edges):
             )
 
 
-cdef inline inlined exponentiate(
+cdef inline inlined write_kernel(
     const float* table, const float* cavity, float* floor, float* kernel,
     Py_ssize_t K, Py_ssize_t width,
 ) noexcept nogil:
-    """Write ``exp(floor[a] - cavity[b] - table[b, a])``, with 1 as the largest of each column."""
+    """Write ``exp(floor[a] - cavity[b] - table[b, a])``, with 1 as the largest of each column.
+
+    ``table`` and ``kernel`` are (K, width), ``cavity`` is (K,), and ``floor`` is (width,).
+    """
     cdef Py_ssize_t v, b, at
-    cdef lanes least, term
-    for v in range(width // LANES):
-        least = add(splat(cavity[0]), load(table + v * LANES))
-        for b in range(1, K):
-            least = minimum(least, add(splat(cavity[b]), load(table + b * width + v * LANES)))
-        store(floor + v * LANES, least)
-        for b in range(K):
+    for b in range(K):
+        for v in range(width // LANES):
             at = b * width + v * LANES
-            term = add(splat(cavity[b]), load(table + at))
-            store(kernel + at, subtract(term, least))
-    for at in range(K * width):
-        kernel[at] = decay(kernel[at], CUT)
+            store(kernel + at, add(splat(cavity[b]), load(table + at)))
+    exponentiate(kernel, 1, CUT, floor, width, K)
 
 
 cdef vectorized exponentiate_tables(SumProduct self) noexcept nogil:
+    """Write the kernel and the floor of every table, for a sender that has no preference."""
     cdef float[MAX_CLASSES] zeros
     cdef Py_ssize_t row, b
     for b in range(self.n_classes):
         zeros[b] = 0
     for row in range(2 * self.n_leaves):
-        exponentiate(
+        write_kernel(
             &self.tables[row, 0, 0], zeros, &self.floors[row, 0], &self.kernels[row, 0, 0],
             self.n_classes, self.width,
         )
 
 
-cdef inline inlined add_up(Message* message, Py_ssize_t K, Py_ssize_t width) noexcept nogil:
+cdef inline inlined sum_out(Message* message, Py_ssize_t K, Py_ssize_t width) noexcept nogil:
+    """Write a message's (width,) ``sums``, from its (K,) weights and its (K, width) kernel."""
     cdef Py_ssize_t v, b
     cdef lanes total
     for v in range(width // LANES):
@@ -125,7 +127,11 @@ cdef inline inlined add_up(Message* message, Py_ssize_t K, Py_ssize_t width) noe
 cdef inline inlined compose(
     SumProduct self, Py_ssize_t row, const float* belief, const float* returned, Message* message
 ) noexcept nogil:
-    """Sum over the sender's classes, without the message that the receiver has ``returned``."""
+    """Sum over the sender's classes, without the message that the receiver has ``returned``.
+
+    ``row`` is the edge's in ``tables``. ``belief`` and ``returned`` are read in whole vectors. The
+    first K of the message's sums come out positive.
+    """
     cdef Py_ssize_t K = self.n_classes, width = self.width // LANES * LANES, v, b
     cdef float least
     for v in range(width // LANES):
@@ -137,24 +143,25 @@ cdef inline inlined compose(
     for b in range(width):
         message.weights[b] = decay(fabsf(message.cavity[b] - least), CUT)
     message.kernel, message.floor = &self.kernels[row, 0, 0], &self.floors[row, 0]
-    add_up(message, K, width)
+    sum_out(message, K, width)
     if smallest(message.sums, K) > RELIABLE:
         return
     # The table forbids what the sender believes, so each column needs a scale of its own.
     for b in range(K):
         message.cavity[b] -= least
         message.weights[b] = 1
-    exponentiate(
+    write_kernel(
         &self.tables[row, 0, 0], message.cavity, message.own_floor, message.own_kernel, K, width
     )
     message.kernel, message.floor = message.own_kernel, message.own_floor
-    add_up(message, K, width)
+    sum_out(message, K, width)
 
 
 cdef vectorized send(
     SumProduct self, bint forward, float* along, const float* against,
     Py_ssize_t start, Py_ssize_t stop, float* change,
 ) noexcept nogil:
+    """Do `SumProduct.send`. Each message is stored with 0 as its least energy."""
     cdef Py_ssize_t K = self.n_classes, width = self.width // LANES * LANES
     cdef Py_ssize_t visit, cell, kind, row, receiver, a
     cdef float[MAX_CLASSES] belief, energy
@@ -164,7 +171,7 @@ cdef vectorized send(
     message.own_kernel = &self.scratch[0, 0]
     for visit in range(start, stop):
         cell = visit if forward else self.n_cells - 1 - visit
-        write_belief(self, cell, along, against, belief, K)
+        write_belief(self, cell, along, against, belief, K, width // LANES)
         for kind in range(self.n_types):
             row = find_edge(self, cell, kind, forward, &receiver)
             if row < 0:
@@ -184,6 +191,11 @@ cdef vectorized send_back(
     SumProduct self, bint forward, const float* along, const float* against, float* by_along,
     float* by_against, float* by_unary, double* by_tables, Py_ssize_t start, Py_ssize_t stop,
 ) noexcept nogil:
+    """Do `SumProduct.send_back`, composing each message again from those that the pass left.
+
+    ``terms[a]`` is the gradient by the message's class a, times the probability of the sender's
+    class b given a. It goes to the table's entry, and its sum over a to the cavity.
+    """
     # The gradient by a message sums to zero, but any rounding in that sum would grow from cell to
     # cell, so its mean is taken out.
     cdef Py_ssize_t K = self.n_classes, width = self.width // LANES * LANES
@@ -198,7 +210,7 @@ cdef vectorized send_back(
         scaled[a] = 0
     for visit in range(stop - 1, start - 1, -1):
         cell = visit if forward else self.n_cells - 1 - visit
-        write_belief(self, cell, along, against, belief, K)
+        write_belief(self, cell, along, against, belief, K, width // LANES)
         for b in range(K):
             by_belief[b] = 0
         for kind in range(self.n_types):

@@ -1,4 +1,7 @@
-"""Log losses over sampled variables, and their derivatives."""
+"""Log losses over sampled variables, and their derivatives.
+
+Labels are classes, never absent, and indices into leaves and rows are in range.
+"""
 
 import numpy as np
 
@@ -6,7 +9,8 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from sklearn_dtf._runtime.lanes cimport (
-    LANES, add, copy_transposed, decay, inlined, lanes, load, logarithm, splat, store,
+    LANES, NEGLIGIBLE, add, add_up, copy_transposed, exponentiate, inlined, lanes, load, logarithm,
+    splat, store,
 )
 from sklearn_dtf._runtime.simd cimport vectorized
 
@@ -21,6 +25,7 @@ cdef vectorized _sum_leaves(
     const int32_t[::1] leaves, const float[:, ::1] probabilities, const int32_t[::1] labels,
     const float[::1] weights, float[:, ::1] gradient, float[:, ::1] curvature,
 ) noexcept nogil:
+    """Add each variable's derivatives to its leaf's row of the two (n_nodes, n_classes) sums."""
     cdef Py_ssize_t i, k, n_classes = probabilities.shape[1]
     cdef const float* p
     cdef float* first
@@ -44,7 +49,11 @@ def sum_leaves(
     const int32_t[::1] labels,
     const float[::1] weights,
 ):
-    """Return the log loss's first and second derivatives by each leaf's (n_classes,) energies."""
+    """Return the log loss's first and second derivatives by each leaf's (n_classes,) energies.
+
+    The result is (2, n_nodes, n_classes), with only the diagonal of the second derivatives.
+    `probabilities` is (n, n_classes), and the other arrays are (n,).
+    """
     result = np.zeros((2, n_nodes, probabilities.shape[1]), np.float32)
     cdef float[:, ::1] gradient = result[0], curvature = result[1]
     with nogil:
@@ -56,24 +65,22 @@ cdef inline inlined energies_to_gradient(
     float* by_class, Py_ssize_t n_classes, const int32_t* labels, const float* weights,
     double* losses,
 ) noexcept nogil:
-    """Replace a block's (n_classes, BLOCK) energies by the loss's gradient, and add the losses."""
+    """Replace a block's (n_classes, BLOCK) energies by the loss's gradient, and add the losses.
+
+    The last class has the energy 0, and its row is left as scratch. The other arrays are (BLOCK,).
+    """
     cdef float[BLOCK] least, right, norm
     cdef float* row
     cdef Py_ssize_t i
     cdef int32_t k
     for i in range(BLOCK):
-        least[i] = right[i] = norm[i] = 0
+        right[i] = 0
     for k in range(n_classes - 1):
         row = by_class + k * BLOCK
         for i in range(BLOCK):
-            least[i] = min(least[i], row[i])
-        for i in range(BLOCK):
             right[i] += row[i] * <float>(labels[i] == k)
-    for k in range(n_classes):
-        row = by_class + k * BLOCK
-        for i in range(BLOCK):
-            row[i] = decay(row[i] - least[i], 36)
-            norm[i] += row[i]
+    exponentiate(by_class, 1, NEGLIGIBLE, least, BLOCK, n_classes)
+    add_up(by_class, norm, BLOCK, n_classes)
     for i in range(BLOCK):
         losses[i] += weights[i] * (right[i] - least[i] + logarithm(norm[i]))
         norm[i] = <float>1 / norm[i]
@@ -86,7 +93,7 @@ cdef inline inlined energies_to_gradient(
 cdef inline inlined gather(
     const float* rows, Py_ssize_t width, const int32_t* entries, Py_ssize_t m, float* out
 ) noexcept nogil:
-    """Write the sum of one vector from each of m rows."""
+    """Write the sum of the first vector of the m ``rows[entries]``, which are `width` apart."""
     cdef lanes[GROUP] totals
     cdef Py_ssize_t group, j
     for j in range(GROUP):
@@ -120,6 +127,11 @@ cdef inline inlined row_loss_for(
     const float[::1] weights, Py_ssize_t n_classes, float* gradient, float* work, double* losses,
     Py_ssize_t width,
 ) noexcept nogil:
+    """Add the sample's gradient to `gradient`, and its losses to the (BLOCK,) `losses`.
+
+    `rows` and `gradient` are (n_rows, width), and `work` is (2 * width + 1, BLOCK), all finite. The
+    last block is filled up with variables of weight 0.
+    """
     # Rows are summed and scattered a variable at a time; in between, vectors run across variables.
     cdef Py_ssize_t m = entries.shape[1], block, first, n, i, v, at
     cdef float* by_class = work + BLOCK * width
@@ -149,6 +161,7 @@ cdef vectorized _row_loss(
     const float[:, ::1] rows, const int32_t[:, ::1] entries, const int32_t[::1] labels,
     const float[::1] weights, Py_ssize_t n_classes, float* gradient, float* work, double* losses,
 ) noexcept nogil:
+    """Do `row_loss_for`, with a constant width for rows of one vector."""
     if rows.shape[1] == LANES:
         row_loss_for(
             &rows[0, 0], entries, labels, weights, n_classes, gradient, work, losses, LANES
@@ -170,6 +183,8 @@ def row_loss(
     """Return the log loss when variable i has the energies of rows[entries[i]]; write its gradient.
 
     `rows` come from `against_last`, and `gradient` is laid out as they are.
+
+    `entries` is (n, m), and `labels` and `weights` are (n,).
     """
     by_lane = np.zeros(BLOCK)
     cdef float[::1] work = padded_zeros(BLOCK * (2 * rows.shape[1] + 1))

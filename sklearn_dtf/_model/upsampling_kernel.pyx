@@ -1,4 +1,9 @@
-"""Joint bilateral upsampling of marginals from the lattice to the pixels."""
+"""Joint bilateral upsampling of marginals from the lattice to the pixels.
+
+A row of pixels is done at a time. The cells around it are widened to one entry a pixel, so that
+vectors run across pixels. Such rows are ``length`` apart, which leaves room for a last whole strip.
+There are m planes of the guide.
+"""
 
 import numpy as np
 
@@ -6,15 +11,16 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from sklearn_dtf._runtime.lanes cimport (
-    LANES, absolute, add, copy_transposed, decay, divide, inlined, lanes, load, minimum, multiply,
-    splat, store, subtract,
+    LANES, absolute, add, add_up, copy_transposed, divide, exponentiate, inlined, lanes, load,
+    multiply, splat, store, subtract,
 )
 from sklearn_dtf._runtime.simd cimport vectorized
 
 from sklearn_dtf._runtime.padding import padded_zeros
 
 cdef enum:
-    MAX_TAPS = 27
+    MAX_TAPS = 27  # three cells along each axis
+    CUT = 20  # a cell that costs so much more than the best has no weight
     STRIP = 64  # pixels of a row that take each step together
     VECTORS = STRIP // LANES
 
@@ -22,15 +28,19 @@ cdef enum:
 cdef struct Tap:
     # One of the cells around each pixel of a row.
     const float* cells  # widened to one entry a pixel, in planes that are `length` apart
-    const float* cost_x
-    float cost
+    const float* cost_x  # of its distance along the row, for each pixel
+    float cost  # of its distance along the other axes
 
 
 cdef vectorized widen(
     const float* cells, Py_ssize_t n_cells, Py_ssize_t depth, Py_ssize_t step, float* out,
     Py_ssize_t length,
 ) noexcept nogil:
-    """Repeat each of a row's cells `step` times; with more than one, add a cell at either end."""
+    """Repeat each of a row's cells `step` times; with more than one, add a cell at either end.
+
+    `cells` is (n_cells, depth) and `out` is (depth, length). A cell is stored in whole vectors,
+    whose excess the next one overwrites.
+    """
     cdef Py_ssize_t extra = step > 1, k, cell, v
     cdef lanes value
     for k in range(depth):
@@ -44,9 +54,14 @@ cdef inline inlined weigh(
     const Tap* taps, Py_ssize_t n_taps, Py_ssize_t x, const float* guide, Py_ssize_t n_classes,
     Py_ssize_t m, Py_ssize_t length, float sharpness, float* weights,
 ) noexcept nogil:
-    """Write the (n_taps, STRIP) weights of the cells around the pixels from `x` on."""
+    """Write the (n_taps, STRIP) weights of the cells around the pixels from `x` on.
+
+    `guide` is the row's (m, length). A weight is ``exp(-cost)``, scaled so that a pixel's largest
+    is 1.
+    """
     cdef lanes[VECTORS] cost
-    cdef lanes least, change
+    cdef lanes change
+    cdef float[STRIP] least
     cdef const float* own
     cdef Py_ssize_t j, k, v
     for j in range(n_taps):
@@ -61,31 +76,22 @@ cdef inline inlined weigh(
                 cost[v] = add(cost[v], multiply(splat(sharpness), change))
         for v in range(VECTORS):
             store(weights + j * STRIP + v * LANES, cost[v])
-    for v in range(VECTORS):
-        least = load(weights + v * LANES)
-        for j in range(1, n_taps):
-            least = minimum(least, load(weights + j * STRIP + v * LANES))
-        for j in range(n_taps):
-            k = j * STRIP + v * LANES
-            store(weights + k, subtract(load(weights + k), least))
-    for k in range(n_taps * STRIP):
-        weights[k] = decay(weights[k], 20)
+    exponentiate(weights, 1, CUT, least, STRIP, n_taps)
 
 
 cdef inline inlined average(
     const Tap* taps, Py_ssize_t n_taps, Py_ssize_t x, const float* weights, Py_ssize_t n_classes,
     Py_ssize_t length, float* means,
 ) noexcept nogil:
-    """Write the (n_classes, STRIP) weighted means of the cells' marginals."""
+    """Write the (n_classes, STRIP) weighted means of the cells' marginals.
+
+    `weights` is what `weigh` wrote for the same `x`.
+    """
     cdef float[STRIP] norm
     cdef lanes[VECTORS] total
     cdef lanes own
     cdef Py_ssize_t j, k, v
-    for v in range(STRIP):
-        norm[v] = weights[v]
-    for j in range(1, n_taps):
-        for v in range(STRIP):
-            norm[v] += weights[j * STRIP + v]
+    add_up(weights, norm, STRIP, n_taps)
     for k in range(n_classes):
         for v in range(VECTORS):
             total[v] = splat(0)
@@ -101,6 +107,7 @@ cdef vectorized upsample_row(
     const Tap* taps, Py_ssize_t n_taps, const float* guide, Py_ssize_t m, Py_ssize_t length,
     float sharpness, float* means, float* out, Py_ssize_t w, Py_ssize_t n_classes,
 ) noexcept nogil:
+    """Write one row's (w, n_classes) marginals; `means` is (n_classes, STRIP) scratch."""
     cdef float[MAX_TAPS * STRIP] weights
     cdef Py_ssize_t strip, x, n
     for strip in range((w + STRIP - 1) // STRIP):
@@ -123,6 +130,9 @@ def upsample(
     A cell of `values` holds the marginals, then the guide, then a cost for having no data. `taps`
     holds for each axis the (n_taps, length) cells near each pixel, and their costs. `step` is that
     of the last axis.
+
+    `values` is (*cells, n_classes + m + 1), and `guide` is (m, d, h, w). An axis has three taps, or
+    one if its step is 1.
     """
     cdef const int32_t[:, ::1] near_z = taps[0][0], near_y = taps[1][0]
     cdef const float[:, ::1] cost_z = taps[0][1], cost_y = taps[1][1]

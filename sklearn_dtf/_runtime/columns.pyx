@@ -7,13 +7,17 @@ from libc.string cimport memcpy
 from sklearn_dtf._runtime.simd cimport vectorized
 
 cdef enum:
-    STRIP = 256
+    STRIP = 256  # pixels at a time, which stay in the first cache
 
 
 cdef vectorized copy_four(
     const floating* source, Py_ssize_t step, Py_ssize_t n, floating* target, Py_ssize_t stride
 ) noexcept nogil:
-    """Transpose four adjacent columns, in squares that compilers turn into shuffles."""
+    """Transpose four adjacent columns, in squares that compilers turn into shuffles.
+
+    ``source`` is (n, 4) with rows ``step`` apart, ``target`` is (4, n) with rows ``stride`` apart,
+    and ``n`` is a multiple of 4.
+    """
     cdef floating square[4][4]
     cdef Py_ssize_t i, j, k
     for i in range(n // 4):
@@ -48,6 +52,11 @@ cdef vectorized count_faults(
     const floating* proba, Py_ssize_t stride, Py_ssize_t n_classes, Py_ssize_t n,
     double tolerance, int* faults,
 ) noexcept nogil:
+    """Add to ``faults`` the columns that have a negative value or do not sum to one.
+
+    ``proba`` is (n_classes, n) with rows ``stride`` apart, and ``n <= STRIP``. A NaN or an infinity
+    spoils the sum, so it counts too.
+    """
     cdef floating total[STRIP]
     cdef floating least[STRIP]
     cdef floating p
@@ -67,7 +76,7 @@ cdef vectorized count_faults(
 
 
 def are_distributions(const floating[:, ::1] proba, double tolerance):
-    """Tell whether every column is finite, not negative, and sums to one."""
+    """Tell whether every column of (n_classes, n) is finite, not negative, and sums to one."""
     cdef Py_ssize_t n = proba.shape[1], start = 0
     cdef int faults = 0
     with nogil:

@@ -3,6 +3,10 @@
 # A function declared as `cdef inline inlined f(...) noexcept nogil` returns nothing and is always
 # inlined, so that it shares its caller's instruction set and sees its constant arguments.
 
+# Its pragma must precede the functions below.
+from sklearn_dtf._runtime cimport simd  # no-cython-lint
+
+
 cdef extern from *:
     """
     #include <stdint.h>
@@ -24,11 +28,19 @@ cdef extern from *:
         dtf_lanes x_ = (a), y_ = (b); \\
         dtf_mask less_ = x_ < y_; \\
         (dtf_lanes)(((dtf_mask)x_ & less_) | ((dtf_mask)y_ & ~less_)); })
+    #define dtf_first_lanes(n, a, b) __extension__({ \\
+        dtf_mask first_ = (dtf_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)(n); \\
+        (dtf_lanes)(((dtf_mask)(a) & first_) | ((dtf_mask)(b) & ~first_)); })
     #if defined(__clang__)
     #define dtf_pick(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
     #else
     #define dtf_pick(a, b, ...) __builtin_shuffle(a, b, (dtf_mask){__VA_ARGS__})
     #endif
+    #define dtf_least_lane(a) __extension__({ \\
+        dtf_lanes v_ = (a); \\
+        v_ = dtf_minimum(v_, dtf_pick(v_, v_, 4, 5, 6, 7, 0, 1, 2, 3)); \\
+        v_ = dtf_minimum(v_, dtf_pick(v_, v_, 2, 3, 0, 1, 6, 7, 4, 5)); \\
+        dtf_minimum(v_, dtf_pick(v_, v_, 1, 0, 3, 2, 5, 4, 7, 6))[0]; })
     /* Three rounds swap single floats, pairs, and halves. */
     static inline DTF_ALWAYS void dtf_transpose(
         const float *source, Py_ssize_t source_step, float *target, Py_ssize_t target_step
@@ -67,6 +79,11 @@ cdef extern from *:
     DTF_LANEWISE(dtf_absolute(dtf_lanes a), a.x[i] < 0 ? -a.x[i] : a.x[i])
     DTF_LANEWISE(dtf_at_most(dtf_lanes a, dtf_lanes b), a.x[i] <= b.x[i] ? 1.0f : 0.0f)
     DTF_LANEWISE(dtf_minimum(dtf_lanes a, dtf_lanes b), a.x[i] < b.x[i] ? a.x[i] : b.x[i])
+    DTF_LANEWISE(dtf_first_lanes(Py_ssize_t n, dtf_lanes a, dtf_lanes b), i < n ? a.x[i] : b.x[i])
+    static inline float dtf_least_lane(dtf_lanes a) {
+        for (int i = 1; i < 8; i++) a.x[0] = a.x[i] < a.x[0] ? a.x[i] : a.x[0];
+        return a.x[0];
+    }
     static inline void dtf_store(float *p, dtf_lanes v) { memcpy(p, &v, sizeof v); }
     static inline void dtf_transpose(
         const float *source, Py_ssize_t source_step, float *target, Py_ssize_t target_step
@@ -78,6 +95,12 @@ cdef extern from *:
     #define dtf_add_scaled(v, s, p) dtf_add(v, dtf_multiply(dtf_splat(s), dtf_load(p)))
     #define DTF_INLINED DTF_ALWAYS void
     #define DTF_LANES 8
+    #define DTF_CASE(n, f, ...) case n: f(n, __VA_ARGS__); break;
+    #define dtf_unrolled(n, f, ...) switch (n) { \\
+        DTF_CASE(2, f, __VA_ARGS__) DTF_CASE(3, f, __VA_ARGS__) DTF_CASE(4, f, __VA_ARGS__) \\
+        DTF_CASE(5, f, __VA_ARGS__) DTF_CASE(6, f, __VA_ARGS__) DTF_CASE(7, f, __VA_ARGS__) \\
+        DTF_CASE(8, f, __VA_ARGS__) DTF_CASE(9, f, __VA_ARGS__) \\
+        default: f(n, __VA_ARGS__); }
     #define dtf_add_lanes(p, q) dtf_store(p, dtf_add(dtf_load(p), dtf_load(q)))
     #if defined(__GNUC__)
     #define dtf_prefetch(p) __builtin_prefetch(p)
@@ -120,6 +143,8 @@ cdef extern from *:
     enum:
         LANES "DTF_LANES"
         MAX_CLASSES "256"
+        # An energy so far above the least has probability 0, since denormal floats are slow.
+        NEGLIGIBLE "36"
 
     lanes load "dtf_load"(const float* source) noexcept nogil
     void store "dtf_store"(float* target, lanes value) noexcept nogil
@@ -130,6 +155,9 @@ cdef extern from *:
     lanes divide "dtf_divide"(lanes a, lanes b) noexcept nogil
     lanes absolute "dtf_absolute"(lanes a) noexcept nogil
     lanes minimum "dtf_minimum"(lanes a, lanes b) noexcept nogil
+    # The first n lanes of a, and the others of b
+    lanes first_lanes "dtf_first_lanes"(Py_ssize_t n, lanes a, lanes b) noexcept nogil
+    float least_lane "dtf_least_lane"(lanes a) noexcept nogil
     # 1 where a <= b, else 0
     lanes at_most "dtf_at_most"(lanes a, lanes b) noexcept nogil
     # value + scale * load(source)
@@ -139,6 +167,9 @@ cdef extern from *:
     void transpose "dtf_transpose"(
         const float* source, Py_ssize_t source_step, float* target, Py_ssize_t target_step
     ) noexcept nogil
+    # unrolled(K, f, ...) calls the inlined f(K, ...), with a constant K wherever the classes but
+    # one fit a vector: loops that short cost as much to steer as to run. Takes C values only.
+    void unrolled "dtf_unrolled"(Py_ssize_t n_classes, ...) noexcept nogil
     void prefetch "dtf_prefetch"(const void* address) noexcept nogil
     # exp(-x) for 0 <= x < cut <= 87, and 0 from there on
     float decay "dtf_decay"(float x, float cut) noexcept nogil
@@ -147,6 +178,7 @@ cdef extern from *:
 
 
 cdef inline float smallest(const float* values, Py_ssize_t n) noexcept nogil:
+    """Return the least of ``n >= 1`` values, none of them NaN."""
     cdef Py_ssize_t k
     cdef float least = values[0]
     for k in range(1, n):
@@ -154,17 +186,30 @@ cdef inline float smallest(const float* values, Py_ssize_t n) noexcept nogil:
     return least
 
 
+cdef inline Py_ssize_t in_squares(Py_ssize_t n) noexcept nogil:
+    """Return how much of a side is transposed in squares, the last of which may overlap.
+
+    A square costs about as much as three of its rows copied float by float.
+    """
+    return n if n > LANES and n % LANES >= 3 else n // LANES * LANES
+
+
 cdef inline inlined copy_transposed(
     const float* source, Py_ssize_t source_step, float* target, Py_ssize_t target_step,
     Py_ssize_t n_rows, Py_ssize_t n_columns,
 ) noexcept nogil:
-    """Transpose a matrix whose rows are a step apart: in squares, then what they leave."""
-    cdef Py_ssize_t down = n_rows // LANES * LANES, across = n_columns // LANES * LANES, i, j
-    for i in range(down // LANES):
-        for j in range(across // LANES):
+    """Write ``target[j, i] = source[i, j]``. The rows of each are a step apart.
+
+    Nothing outside the two matrices is touched, and they must not overlap.
+    """
+    cdef Py_ssize_t down = in_squares(n_rows), across = in_squares(n_columns), i, j, top, left
+    for i in range((down + LANES - 1) // LANES):
+        top = min(i * LANES, down - LANES)
+        for j in range((across + LANES - 1) // LANES):
+            left = min(j * LANES, across - LANES)
             transpose(
-                source + (i * source_step + j) * LANES, source_step,
-                target + (j * target_step + i) * LANES, target_step,
+                source + top * source_step + left, source_step,
+                target + left * target_step + top, target_step,
             )
     for j in range(across, n_columns):
         for i in range(down):
@@ -180,6 +225,9 @@ cdef inline inlined exponentiate(
     """Replace (K, n) energies by the odds ``exp(beta * (floor - energy))``; write their floor.
 
     Odds below ``exp(-cut)`` are 0. ``n`` is a multiple of ``LANES``.
+
+    ``floor`` is (n,), the least energy of each column, which must be finite. ``beta > 0`` and
+    ``cut <= 87``.
     """
     cdef Py_ssize_t v, k
     cdef lanes least
@@ -199,7 +247,7 @@ cdef inline inlined exponentiate(
 cdef inline inlined add_up(
     const float* odds, float* total, Py_ssize_t n, Py_ssize_t K
 ) noexcept nogil:
-    """Write the sums of the columns of (K, n) odds."""
+    """Write the (n,) sums of the columns of (K, n) odds; ``n`` is a multiple of ``LANES``."""
     cdef Py_ssize_t v, k
     cdef lanes value
     for v in range(n // LANES):
@@ -212,7 +260,11 @@ cdef inline inlined add_up(
 cdef inline inlined softmin(
     const float* energy, float* out, Py_ssize_t n_cells, Py_ssize_t n_classes
 ) noexcept nogil:
-    """Write the probabilities of some cells. Negligible ones are 0, as denormals are slow."""
+    """Write ``softmax(-energy)`` of each row of (n_cells, n_classes); ``out`` may be ``energy``.
+
+    ``n_classes <= MAX_CLASSES``. A few cells at a time are transposed, so that vectors run across
+    cells and are full for any number of classes. Nothing beyond the arrays is touched.
+    """
     cdef float[MAX_CLASSES * 4 * LANES] by_class
     cdef float[4 * LANES] floor, total
     cdef Py_ssize_t n, width, i, k
@@ -221,10 +273,11 @@ cdef inline inlined softmin(
     while n_cells > 0:
         n = min(n_cells, <Py_ssize_t>(4 * LANES))
         width = (n + LANES - 1) // LANES * LANES
+        # Spare columns are computed too, so they must hold numbers.
         for i in range(n_classes * width if n < width else 0):
             by_class[i] = 0
         copy_transposed(energy, n_classes, by_class, width, n, n_classes)
-        exponentiate(by_class, 1, 36, floor, width, n_classes)
+        exponentiate(by_class, 1, NEGLIGIBLE, floor, width, n_classes)
         add_up(by_class, total, width, n_classes)
         for i in range(width // LANES):
             own = by_class + i * LANES

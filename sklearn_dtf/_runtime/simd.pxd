@@ -10,5 +10,9 @@ cdef extern from *:
     #else
     #define DTF_VECTORIZED void
     #endif
+    /* Before Visual Studio 2022, /fp:precise still fused multiplications and additions. */
+    #if defined(_MSC_VER) && !defined(__clang__)
+    #pragma fp_contract(off)
+    #endif
     """
     ctypedef void vectorized "DTF_VECTORIZED"

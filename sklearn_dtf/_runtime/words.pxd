@@ -36,5 +36,7 @@ cdef extern from *:
     words repeat "dtf_repeat"(uint32_t value) noexcept nogil
     words plus "dtf_plus"(words a, words b) noexcept nogil
     words minus "dtf_minus"(words a, words b) noexcept nogil
+    # a & read(mask)
     words masked "dtf_masked"(words a, const uint32_t* mask) noexcept nogil
+    # Each word as a signed integer, rounded to a float
     lanes signed_floats "dtf_signed_floats"(words a) noexcept nogil

@@ -1,4 +1,9 @@
-"""Grow one tree from histograms of binned responses."""
+"""Grow one tree from histograms of binned responses.
+
+A tree is grown on n samples, of which sample i is the site ``rows[i]`` of a `Bins`. A column is a
+candidate test, and every bin is below ``BINS``. A node's ``members`` are its samples, in ascending
+order, and ``best`` is the split to beat: it is replaced only by one that gains more.
+"""
 
 import numpy as np
 
@@ -8,6 +13,7 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from sklearn_dtf._runtime.lanes cimport LANES, add_lanes, prefetch
+from sklearn_dtf._runtime.random_numbers cimport random_bits
 from sklearn_dtf._runtime.simd cimport vectorized
 
 from sklearn_dtf._runtime.padding import padded_zeros
@@ -23,13 +29,17 @@ N_STATISTICS = LANES
 
 cdef struct Split:
     double gain
-    int column, bin
+    int column, bin  # samples above the bin go right
 
 
 cdef vectorized _bin(
     const float[:, ::1] responses, const float[:, ::1] edges, const Py_ssize_t[::1] columns,
     uint8_t[:, :] by_test, uint8_t[:, ::1] by_site, int32_t[::1] counts,
 ) noexcept nogil:
+    """Do `bin_responses`, into the run's (n_columns, n) `by_test` and (n, n_columns) `by_site`.
+
+    A row of `by_test` is contiguous. `counts` is (n,) scratch.
+    """
     cdef Py_ssize_t n = responses.shape[1], t, i, k
     cdef const float* row
     cdef float[BINS - 1] own
@@ -61,7 +71,10 @@ def bin_responses(
     bins,
     run,
 ):
-    """Write how many of `edges[t]` lie below `responses[t]` to a run of `Bins`' `columns[t]`."""
+    """Write how many of `edges[t]` lie below `responses[t]` to a run of `Bins`' `columns[t]`.
+
+    `responses` is (n_tests, n), `edges` is (n_tests, N_BINS - 1), and `run` is a slice of n sites.
+    """
     cdef uint8_t[:, :] by_test = bins.by_test[:, run]
     cdef uint8_t[:, ::1] by_site = bins.by_site[run]
     cdef int32_t[::1] counts = np.empty(responses.shape[1], np.int32)
@@ -73,6 +86,10 @@ cdef vectorized sum_statistics(
     const uint8_t[:, ::1] bins, const int32_t[::1] rows, const float[:, ::1] statistics,
     const int32_t* members, Py_ssize_t n, const int32_t* columns, int n_columns, float* histograms,
 ) noexcept nogil:
+    """Write the (n_columns, BINS, LANES) sums of n members' statistics, by column and bin.
+
+    `bins` is by site, so that a member's bins are fetched together.
+    """
     cdef Py_ssize_t i, c, group
     cdef Py_ssize_t[GROUP] found
     cdef const uint8_t* row
@@ -101,7 +118,11 @@ cdef vectorized sum_statistics(
 cdef vectorized best_newton_split(
     float* histogram, int column, float ridge, float min_weight, Split* best
 ) noexcept nogil:
-    """Lane 0 holds the curvature and the others the gradient: a side scores |G|^2 / (H + ridge)."""
+    """Improve `best` by a split of one column's (BINS, LANES) histogram, which is summed in place.
+
+    Lane 0 holds the curvature and the others the gradient: a side scores ``|G|^2 / (H + ridge)``,
+    and needs a curvature of `min_weight`.
+    """
     cdef int b, k
     cdef float left, right, parent = 0, gain
     cdef float* total = histogram + (BINS - 1) * LANES
@@ -127,6 +148,7 @@ cdef vectorized best_newton_split(
 
 
 cdef inline double xlogx(double x) noexcept nogil:
+    """Return ``x log x``, and 0 for what rounding leaves of an empty sum."""
     return x * log(x) if x > 1e-12 else 0
 
 
@@ -134,18 +156,19 @@ cdef class Criterion:
     """Finds a node's best split among some columns of the bins."""
 
     cdef const uint8_t[:, ::1] bins  # by test
-    cdef const int32_t[::1] rows
-    cdef int min_leaf
+    cdef const int32_t[::1] rows  # (n,)
+    cdef int min_leaf  # at least 1
 
     cdef void search(
         self, const int32_t* members, Py_ssize_t n, const int32_t* columns, int n_columns,
         Split* best,
     ) noexcept nogil:
-        pass
+        """Improve `best` by a split on one of the columns that leaves `min_leaf` on each side."""
 
     cdef bint leaves_enough(
         self, const int32_t* members, Py_ssize_t n, const Split* split
     ) noexcept nogil:
+        """Tell whether the split sends at least `min_leaf` of the n members to each side."""
         cdef Py_ssize_t i, right = 0
         for i in range(n):
             right += self.bins[split.column, self.rows[members[i]]] > split.bin
@@ -158,7 +181,7 @@ cdef class NewtonGain(Criterion):
     """The fall of the log loss to second order: information gain beyond the earlier trees."""
 
     cdef const uint8_t[:, ::1] by_site
-    cdef const float[:, ::1] statistics
+    cdef const float[:, ::1] statistics  # (n, LANES): the curvature, then the gradient
     cdef float[::1] histograms
     cdef float ridge, min_weight
 
@@ -172,6 +195,7 @@ cdef class NewtonGain(Criterion):
         self, const int32_t* members, Py_ssize_t n, const int32_t* columns, int n_columns,
         Split* best,
     ) noexcept nogil:
+        """Sum all the columns' histograms in one pass over the members, then scan each."""
         cdef float* histograms = &self.histograms[0]
         cdef Split split
         cdef int c
@@ -190,10 +214,10 @@ cdef class NewtonGain(Criterion):
 cdef class InformationGain(Criterion):
     """The fall of the entropy of weighted targets, numbered from 0."""
 
-    cdef const int32_t[::1] targets
-    cdef const float[::1] weights
-    cdef int32_t[::1] slots, local
-    cdef double[::1] histogram, totals, lefts
+    cdef const int32_t[::1] targets  # (n,)
+    cdef const float[::1] weights  # (n,), not negative
+    cdef int32_t[::1] slots, local  # the node's own number of each target, and of each member's
+    cdef double[::1] histogram, totals, lefts  # weights by those numbers; the first also by bin
 
     def __init__(self, bins, rows, min_leaf, targets, weights):
         self.bins, self.rows, self.min_leaf = bins.by_test, rows, min_leaf
@@ -208,6 +232,7 @@ cdef class InformationGain(Criterion):
         self, const int32_t* members, Py_ssize_t n, const int32_t* columns, int n_columns,
         Split* best,
     ) noexcept nogil:
+        """Number the node's targets, then scan each column; a pure node is not split."""
         cdef Py_ssize_t i, present = 0
         cdef int c, target
         # Deep nodes hold few of the label pairs: number those anew, to keep the histograms short.
@@ -227,6 +252,7 @@ cdef class InformationGain(Criterion):
     cdef void scan(
         self, const int32_t* members, Py_ssize_t n, int column, Py_ssize_t present, Split* best
     ) noexcept nogil:
+        """Improve `best` by a split on one column, given `local` and the `present` `totals`."""
         cdef Py_ssize_t[BINS] sizes
         cdef Py_ssize_t i, k, n_left = 0
         cdef int b
@@ -253,26 +279,23 @@ cdef class InformationGain(Criterion):
                     self.lefts[k] += mass
                     spread += xlogx(self.lefts[k]) + xlogx(self.totals[k] - self.lefts[k])
                     left += mass
+            # `spread` is the sum of xlogx over both sides' targets, less that over the parent's.
             gain = spread + xlogx(total) - xlogx(left) - xlogx(total - left)
             # Of equal splits the first column wins, whatever the rounding.
             if n_left >= self.min_leaf and gain > best.gain * (1 + 1e-9):
                 best.gain, best.column, best.bin = gain, column, b
 
 
-cdef inline uint64_t next_random(uint64_t* state) noexcept nogil:
-    state[0] = state[0] * 6364136223846793005ULL + 1442695040888963407ULL
-    return state[0] >> 33
-
-
 def grow(Criterion criterion, int max_depth, int n_columns, double min_gain, uint64_t seed):
     """Grow breadth first, trying `n_columns` random columns at each node.
 
-    Return each node's column, bin, left child and gain. A sample goes to `left + 1` when its bin is
-    above the node's. A leaf is its own left child, and has the last bin.
+    Return each node's column, bin, left child and gain, and the tree's depth. A sample goes to
+    `left + 1` when its bin is above the node's. A leaf is its own left child, and has the last bin.
     """
     cdef const uint8_t[:, ::1] bins = criterion.bins
     cdef const int32_t[::1] rows = criterion.rows
     cdef Py_ssize_t n = rows.shape[0], width = bins.shape[0]
+    # A node's members are the slice of `members` that its start and size give.
     capacity = min(2 * (n // criterion.min_leaf) + 1, 2 ** <object>(max_depth + 1))
     table, gain_array = np.zeros((6, capacity), np.int32), np.zeros(capacity, np.float32)
     cdef int32_t[::1] column = table[0], limit = table[1], left = table[2]
@@ -291,8 +314,9 @@ def grow(Criterion criterion, int max_depth, int n_columns, double min_gain, uin
             best.gain, best.column = min_gain, -1
             own = &members[0] + start[node]
             if depth[node] < max_depth and size[node] >= 2 * criterion.min_leaf:
+                # The first steps of a shuffle draw the columns.
                 for i in range(n_columns if n_columns < width else 0):
-                    j = i + next_random(&seed) % (width - i)
+                    j = i + (random_bits(&seed) >> 1) % (width - i)
                     columns[i], columns[j] = columns[j], columns[i]
                 criterion.search(own, size[node], &columns[0], n_columns, &best)
                 work += (<Py_ssize_t>size[node] + 8 * BINS) * n_columns
@@ -303,6 +327,7 @@ def grow(Criterion criterion, int max_depth, int n_columns, double min_gain, uin
             if best.column < 0:
                 limit[node], left[node] = BINS - 1, node
             else:
+                # A stable partition without a branch: write to both sides, and advance one.
                 n_left = n_right = 0
                 for i in range(size[node]):
                     goes_right = bins[best.column, rows[own[i]]] > best.bin

@@ -26,15 +26,16 @@ BLOCK_CELLS = BLOCK
 
 
 cdef struct Node:
-    int32_t ranking
-    int32_t rank
-    int32_t left  # counted from the root
+    int32_t ranking  # a row of the ranks
+    int32_t rank  # cells above it go to left + 1; in a leaf, none is
+    int32_t left  # counted from the root; a leaf is its own
 
 
 cdef vectorized rank(
     const float* responses, Py_ssize_t n, const float* thresholds, Py_ssize_t n_thresholds,
     int8_t* out,
 ) noexcept nogil:
+    """Write how many of at most 127 thresholds lie below each of ``n <= BLOCK`` responses."""
     cdef int32_t[BLOCK] counts
     cdef float[4] own
     cdef float value
@@ -57,6 +58,11 @@ cdef vectorized descend(
     const Node* nodes, Py_ssize_t n_nodes, int depth, const int8_t* ranks, Py_ssize_t step,
     Py_ssize_t n, int32_t* leaves,
 ) noexcept nogil:
+    """Write the leaves that ``n <= BLOCK`` cells reach in one tree, numbered breadth first.
+
+    The rows of `ranks` are `step` apart. A whole ``BLOCK`` of each row is read, and of `leaves`
+    written, whatever n is.
+    """
     cdef uint8_t[BLOCK] at
     cdef const int8_t* own
     cdef const Node* node
@@ -65,6 +71,7 @@ cdef vectorized descend(
     cdef Py_ssize_t q, i
     for i in range(BLOCK):
         at[i] = 0
+    # Parents come before their children, so one pass over the top nodes moves every cell past them.
     for q in range(min(n_nodes, (1 << TOP_LEVELS) - 1)):
         if nodes[q].left == q:
             continue
@@ -83,7 +90,10 @@ cdef vectorized descend(
 
 
 def find_leaves(const int8_t[:, ::1] ranks, const int32_t[:, ::1] nodes, int depth):
-    """Return the leaf of one tree for each column of `ranks`, which has whole blocks of them."""
+    """Return the leaf of one tree for each column of `ranks`, which has whole blocks of them.
+
+    `ranks` is (n_rankings, n), and `nodes` is (n_nodes, 3), laid out as `Node`.
+    """
     result = np.empty(ranks.shape[1], np.int32)
     cdef int32_t[::1] leaves = result
     cdef Py_ssize_t n = ranks.shape[1], block
@@ -100,6 +110,10 @@ cdef inline inlined add_rows_for(
     const float** tables, const int32_t* leaves, Py_ssize_t n_trees, Py_ssize_t n, float* sums,
     Py_ssize_t width,
 ) noexcept nogil:
+    """Add ``tables[tree][leaves[tree, i]]`` of each tree to row i of the (n, width) `sums`.
+
+    `leaves` is (n_trees, BLOCK), and a table is (n_nodes, width), with a width of whole vectors.
+    """
     cdef Py_ssize_t i, v, tree
     cdef lanes total
     for i in range(n):
@@ -116,6 +130,7 @@ cdef vectorized add_rows(
     const float** tables, const int32_t* leaves, Py_ssize_t n_trees, Py_ssize_t n, float* sums,
     Py_ssize_t width,
 ) noexcept nogil:
+    """Do `add_rows_for`, with constant sizes for a whole group of rows of one or two vectors."""
     if n_trees == GROUP and width == LANES:
         add_rows_for(tables, leaves, GROUP, n, sums, LANES)
     elif n_trees == GROUP and width == 2 * LANES:
@@ -140,7 +155,10 @@ cdef class Walk:
     def add_tables(
         self, const float[:, ::1] tables, float[:, ::1] out, Py_ssize_t start, Py_ssize_t stop
     ):
-        """On some blocks, add to `out[cell]` the leaves' rows, which are whole vectors."""
+        """On some blocks, add to `out[cell]` the leaves' rows, which are whole vectors.
+
+        `tables` is (n_nodes, width) for all trees, and `out` is (n_cells, at most width).
+        """
         cdef int8_t[:, ::1] ranks = self.new_ranks()
         cdef float[:, ::1] sums = padded_zeros(BLOCK, tables.shape[1])
         cdef int32_t[GROUP * BLOCK] leaves
@@ -163,7 +181,10 @@ cdef class Walk:
                         out[place.cells[i], k] += sums[i, k]
 
     def write_leaves(self, int32_t[:, ::1] out, Py_ssize_t start, Py_ssize_t stop):
-        """On some blocks, write to `out[tree, cell]` the leaf, counted from the tree's root."""
+        """On some blocks, write to `out[tree, cell]` the leaf, counted from the tree's root.
+
+        `out` is (n_trees, n_cells).
+        """
         cdef int8_t[:, ::1] ranks = self.new_ranks()
         cdef int32_t[BLOCK] leaves
         cdef Place place
@@ -178,6 +199,7 @@ cdef class Walk:
                             out[tree, place.cells[i]] = leaves[i]
 
     cdef new_ranks(self):
+        """Return (n_rankings + 1, BLOCK) bytes: leaves read row 0 even in a forest of no tests."""
         return padded_zeros(self.tests.shape[0] + 1, BLOCK // 4).view(np.int8)
 
     cdef void rank_block(self, Py_ssize_t index, int8_t* ranks, Place* place) noexcept nogil:
@@ -195,6 +217,7 @@ cdef class Walk:
     cdef void walk_tree(
         self, Py_ssize_t tree, const int8_t* ranks, Py_ssize_t n, int32_t* leaves
     ) noexcept nogil:
+        """Write one tree's (BLOCK,) leaves, of which n count, from the ranks of a block."""
         cdef Py_ssize_t root = self.roots[tree], size = self.roots[tree + 1] - root
         descend(
             <const Node*>&self.nodes[root, 0], size, self.depths[tree], ranks, BLOCK, n, leaves

@@ -60,7 +60,7 @@ def test_samples_follow_the_joint_distribution(offsets):
     np.testing.assert_allclose(shares, softmax(-enumerate_field(energies)[1]), atol=0.015)
 
 
-@pytest.mark.parametrize("n_classes", [2, 3, 9, 20])
+@pytest.mark.parametrize("n_classes", [2, 3, 8, 9, 10, 20])
 @pytest.mark.parametrize("beta", [0.7, 1.0])
 def test_single_cells_are_drawn_from_their_conditionals(n_classes, beta):
     energies = random_field((1, 3, 4), n_classes, [*GRID, TRIPLE])

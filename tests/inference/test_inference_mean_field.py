@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from _fields import (
+    CLASS_COUNTS,
     assert_gradients,
     clamped_unary,
     each_factor,
@@ -54,3 +55,11 @@ def test_loss_is_exact_where_the_marginal_underflows():
     energies.unary[...] *= 300
     assert (mean_field(energies, 3) == 0).mean() > 0.5
     assert_gradients(mean_field_loss, log_mean_field, energies, 3)
+
+
+@pytest.mark.parametrize("n_classes", CLASS_COUNTS)
+def test_every_way_to_fill_the_vectors(n_classes):
+    energies = random_field((1, 3, 7), n_classes, strength=0.5, absent=0.2)
+    expected = np.exp(log_mean_field(energies, 2))
+    np.testing.assert_allclose(mean_field(energies, 2), expected, atol=1e-5)
+    assert_gradients(mean_field_loss, log_mean_field, energies, 2)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from _fields import (
+    CLASS_COUNTS,
     GRID,
     each_factor,
     exact_minimum,
@@ -63,6 +64,14 @@ def test_bound_matches_the_twin(energies, make_potts):
             energies, [kind.tables + 0.5 for kind in potts(energies, [0.7, 0, -0.4]).factors]
         )
     assert trws(energies, max_steps=1)[1] == pytest.approx(bound_after_one_step(energies), abs=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", CLASS_COUNTS)
+def test_every_way_to_fill_the_vectors(n_classes):
+    general = random_field((1, 3, 4), n_classes)
+    for energies in (general, potts(general, [0.7, 0, 2])):
+        expected = bound_after_one_step(energies)
+        assert trws(energies, max_steps=1)[1] == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(10))
