@@ -1,28 +1,33 @@
 """The solvers beside PyMaxflow, gco and NumPy, on generated energies and one thread.
 
+Each solver runs as ``predict`` or ``predict_proba`` calls it, and each peer with its defaults,
+until it stops by itself. Times include building the graph, but not computing the energies.
+
 python benchmarks/solvers.py
 """
 
 import argparse
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from _measuring import in_turns, least_time
+from _measuring import least_time
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from sklearn_dtf._graph.energies import ABSENT, Energies, Factors
-from sklearn_dtf._inference import trws
-from sklearn_dtf._inference.chains import N_CHAINS, Chains
+from sklearn_dtf._inference import gibbs_marginals, trws
+from sklearn_dtf._inference.chains import Chains
 from sklearn_dtf.neighborhoods import nearest, rings
 
 Offsets = list[tuple[int, ...]]
 
 N_LEAVES = 16
 NEAREST = nearest()
-MOST_STEPS = 256
+REFERENCE_LENGTH = 10
+"""The run that stands in for the exact marginals has so many times the usual sweeps."""
 
 
 @dataclass(frozen=True)
@@ -105,28 +110,16 @@ def gco_solver(energies: Energies) -> Callable[[], NDArray[np.int32]]:
 def run_to_the_end(energies: Energies, peer: Callable[[], NDArray[np.int32]]) -> Comparison:
     """Compare TRW-S, left to stop by itself, with a peer."""
     peer_labels, peer_seconds = least_time(peer, 3)
-    (labels, bound), seconds = least_time(partial(trws, energies))
-    quality = (
-        f"energy {energies.total(labels):.0f}, bound {bound:.1f}, "
-        f"peer's energy {energies.total(peer_labels):.0f}"
-    )
+    (labels, bound), seconds = least_time(partial(trws, energies), 3)
+    ours, theirs = (energies.total(own) - bound for own in (labels, peer_labels))
+    quality = f"energy above the bound of {bound:.0f}: ours {ours:.1f}, peer's {theirs:.1f}"
     return Comparison(seconds, peer_seconds, quality)
 
 
 def potts_map(n_classes: int = 9, strength: int = 30) -> Comparison:
-    """Time gco, and the fewest steps of TRW-S that reach its energy."""
+    """Compare TRW-S with gco on a Potts grid."""
     energies = potts_grid(n_classes, strength=strength)
-    peer_labels, peer_seconds = least_time(gco_solver(energies), 3)
-    target = energies.total(peer_labels)
-    for n_steps in np.unique(np.geomspace(1, MOST_STEPS, 17).round().astype(int)):
-        solve = partial(trws, energies, max_steps=n_steps)
-        if energies.total(solve()[0]) <= target:
-            break
-    (labels, _), seconds = least_time(solve, 3)
-    energy = energies.total(labels)
-    verdict = "reached" if energy <= target else "NOT reached"
-    quality = f"gco's {target:.0f} {verdict}: {energy:.0f} in {n_steps} steps"
-    return Comparison(seconds, peer_seconds, quality)
+    return run_to_the_end(energies, gco_solver(energies))
 
 
 class CheckerboardGibbs:
@@ -156,32 +149,44 @@ class CheckerboardGibbs:
                     links.append((others, rows[cells], table.reshape(-1, n_classes)))
             self.halves.append((cells, energies.unary.reshape(-1, n_classes)[cells], links))
 
-    def sweep(self) -> None:
+    def sweep(self, sums: NDArray[np.float32] | None = None) -> None:
+        """Draw each cell; add the probabilities of its classes to ``(n_classes, n_cells)`` sums."""
         for cells, unary, links in self.halves:
             energy = unary.copy()
             for others, rows, table in links:
                 energy += table.take(rows + self.labels.take(others), axis=0)
             weights = np.ascontiguousarray(energy.T)
             np.exp(np.subtract(weights.min(axis=0), weights, out=weights), out=weights)
+            if sums is not None:
+                sums[:, cells] += weights / weights.sum(axis=0)
             for k in range(1, len(weights)):
                 weights[k] += weights[k - 1]
             threshold = weights[-1] * self.rng.random(len(cells), np.float32)
             self.labels[cells] = (weights[:-1] <= threshold).sum(axis=0, dtype=np.uint8)
 
 
-def gibbs_sweep(n_classes: int = 9, n_sweeps: int = 100) -> Comparison:
-    """Time one single-cell sweep of one chain; ours is a share of a sweep of all its chains."""
-    energies = potts_grid(n_classes, strength=15)
+def numpy_marginals(energies: Energies, seconds: float) -> NDArray[np.float32]:
+    """Sample for so long; a chain that mixes needs only the first tenth as its burn-in."""
+    start, peer = time.process_time(), CheckerboardGibbs(energies)
+    sums = np.zeros((energies.unary.shape[-1], len(peer.labels)), np.float32)
+    while (spent := time.process_time() - start) < seconds:
+        peer.sweep(sums if spent > seconds / 10 else None)
+    return (sums / sums.sum(axis=0)).T.reshape(energies.unary.shape)
+
+
+def gibbs_errors(n_classes: int, strength: int) -> str:
+    """Compare the errors of the marginals, when NumPy is given the time that our sampler takes."""
+    energies = potts_grid(n_classes, strength=strength, side=48)
     for array in (energies.unary, energies.factors[0].tables):  # the types share their tables
         np.divide(array, 30, out=array)
-    chains, peer = Chains(energies, 0), CheckerboardGibbs(energies)
-    _, (seconds, peer_seconds) = in_turns([chains.sweep_cells, peer.sweep], n_sweeps)
+    n_sweeps = REFERENCE_LENGTH * Chains(energies, 0).default_sweeps
+    reference, _ = gibbs_marginals(energies, 1, n_sweeps=n_sweeps)
+    (marginals, _), seconds = least_time(partial(gibbs_marginals, energies, 0))
     ours, theirs = (
-        energies.total(labels.reshape(energies.unary.shape[:-1])) / labels.size
-        for labels in (chains.labelings()[0], peer.labels)
+        np.abs(own - reference).sum(axis=-1).mean() / 2
+        for own in (marginals, numpy_marginals(energies, seconds))
     )
-    quality = f"energy per cell after {n_sweeps} sweeps {ours:.3f}, peer's {theirs:.3f}"
-    return Comparison(seconds / N_CHAINS, peer_seconds, quality)
+    return f"in {seconds:.2g} s, total variation of a cell: ours {ours:.4f}, peer's {theirs:.4f}"
 
 
 def main() -> None:
@@ -197,13 +202,12 @@ def main() -> None:
         print(f"  {side}x{side}, {2 * len(offsets)} neighbours: {comparison}", flush=True)
     print("Potts grids, TRW-S beside gco's expansion moves")
     for n_classes, strength in [(4, 30), (9, 15), (9, 30), (9, 60), (21, 30)]:
-        energies = potts_grid(n_classes, strength=strength)
-        print(f"  {n_classes} classes, mean weight {strength}")
-        print(f"    to the end: {run_to_the_end(energies, gco_solver(energies))}")
-        print(f"    to the same energy: {potts_map(n_classes, strength)}", flush=True)
-    print("A Gibbs sweep of one chain beside NumPy")
-    for n_classes in (2, 9, 21):
-        print(f"  {n_classes} classes: {gibbs_sweep(n_classes)}", flush=True)
+        comparison = potts_map(n_classes, strength)
+        print(f"  {n_classes} classes, mean weight {strength}: {comparison}", flush=True)
+    print("Gibbs marginals beside NumPy's in the same time, against a long run")
+    for n_classes, strength in [(2, 15), (2, 60), (9, 15), (9, 60)]:
+        errors = gibbs_errors(n_classes, strength)
+        print(f"  {n_classes} classes, mean weight {strength / 30}: {errors}", flush=True)
 
 
 if __name__ == "__main__":

@@ -147,12 +147,8 @@ def compare_losses(work: str, rows: Any, entries: Any, labels: Any, weights: Any
 
 
 def inference(options: Any) -> None:
-    for work, compare in (
-        ("a Gibbs sweep", solvers.gibbs_sweep),
-        ("MAP on a Potts grid", solvers.potts_map),
-    ):
-        result = compare()
-        report(work, result.ours, result.peer, result.quality)
+    result = solvers.potts_map()
+    report("MAP on a Potts grid", result.ours, result.peer, result.quality)
 
 
 def threads(options: Any) -> None:
