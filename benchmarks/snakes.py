@@ -7,12 +7,15 @@ import argparse
 
 import _datasets
 import numpy as np
-from _measuring import timed
 from sklearn.ensemble import RandomForestClassifier
 
 from sklearn_dtf import DecisionTreeField, PixelClassifier
 
 ENDS, MIDDLE = (1, 10), (5, 6)
+N_SEEDS = 3
+N_TREES = 32
+"""Of the unary model and the MRF, which have little else to go by. On held-out training images, the
+default of 8 loses two points, and 96 gain less than one."""
 
 
 def main() -> None:
@@ -20,22 +23,24 @@ def main() -> None:
     parser.add_argument("data")
     X, y, X_test, y_test = _datasets.snakes(parser.parse_args().data)
     truth = np.concatenate([labels.ravel() for labels in y_test])
-    paper = {"objective": "pseudolikelihood", "random_state": 0}
+    parts = [truth >= 0, np.isin(truth, ENDS), np.isin(truth, MIDDLE)]
     models = {
-        "forest": PixelClassifier(RandomForestClassifier(), random_state=0),
-        "unary": DecisionTreeField(offsets=[], **paper),
-        "MRF": DecisionTreeField(pairwise_depth=0, **paper),
-        "field, default": DecisionTreeField(random_state=0),
-        "field, Gibbs": DecisionTreeField(inference="gibbs", random_state=0),
-        "field, TRW-S": DecisionTreeField(decoder="trws", random_state=0),
-        "field, annealing": DecisionTreeField(decoder="annealing", random_state=0),
+        "forest": PixelClassifier(RandomForestClassifier()),
+        "unary": DecisionTreeField(N_TREES, offsets=[], objective="pseudolikelihood"),
+        "MRF": DecisionTreeField(N_TREES, pairwise_depth=0, objective="pseudolikelihood"),
+        "field, default": DecisionTreeField(),
+        "field, Gibbs": DecisionTreeField(inference="gibbs"),
+        "field, TRW-S": DecisionTreeField(decoder="trws"),
     }
-    print(f"{'':18}accuracy   first    last  middle   fit")
+    print(f"Means of {N_SEEDS} seeds\n{'':16}accuracy    ends  middle  accuracy by seed")
     for name, model in models.items():
-        seconds = timed(model.fit, X, y)[1]
-        right = np.concatenate([labels.ravel() for labels in model.predict(X_test)]) == truth
-        parts = [right, *(right[truth == end] for end in ENDS), right[np.isin(truth, MIDDLE)]]
-        print(f"{name:18}{''.join(f'{100 * p.mean():8.2f}' for p in parts)}{seconds:5.1f} s")
+        scores = np.empty((N_SEEDS, len(parts)))
+        for seed in range(N_SEEDS):
+            predicted = model.set_params(random_state=seed).fit(X, y).predict(X_test)
+            right = np.concatenate([labels.ravel() for labels in predicted]) == truth
+            scores[seed] = [100 * right[part].mean() for part in parts]
+        means = "".join(f"{score:8.1f}" for score in scores.mean(axis=0))
+        print(f"{name:16}{means}  {scores[:, 0].round(1)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,10 @@ MAX_BP_TYPES = 8
 TRIAL_CELLS = 60_000
 UNARY_SIGMAS = (0.03, 0.1, 0.3)
 PAIRWISE_SIGMAS = (0.001, 0.003, 0.01, 0.05, 0.5, 5.0)
+FINE_STEP, FINE_GAIN = 2.5, 0.002
+"""The best pairwise prior moves with the unary one, and lies just short of where inference
+collapses: the list above can step over it. So it is then moved by this factor, while the loss falls
+by this share."""
 
 
 def settle_structure(bench: Bench, settings: Settings) -> Settings:
@@ -107,6 +111,11 @@ def choose_priors(bench: Bench, settings: Settings) -> tuple[Settings, float]:
             break
     for sigma in [] if settings.unary_sigma else UNARY_SIGMAS:
         attempt((sigma, best()[1]))
+    for step in (FINE_STEP, 1 / FINE_STEP) if problem.types and not settings.pairwise_sigma else ():
+        while min(pairwise) <= (sigma := round(best()[1] * step, 4)) <= max(pairwise):
+            to_beat = (1 - FINE_GAIN) * trials[best()][0]
+            if attempt((best()[0], sigma)) >= to_beat:
+                break
     loss, vector = trials[best()]
     if settings.textures is None and rough:
         other = _grow(bench, replace(first, textures=True), sample)
@@ -126,6 +135,8 @@ def fit_pseudolikelihood(bench: Bench, settings: Settings, held_out: bool) -> Ou
     settings, data = settle_structure(bench, settings), bench.data
     if None in (settings.unary_sigma, settings.pairwise_sigma, settings.inference):
         settings, _ = choose_priors(bench, settings)
+    elif settings.textures is None:
+        settings = settings.fill(textures=not is_rough(bench))
     assert settings.unary_sigma and settings.pairwise_sigma and settings.inference
     sigmas, seed = (settings.unary_sigma, settings.pairwise_sigma), bench.run.rng.integers(2**31)
     inference = _converged(settings.inference, int(seed))
