@@ -14,21 +14,17 @@ from sklearn_dtf.metrics import class_accuracy_score
 from sklearn_dtf.neighborhoods import rings
 
 N_TRAIN, N_TEST = 100, 50
-DISTANCES = ([1], [1, 20], [1, 5, 20])
-PAIRWISE_DEPTHS = {"MRF": 0, "field": 3}
+OFFSETS = rings([1, 5, 20])
+MODELS = [("unary", [], 0), ("MRF", OFFSETS, 0), ("field", OFFSETS, 3)]
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     depths, parts = depth_figures(N_TRAIN + N_TEST)
     images = np.ma.array(depths, mask=parts == BACKGROUND)  # the silhouette is given
-    rows = [("unary", [], 0)]
-    for distances in DISTANCES:
-        column = "+" + ",".join(map(str, distances))
-        rows += [(f"{column} {name}", rings(distances), d) for name, d in PAIRWISE_DEPTHS.items()]
 
     print(f"{'':14} {'class accuracy':>14} {'fit':>7} {'weights':>9}")
-    for name, offsets, depth in rows:
+    for name, offsets, depth in MODELS:
         field = DecisionTreeField(
             60,
             offsets=offsets,

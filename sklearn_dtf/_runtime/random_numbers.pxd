@@ -1,6 +1,6 @@
 # The kernels' random numbers. The caller owns the state and seeds it from NumPy.
 #
-# A saved model that samples holds only a seed, so changing either sequence changes its results.
+# A saved model that samples holds only a seed, so changing a sequence changes its results.
 
 from libc.stdint cimport uint32_t, uint64_t
 
@@ -16,6 +16,14 @@ cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:
 cdef inline Py_ssize_t random_below(uint64_t* state, Py_ssize_t n) noexcept nogil:
     """Return an integer in ``range(n)``, for ``n < 2**32``."""
     return (random_bits(state) * <uint64_t>n) >> 32
+
+
+cdef inline uint64_t mixed(uint64_t key) noexcept nogil:
+    """Return SplitMix64's hash of a key, for numbers that must not depend on the order of draws."""
+    key += 0x9E3779B97F4A7C15ULL
+    key = (key ^ (key >> 30)) * 0xBF58476D1CE4E5B9ULL
+    key = (key ^ (key >> 27)) * 0x94D049BB133111EBULL
+    return key ^ (key >> 31)
 
 
 cdef inline inlined fill_uniform(uint32_t* state, Py_ssize_t n, float* out) noexcept nogil:

@@ -9,16 +9,10 @@ import numpy as np
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
 
+from sklearn_dtf._runtime.random_numbers cimport mixed
+
 cdef enum:
     DRAWS_PER_TRY = 4  # A column that is constant in a node is not counted, up to so many times.
-
-
-cdef inline uint64_t mixed(uint64_t key) noexcept nogil:
-    """Return SplitMix64's hash of a key."""
-    key += 0x9E3779B97F4A7C15ULL
-    key = (key ^ (key >> 30)) * 0xBF58476D1CE4E5B9ULL
-    key = (key ^ (key >> 27)) * 0x94D049BB133111EBULL
-    return key ^ (key >> 31)
 
 
 cdef inline double purity(const double* masses, Py_ssize_t n_classes) noexcept nogil:
