@@ -223,7 +223,7 @@ def pixel_confusion_matrix(
     array([[1, 1],
            [0, 2]])
     """
-    axes = {"true": 2, "pred": 1, "all": (1, 2)}
+    axes: dict[str, int | tuple[int, int]] = {"true": 2, "pred": 1, "all": (1, 2)}
     check_choice("normalize", normalize, (*axes, None))
     groups, _, labels = _counted(y_true, y_pred, ignore_label, labels, scope, sample_weight)
     places = {label: index for index, label in enumerate(labels)}

@@ -128,7 +128,7 @@ class MapHead:
         self, coarse: NDArray[np.float32], extent: Shape, step: NDArray[np.int32]
     ) -> NDArray[np.float32]:
         direct, units = np.split(self.sums(coarse, extent, step), [self.output.shape[1]], axis=-1)
-        return direct + np.maximum(units, 0) @ self.output
+        return np.asarray(direct + np.maximum(units, 0) @ self.output, np.float32)
 
     def check(self) -> None:
         self.sums.check()

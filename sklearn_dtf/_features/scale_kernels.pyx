@@ -115,7 +115,8 @@ cdef vectorized _differentiate(
             s, t, scale = steps[a], steps[b], half * half * scales[a] * scales[b]
             for x in range(w):
                 out[x] = scale * (
-                    (padded[x + s + t] + padded[x - s - t]) - (padded[x + s - t] + padded[x - s + t])
+                    (padded[x + s + t] + padded[x - s - t])
+                    - (padded[x + s - t] + padded[x - s + t])
                 )
             out += size
 

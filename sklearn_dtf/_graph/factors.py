@@ -33,7 +33,7 @@ class FactorType:
 
 
 def place_factors(types: Sequence[FactorType], integrals: IntegralFeatures) -> tuple[Factors, ...]:
-    """Return the factors of each type on a scene; none touches a cell without data."""
+    """Return the factors of each type on a lattice; none touches a cell without data."""
     valid = np.ones(integrals.shape, bool) if integrals.valid is None else integrals.valid
     return tuple(
         Factors(kind.scope, confine(kind.tree.leaves(integrals)[0], kind.scope, valid), kind.tables)

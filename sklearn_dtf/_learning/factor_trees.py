@@ -26,7 +26,7 @@ def grow_forest(
     rng: np.random.Generator,
     threads: Threads,
 ) -> list[Grown]:
-    """Grow unary trees, each on a random half of the variables."""
+    """Grow unary trees, each on a random half of the cells."""
     candidates = Candidates.drawn(
         sample.sites, sample.labels, proposer, growth.n_candidates, rng, threads
     )
@@ -52,7 +52,7 @@ def around(
     arrays: Sequence[NDArray[np.int32]] | Mapping[int, NDArray[np.int32]],
     offset: NDArray[np.int32],
 ) -> NDArray[np.int32]:
-    """Read one array for each patch at ``offset`` from the variables; ``ABSENT`` outside it."""
+    """Read one array for each patch at ``offset`` from the cells; ``ABSENT`` outside it."""
     parts = []
     for patch, cells in sample.by_patch():
         moved = np.array(cells) + offset[:, None]
@@ -71,7 +71,7 @@ def grow_factor_tree(
     rng: np.random.Generator,
     agreement_only: bool,
 ) -> Forest:
-    """Grow a tree on the label tuples of the factors anchored at the variables.
+    """Grow a tree on the label tuples of the factors anchored at the cells.
 
     With ``agreement_only`` the target is just whether the labels are equal. That leaves it to
     the unary trees to tell the classes apart, and spends a shallow tree on finding boundaries.

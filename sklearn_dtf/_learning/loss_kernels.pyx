@@ -1,4 +1,4 @@
-"""Log losses over sampled variables, and their derivatives.
+"""Log losses over sampled cells, and their derivatives.
 
 Labels are classes, never absent, and indices into leaves and rows are in range.
 """
@@ -17,7 +17,7 @@ from sklearn_dtf._runtime.simd cimport vectorized
 from sklearn_dtf._runtime.padding import padded_zeros
 
 cdef enum:
-    BLOCK = 128  # variables at a time
+    BLOCK = 128  # cells at a time
     GROUP = 4  # rows at a time
 
 
@@ -25,7 +25,7 @@ cdef vectorized _sum_leaves(
     const int32_t[::1] leaves, const float[:, ::1] probabilities, const int32_t[::1] labels,
     const float[::1] weights, float[:, ::1] gradient, float[:, ::1] curvature,
 ) noexcept nogil:
-    """Add each variable's derivatives to its leaf's row of the two (n_nodes, n_classes) sums."""
+    """Add each cell's derivatives to its leaf's row of the two (n_nodes, n_classes) sums."""
     cdef Py_ssize_t i, k, n_classes = probabilities.shape[1]
     cdef const float* p
     cdef float* first
@@ -130,9 +130,9 @@ cdef inline inlined row_loss_for(
     """Add the sample's gradient to `gradient`, and its losses to the (BLOCK,) `losses`.
 
     `rows` and `gradient` are (n_rows, width), and `work` is (2 * width + 1, BLOCK), all finite. The
-    last block is filled up with variables of weight 0.
+    last block is filled up with cells of weight 0.
     """
-    # Rows are summed and scattered a variable at a time; in between, vectors run across variables.
+    # Rows are summed and scattered a cell at a time; in between, vectors run across cells.
     cdef Py_ssize_t m = entries.shape[1], block, first, n, i, v, at
     cdef float* by_class = work + BLOCK * width
     cdef int32_t[BLOCK] own_labels
@@ -180,7 +180,7 @@ def row_loss(
     Py_ssize_t n_classes,
     float[:, ::1] gradient,
 ):
-    """Return the log loss when variable i has the energies of rows[entries[i]]; write its gradient.
+    """Return the log loss when cell i has the energies of rows[entries[i]]; write its gradient.
 
     `rows` come from `against_last`, and `gradient` is laid out as they are.
 

@@ -83,7 +83,7 @@ class NetworkProblem:
     """A sample's ``(n, n_features)`` features, which it overwrites. Outputs add to ``offsets``."""
 
     def __init__(
-        self, features: NDArray[np.float32], offsets: NDArray[np.float32], sample: CellSample
+        self, features: NDArray[np.float32], offsets: NDArray[np.floating], sample: CellSample
     ) -> None:
         some = features[:: len(features) // MEASURED_ROWS + 1]
         self._mean, deviation = np.asarray(some.mean(0, np.float64), "f4"), deviation_of(some)

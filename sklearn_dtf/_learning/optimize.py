@@ -22,8 +22,9 @@ MOMENTUM, MEMORY = 0.8, 0.98
 class Objective(Protocol):
     """A loss, summed over the sample, as a function of one vector of weights."""
 
-    curvature: Vector
-    """A guess at the diagonal of the Hessian, by which the weights are scaled for L-BFGS."""
+    @property
+    def curvature(self) -> Vector:
+        """A guess at the diagonal of the Hessian, by which the weights are scaled for L-BFGS."""
 
     def __call__(self, weights: Vector) -> tuple[float, Vector]:
         """Return the loss and its gradient."""

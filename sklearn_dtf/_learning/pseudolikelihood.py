@@ -1,7 +1,7 @@
-"""The pseudo-likelihood: each sampled variable is predicted from its true neighbours.
+"""The pseudo-likelihood: each sampled cell is predicted from its true neighbours.
 
-Given its neighbours, a factor adds one line of its table to a variable's energies. So the tables
-are laid out as rows, once for each place in the scope, and a variable is a list of rows.
+Given its neighbours, a factor adds one line of its table to a cell's energies. So the tables
+are laid out as rows, once for each place in the scope, and a cell is a list of rows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ def factor_entries(
     labels: Sequence[NDArray[np.int32]],
     leaves: Mapping[int, NDArray[np.int32]],
 ) -> NDArray[np.int32]:
-    """Return, for each variable and each place in the scope, the row that it is given.
+    """Return, for each cell and each place in the scope, the row that it is given.
 
     It is ``ABSENT`` where the factor does not exist or a neighbour has no label.
     """
@@ -46,7 +46,7 @@ def factor_entries(
 
 
 class RowLoss:
-    """The log loss by the rows, when variable ``i`` has the sum of ``rows[entries[i]]``."""
+    """The log loss by the rows, when cell ``i`` has the sum of ``rows[entries[i]]``."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class PseudoLikelihood:
     """The negative log pseudo-likelihood, by the weights in all nodes of all trees.
 
     ``forests[i]`` has factors of ``orders[i]``, and ``entries[i]`` are the rows that they give to
-    the variables. ``offsets`` are fixed energies of the variables.
+    the cells. ``offsets`` are fixed energies of the cells.
     """
 
     def __init__(

@@ -61,8 +61,9 @@ def starting_point(sample: CellSample) -> tuple[NDArray[np.float32], float, NDAr
         sample.take(np.arange(0, len(sample), len(sample) // 30_000 + 1)),
         -np.log(sample.emphasis),
     )
-    keep = min(
-        KEEPS,
-        key=lambda k: mean_log_loss(softmin(k * some.prior + bias), some.labels, some.weights),
-    )
+    assert some.prior is not None
+    losses = [
+        mean_log_loss(softmin(k * some.prior + bias), some.labels, some.weights) for k in KEEPS
+    ]
+    keep = KEEPS[np.argmin(losses)]
     return np.asarray(keep * sample.prior + bias, np.float32), keep, bias

@@ -72,9 +72,7 @@ class Field:
     @property
     def margin(self) -> NDArray[np.int64]:
         """The cells around a tile, on each axis, with which it answers as the whole image does."""
-        reaches = [
-            reach_of(own.tests) for own in (self.unary, *(f.tree for f in self.factor_types))
-        ]
+        reaches = [reach_of(self.unary.tests), *(reach_of(f.tree.tests) for f in self.factor_types)]
         reaches += [2 * np.abs(kind.scope).max(axis=0) for kind in self.factor_types]
         return self.featurizer.margin(np.max(reaches, axis=0))
 
@@ -97,5 +95,6 @@ class Field:
         require(self.inference.n_steps >= 0, "its number of steps is negative")
         self.upsampler.check()
         self.spreader.check()
-        for part in (*self.featurizer.stages, self.unary, *self.factor_types):
+        parts: list[Unary | FactorType] = [*self.featurizer.stages, self.unary, *self.factor_types]
+        for part in parts:
             part.check(self.featurizer.n_planes, self.n_classes)

@@ -84,9 +84,9 @@ def draw_cells(
             kept = np.stack(own, axis=1).astype(np.int32)
             where = np.full((2, len(kept)), [[index], [symmetry]], np.intp)
             parts.append((*where, kept, patch.labels[own], patch.weights[own], patch.folds[own]))
-    owner, seen_as, cells, labels, weights, folds = map(np.concatenate, zip(*parts, strict=True))
+    owner, seen_as, places, labels, weights, folds = map(np.concatenate, zip(*parts, strict=True))
     weights = weights * (emphasis / rates)[labels]
-    sites = Sites([patch.integrals for patch in patches], channels, owner, seen_as, cells)
+    sites = Sites([patch.integrals for patch in patches], channels, owner, seen_as, places)
     weights = (weights / weights.mean()).astype(np.float32)
     sample = CellSample(sites, labels, weights, folds, emphasis)
     priors = [patch.prior for patch in patches if patch.prior is not None]

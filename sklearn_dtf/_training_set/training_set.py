@@ -89,9 +89,9 @@ class TrainingSet:
             cells = np.sort(rng.choice(cells, int(rate * len(cells)) + 1))
             found.append(np.unravel_index(cells, patch.labels.shape))
         owners = np.repeat(np.arange(len(found)), [len(own[0]) for own in found])
-        cells, planes = np.hstack(found).T.astype(np.int32), [p.integrals for p in self.patches]
+        places, planes = np.hstack(found).T.astype(np.int32), [p.integrals for p in self.patches]
         priors = [prior[own] for prior, own in zip(self.priors, found, strict=False)]
-        sites = Sites(planes, self.featurizer.channels, owners, 0 * owners, cells)
+        sites = Sites(planes, self.featurizer.channels, owners, 0 * owners, places)
         return sites, np.concatenate(priors) if priors else None
 
     def in_doubt(self, doubt: float, threads: Threads) -> Self:

@@ -1,1 +1,1 @@
-"""Growing trees on sampled variables, storing them as flat arrays, and walking them."""
+"""Growing trees on sampled cells, storing them as flat arrays, and walking them."""

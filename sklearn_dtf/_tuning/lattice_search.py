@@ -49,7 +49,7 @@ def choose_lattice(loader: Loader, given: Settings, has_priors: bool, pilots: bo
         return trial
     if loader.extractor is not None:
         return trial
-    stride, plain_loss = trial.settings.stride, trial.pilot.boosted.loss
+    stride, plain_loss = trial.settings.stride or 1, trial.pilot.boosted.loss
     del trial
     trial = attempt(stride=stride, normalize=True)
     if trial.pilot is not None and trial.pilot.boosted.loss < NORMALIZING_LEAD * plain_loss:
@@ -62,7 +62,7 @@ def _better_stride(loader: Loader, trial: Trial) -> int:
     data, pilot, stride = trial.bench.data, trial.pilot, trial.settings.stride or 1
     if (
         not class_counts(data.patches, data.n_classes)
-        .any(0)[loader.inputs.summary.counts > 0]
+        .sum(0)[loader.inputs.summary.counts > 0]
         .all()
     ):
         return 1

@@ -1,6 +1,7 @@
 """The stages: heads that each see the planes, and around each cell the marginals of the last."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,14 +42,15 @@ def fit_stages(bench: Bench, settings: Settings) -> tuple[Bench, float]:
     data, run, doubt, loss = bench.data, bench.run, 0.0, np.inf
     probe = data.draw(PROBE_CELLS, np.random.default_rng(bench.seed), BALANCE)
     chains: dict[int | None, Priors] = dict.fromkeys([None, *data.folds], data.priors)
-    held_out, stages = data.priors, []
+    held_out, stages = data.priors, list[Unary]()
+
+    def of_chain(patch: int, fold: int) -> NDArray[np.float32]:
+        return chains.get(fold, chains[data.folds[0]])[patch]
+
     for index in run.progress.track(range(n := settings.n_stages or MAX_STAGES), n, "stages"):
         for fold in data.folds:
             chains[fold] = _add_stage(bench, settings, chains[fold], fold, doubt)[1]
-        priors = [
-            patch.by_fold(lambda fold, at=at: chains.get(fold, chains[data.folds[0]])[at])
-            for at, patch in enumerate(data.patches)
-        ]
+        priors = [patch.by_fold(partial(of_chain, at)) for at, patch in enumerate(data.patches)]
         energies = probe.gather(priors)
         before, loss = loss, _loss(probe, energies)
         run.progress.say(f"stage {index + 1}: held-out loss {loss:.4f}")

@@ -38,7 +38,7 @@ def _model(model: Plain, n_classes: int) -> Plain:
     context = {"n_classes": n_classes, "distances": [8.0, 30.0], "contrasts": [0.3, 1.0]}
     context |= {"ndim": reader["channels"]["ndim"], "scales": [], "least": 1.2}
     no_units = np.zeros((0, n_classes), np.float32)
-    featurizer = _without(reader, "n_context", "linear") | {
+    featurizer: Plain = _without(reader, "n_context", "linear") | {
         "map_head": reader["linear"] and {"sums": reader["linear"], "output": no_units},
         "stages": [],
         "channels": _channels(reader["channels"]),
