@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._graph.lattice import Tile, window_shape
+from .._images.filling import with_fill_value
 from .._images.image import Image
 from .._images.label_maps import LabelMap
 from .._model.fitted_field import Known
 from .._runtime.threads import SERIAL
-from .output import with_fill_value
 from .tiling import Compute, Tiler, on_user_axes
 
 

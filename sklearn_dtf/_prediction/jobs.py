@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._images.filling import with_fill_value
 from .._images.image import Image, Window, whole
 from .._images.images import Images
 from .._images.label_maps import LabelMap, Targets, count_items
@@ -16,7 +17,7 @@ from .._images.lazy import LazySequence, is_dask
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import SERIAL, Threads
 from .dask_arrays import run_lazily
-from .output import Output, with_fill_value
+from .output import Output
 from .tiling import Compute, Tiler
 
 MARGINALS_TYPE = np.dtype(np.float32)

@@ -1,4 +1,4 @@
-"""Where results go: the arrays of ``out=``, and the value that masked labels are filled with."""
+"""Where results go: the arrays of ``out=``."""
 
 import threading
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._images.filling import can_hold, with_fill_value
 from .._images.image import Image, Window
 from .._images.lazy import is_array, is_dask
 
@@ -31,7 +32,7 @@ class Output:
                 store, place = self._out[index], key
                 check_out(store, shape, part, image.name)
             if np.ma.isMaskedArray(store):
-                if _holds(store.dtype, self._fill_value):
+                if can_hold(store.dtype, self._fill_value):
                     store.fill_value = self._fill_value
                     part = with_fill_value(part.astype(store.dtype), self._fill_value)
             elif np.ma.is_masked(part):
@@ -62,24 +63,3 @@ def check_out(
             f"out has the type {out.dtype}, which cannot hold the results for {name}; "
             f"use {values.dtype}."
         )
-
-
-def with_fill_value(labels: NDArray[Any], fill_value: Any) -> NDArray[Any]:
-    """Put ``fill_value`` under the mask of labels, if any; their type grows to hold it."""
-    if fill_value is None or not np.ma.isMaskedArray(labels):
-        return labels
-    dtype = labels.dtype
-    if not _holds(dtype, fill_value):
-        dtype = np.promote_types(dtype, np.min_scalar_type(fill_value))
-        if (dtype.kind in "US") != (labels.dtype.kind in "US") or not _holds(dtype, fill_value):
-            dtype = np.dtype(object)  # A word among numbers, or a number among words.
-    values = np.ma.filled(labels.astype(dtype), fill_value)
-    return np.ma.MaskedArray(values, np.ma.getmask(labels), fill_value=fill_value)
-
-
-def _holds(dtype: np.dtype[Any], value: Any) -> bool:
-    if value is None or isinstance(value, str | bytes) != (dtype.kind in "US"):
-        return value is not None and dtype.kind == "O"
-    if value != value:
-        return dtype.kind == "f"
-    return bool(np.asarray(value).astype(dtype).item() == value)
