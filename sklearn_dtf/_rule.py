@@ -3,25 +3,27 @@
 import copy
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Bunch, Tags, check_random_state
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import validate_data
 
 from ._decision.calibration import CALIBRATIONS, calibrate
-from ._decision.distributed import as_dask_array, decide_lazily, is_dask_array
-from ._decision.fitting import Evidence, check_fitted_arrays
+from ._decision.distributed import as_dask_arrays, decide_lazily, is_on_dask
+from ._decision.evidence import Evidence
+from ._decision.fitting import check_fitted_arrays, learn
 from ._decision.input.aligned import Aligned, assemble
 from ._decision.input.conversion import INPUTS
 from ._decision.input.marginals import Marginals
 from ._decision.input.naming import name_classes
 from ._decision.objective import SCALE_AND_OVERLAP, affine_rule
 from ._decision.report import Areas, measure
-from ._decision.scopes import Decided, each_image, each_pixel, together, tracked
-from ._decision.solver import METHODS, Solver
+from ._decision.scopes import Decided, each_image, each_pixel, together
+from ._decision.solver import BASELINES, METHODS, Solver
 from ._runtime.progress import Progress
 from ._runtime.threads import Threads
 from ._validation.array_output import ArrayOutput
@@ -51,15 +53,19 @@ default="frank_wolfe"
     metric : {"iou", "dice"}, default="iou"
         The score to maximise.
     input : {"proba", "logits", "foreground", "multilabel", "samples"}, default="proba"
-        What ``X`` holds. ``"foreground"`` is the probability of the second of two classes, with
-        no class axis. ``"multilabel"`` gives each channel its own yes or no. ``"samples"`` are
-        label maps drawn from a joint model, ``(n_samples, *shape)`` per image.
+        What ``X`` holds. One channel of logits is that of the second of two classes, and
+        ``"foreground"`` is its probability, with no class axis. ``"multilabel"`` gives each
+        channel its own yes or no. ``"samples"`` are label maps drawn from a joint model,
+        ``(n_samples, *shape)`` per image.
     class_axis : int, default=-1
         An axis of each array as passed: 1 for NCHW, 0 for a list of CHW. For samples, any value
         but -1 names their axis.
-    calibration : {"temperature", "sigmoid"} or None, default=None
-        A map from believed to actual probabilities, learned in `fit` from ``y``. ``"sigmoid"``
-        adds a bias per class to the temperature, which also corrects the classes' shares.
+    calibration : {"auto", "temperature", "sigmoid"} or None, default="auto"
+        ``"auto"``: given ``y``, `fit` corrects the rule as far as held-out images gain from it,
+        and falls back to the argmax where they do not, or where ``y`` is strokes. Classes that
+        hardly occur in `fit` are not favoured later. None trusts the probabilities as they are.
+        The other two learn a map from believed to actual probabilities, and need ``y``;
+        ``"sigmoid"`` adds a bias per class to the temperature.
     max_iter : int, default=None
         The most iterations or sweeps: by default 30 for Konno and 100 for the others.
     working_set_size : int or "auto", default="auto"
@@ -84,14 +90,19 @@ default="frank_wolfe"
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        ``classes``; else the sorted labels of ``y``, if there is one per column; else the column
-        indices.
+        ``classes``; else those of the field before it in a pipeline; else the sorted labels of
+        ``y``, if there is one per column; else the column indices.
     coef_, intercept_ : ndarray of shape (n_classes,)
-        For ``scope="fitted"``: on probabilities, after any calibration, the decision is
-        ``classes_[argmax(coef_ * p + intercept_)]``, or ``coef_ * p + intercept_ > 0`` for
-        multilabel input.
+        The decision is ``classes_[argmax(coef_ * p + intercept_)]``, or
+        ``coef_ * p + intercept_ > 0`` for multilabel input; ``p`` is the probabilities as passed,
+        or after the map in `calibration_`. The other scopes than ``"fitted"`` have them only if
+        labels showed this to be better than solving anew.
     calibration_ : ndarray of shape (2, n_classes), or None
-        The slopes and the biases of the map ``softmax(slope * log(p) + bias)``.
+        For ``"temperature"`` and ``"sigmoid"``, the slopes and the biases of the map
+        ``softmax(slope * log(p) + bias)``.
+    validation_gain_ : float
+        With ``calibration="auto"``, the gain in ``metric`` over the argmax on images that were
+        held out within `fit`, on the scale of 0 to 1. NaN if there were no labels to tell.
     scope_ : str
         The scope in use.
     n_iter_ : int
@@ -115,6 +126,8 @@ default="frank_wolfe"
     """
 
     _saved_as = "rule"
+    # `predict` takes `known` only to explain itself, so a pipeline must not route it here.
+    __metadata_request__predict: ClassVar[dict[str, str]] = {"known": UNUSED}
 
     def __init__(
         self,
@@ -124,7 +137,7 @@ default="frank_wolfe"
         metric: str = "iou",
         input: str = "proba",
         class_axis: int = -1,
-        calibration: str | None = None,
+        calibration: str | None = "auto",
         max_iter: int | None = None,
         working_set_size: int | str = "auto",
         class_weight: Any = None,
@@ -158,8 +171,8 @@ default="frank_wolfe"
             Marginals, best from a model that has not seen these images. Every pixel that is not
             masked counts, labelled or not.
         y : array of shape (...), or sequence of such arrays, default=None
-            Label maps. They name the classes, and are needed only for ``calibration``. For
-            multilabel input they hold 0 and 1, in the shape of ``X``.
+            Label maps. They name the classes, and serve ``calibration``. For multilabel input they
+            hold 0 and 1, in the shape of ``X``.
         sample_weight : array-like or sequence of arrays, default=None
             One number per image, or one map per image.
 
@@ -196,28 +209,37 @@ default="frank_wolfe"
         Returns
         -------
         labels : array of shape (...), or list of such arrays
-            An array for an array, a Dask array for a Dask array, and a list for any sequence;
+            An array for an array, and a list for any sequence; Dask arrays for Dask arrays;
             masked where ``X`` is. For multilabel input, booleans in the shape of ``X``.
         """
         marginals = self._open(X)
-        if is_dask_array(X) and self._scope() != "batch":
+        if is_on_dask(X) and self._scope() != "batch":
             return decide_lazily(self._for_workers(marginals).transform, marginals)
-        labels: Any = assemble(self._decide(marginals), marginals)
-        return as_dask_array(labels) if is_dask_array(X) else labels
+        labels: Any = assemble(self._decide(marginals), marginals, self.ignore_label)
+        return as_dask_arrays(labels) if is_on_dask(X) else labels
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, known: Any = None) -> Any:
         """Decide the label of each pixel; the same as `transform`.
 
         Parameters
         ----------
         X : array of shape (..., n_classes), or sequence of such arrays
             Marginals.
+        known : None
+            Known pixels belong to the field. A pipeline gives them to it if metadata routing is
+            enabled.
 
         Returns
         -------
         labels : array of shape (...), or list of such arrays
             The labels.
         """
+        if known is not None:
+            raise ValueError(
+                "known is for the field, but it came to the rule. For a pipeline to pass it on, "
+                "enable metadata routing: sklearn.set_config(enable_metadata_routing=True). Or "
+                "call rule.predict(field.predict_proba(X, known=known))."
+            )
         return self.transform(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -308,21 +330,20 @@ default="frank_wolfe"
         classes = marginals.classes
         assert classes is not None
         evidence = Evidence.resume(self._evidence if resume else None, len(classes), multilabel)
+        if truth is not None and (self._scope(), self._calibration()) == ("image", "auto"):
+            marginals.by_image = marginals.has_images()
         with Threads(self.n_jobs) as threads:
-            tiles = tracked(marginals, solver.progress, "Reading marginals")
-            for block in threads.imap(marginals.read, tiles):
-                evidence.add(block, truth, weight, classes, self.ignore_label)
+            evidence.gather(marginals, truth, weight, self.ignore_label, solver, threads)
         evidence.check(classes)
 
+        learned = learn(evidence, solver, classes, self._scope(), self._calibration())
         new.classes_, new.n_features_in_, new.scope_ = classes, len(classes), self._scope()
-        new.calibration_ = evidence.calibration(self.calibration) if self.calibration else None
-        if new.scope_ == "fitted":
-            (new.coef_, new.intercept_), new.n_iter_ = evidence.rule(
-                solver, classes, new.calibration_
-            )
-        else:
-            new.n_iter_ = 0
+        new.calibration_, new._presence = learned.calibration, learned.presence
+        new.n_iter_, new.validation_gain_ = learned.n_iter, float(learned.gain)
+        if learned.rule is None:
             _forget(new, "coef_", "intercept_")
+        else:
+            new.coef_, new.intercept_ = learned.rule
         new._format, new._evidence = FORMAT, evidence.to_plain(small=final)
         self.__dict__ = new.__dict__
         return self
@@ -335,7 +356,7 @@ default="frank_wolfe"
             raise NotFittedError(
                 "This IoUDecisionRule is not fitted with its present scope and calibration. Call "
                 "fit or fit_transform first; only scope='batch' and scope='image' need no fit, "
-                "when there is no calibration."
+                "unless calibration is 'temperature' or 'sigmoid'."
             )
         if not hasattr(self, "classes_"):
             self._name_classes(marginals, None)
@@ -343,7 +364,7 @@ default="frank_wolfe"
         self._check_state()
         self._check_names(X, reset=False)
         marginals.classes, marginals.n_columns = self.classes_, len(self.classes_)
-        if self.calibration is not None:
+        if self._needs_labels():
             marginals.calibrate = partial(
                 calibrate, calibration=self.calibration_, multilabel=self.input == "multilabel"
             )
@@ -357,12 +378,16 @@ default="frank_wolfe"
 
     def _decide(self, marginals: Marginals) -> Iterator[Decided]:
         solver, scope = self._solver(), self._scope()
+        # What labels have shown holds for the scope and the calibration of that fit.
+        is_learned = self._calibration() == "auto" and vars(self).get("scope_") == scope
+        has_rule = scope == "fitted" or (is_learned and hasattr(self, "coef_"))
+        rule = affine_rule(self.coef_, self.intercept_) if has_rule else None
+        presence = self._presence if is_learned else None
         with Threads(self.n_jobs) as threads:
-            if scope == "fitted":
-                rule = affine_rule(self.coef_, self.intercept_)
+            if rule is not None and presence is None:
                 yield from each_pixel(marginals, rule, threads, solver.progress)
             elif scope == "image":
-                yield from each_image(marginals, solver, threads)
+                yield from each_image(marginals, solver, threads, presence, rule)
             else:
                 yield from together(marginals, marginals.keep(), solver)
 
@@ -387,6 +412,15 @@ default="frank_wolfe"
         if self.scope != "auto":
             return self.scope
         return "batch" if self.method in ("greedy", "konno") else "fitted"
+
+    def _calibration(self) -> str | None:
+        """Return the calibration in use. Baselines and joint samples stay what they are."""
+        is_joint = self.input == "samples" and self._scope() != "fitted"
+        is_moot = self.calibration == "auto" and (self.method in BASELINES or is_joint)
+        return None if is_moot else self.calibration
+
+    def _needs_labels(self) -> bool:
+        return self.calibration not in ("auto", None)
 
     def _solver(self) -> Solver:
         check_choice("method", self.method, METHODS)
@@ -423,12 +457,12 @@ default="frank_wolfe"
 
     def __sklearn_is_fitted__(self) -> bool:
         has_rule = self._scope() != "fitted" or hasattr(self, "coef_")
-        return has_rule and (self.calibration is None or vars(self).get("calibration_") is not None)
+        return has_rule and (not self._needs_labels() or vars(self).get("calibration_") is not None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.requires_fit = self._scope() == "fitted" or self.calibration is not None
-        tags.target_tags.required = self.calibration is not None
+        tags.requires_fit = self._scope() == "fitted" or self._needs_labels()
+        tags.target_tags.required = self._needs_labels()
         tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = []
         return tags

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from .input.conversion import softmax, yes_or_no
 from .objective import Floats
 
-CALIBRATIONS = (None, "temperature", "sigmoid")
+CALIBRATIONS = ("auto", None, "temperature", "sigmoid")
 SLOPES = (0.02, 50.0)
 
 

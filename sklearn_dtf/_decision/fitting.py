@@ -1,129 +1,192 @@
-"""What ``fit`` learns from one pass over the marginals."""
+"""What ``fit`` makes of its evidence."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._validation.labels import UNLABELLED, encode_labels, read_labels
 from .._validation.state import require
 from .calibration import calibrate, fit_calibration
-from .input.aligned import Aligned
-from .input.conversion import Block, yes_or_no
-from .objective import Chunk, Floats, Rule, affine_rule
-from .sample import Sample, capacity_for
+from .correction import Correction, correct, shown_classes
+from .evidence import Evidence
+from .input.conversion import yes_or_no
+from .learned_presence import FEWEST_IMAGES, PRIOR, choose_per_image, fit_presence
+from .objective import Chunk, Floats, Objective, Rule, affine_rule
+from .presence import N_FEATURES, Classes, Profile
+from .sample import merge_ties
+from .search import Labelled
 from .solver import Solver
 
-LABELLED_VALUES = 1 << 20
+SEARCHED_PIXELS, SEARCHED_VALUES = 40_000, 1 << 18
+"""The search gets the larger of the two. More pixels tell no more than the images allow."""
+HAZE, FAINT = 0.03, 0.1
+"""The IoU that a class believes it could reach, as a share of a typical class's. Its threshold is
+as low, and later images would flood over it. Below the first it is taken to be absent. Up to the
+second, an absent class and a rare one that the model hardly sees look alike without labels."""
 
-# After `fit`, the samples stay for a later `partial_fit`, but small enough to save with the model.
-VALUES_KEPT_BY_FIT = 1 << 18
+
+@dataclass(frozen=True)
+class Learned:
+    """How to decide. Without a ``rule``, the pixels of each batch or image are solved together."""
+
+    rule: Rule | None = None
+    n_iter: int = 0
+    calibration: Floats | None = None
+    presence: Floats | None = None
+    gain: float = np.nan
 
 
-@dataclass
-class Evidence:
-    """A sample of all pixels, and one of the labelled pixels with their labels."""
+@dataclass(frozen=True)
+class Problem:
+    """One choice among classes: that of each pixel, or the yes or no of one multilabel channel."""
 
-    pixels: Sample
-    labelled: Sample
-    multilabel: bool
+    solver: Solver
+    pixels: Chunk
+    objective: Objective
+    labelled: Labelled | None
 
-    @classmethod
-    def resume(cls, plain: Any, n_classes: int, multilabel: bool) -> "Evidence":
-        """Return what ``to_plain`` saved, or a fresh start for None."""
-        capacities = capacity_for(n_classes), LABELLED_VALUES // n_classes
-        pixels, labelled = (Sample(capacity, np.zeros(n_classes)) for capacity in capacities)
-        if plain is not None:
-            require(isinstance(plain, list) and len(plain) == 2, "its sample of pixels is missing")
-            for sample, saved in zip((pixels, labelled), plain, strict=True):
-                require(_is_intact(saved, n_classes), "its sample does not fit its classes")
-                sample.mass, sample.total = np.array(saved["mass"], dtype=float), saved["total"]
-                sample.n_seen = saved["n_seen"]
-                if saved["part"]:
-                    sample.parts = [tuple(map(np.ascontiguousarray, saved["part"]))]
-        return cls(pixels, labelled, multilabel)
+    def believed(self) -> tuple[Rule, int]:
+        return self.solver.fitted_rule(self.pixels, self.objective)
 
-    def add(
-        self,
-        block: Block,
-        y: Aligned | None,
-        weight: Aligned | None,
-        classes: NDArray[Any],
-        ignore_label: Any,
-    ) -> None:
-        proba = block.proba.astype(np.float32, copy=False)
-        weights = None if weight is None else weight.weights(block)
-        self.pixels.add(proba, weights)
-        if y is None:
-            return
-        name = block.place.name("y")
-        values, labelled = read_labels(y.labels(block), ignore_label, name)
-        labels = encode_labels(values, labelled, np.arange(2) if self.multilabel else classes, name)
-        known = (labels != UNLABELLED).all(axis=1) if self.multilabel else labelled
-        known_weights = np.where(known, 1.0 if weights is None else weights, 0.0)
-        self.labelled.add(proba, known_weights, labels.T.astype(np.int16))
+    def haze(self) -> tuple[Classes, Classes]:
+        """Tell which classes are absent or nearly so, and which may be but nothing shows it."""
+        profile = Profile([self.pixels], self.pixels)
+        wins = profile.peak > 0.5
+        score, typical = profile.score, np.median(profile.score[wins if wins.any() else ...])
+        counted = self.objective.allowed & (self.objective.class_weight > 0)
+        absent = counted & (score < HAZE * typical)
+        faint = counted & (score < FAINT * typical) & ~wins
+        if self.labelled is None:
+            return absent, faint & ~absent
+        # Labels tell of a class only if they cover much of where it is believed to be.
+        seen, hidden = Chunk(*self.labelled[:2]).mass(), ~shown_classes(self.labelled)
+        true = np.bincount(self.labelled.labels, self.labelled.weights, len(seen))
+        refuted = (seen > self.pixels.mass() / 2) & (true < HAZE * seen)
+        return (absent | faint | (counted & refuted)) & hidden, np.zeros_like(faint)
 
-    def check(self, classes: NDArray[Any]) -> None:
-        """Refuse to go on without pixels, and warn of columns that do not match the labels."""
-        if self.pixels.whole() is None:
-            raise ValueError(
-                "X has no pixels to fit on: it is empty, or every pixel is masked, or all sample "
-                "weights are zero."
-            )
-        part = self.labelled.whole()
-        if part is None or self.multilabel or len(part[1]) < 50:
-            return
-        proba, weights, labels = part
-        believed = np.average(proba.max(axis=0), weights=weights)
-        actual = np.average(proba.argmax(axis=0) == labels, weights=weights)
-        if actual < min(believed - 0.25, 0.65 * believed):
-            warnings.warn(
-                f"The argmax of X believes itself right on {believed:.0%} of the labelled pixels, "
-                f"but is right on {actual:.0%}. Are the columns in the order "
-                f"{classes[:20].tolist()}? If not, pass the label of each column as classes.",
-                UserWarning,
-                stacklevel=4,
-            )
+    def without(self, absent: Classes) -> "Problem":
+        """Return the problem in which ``absent`` classes win only where they have a majority."""
+        allowed = self.objective.allowed & ~absent
+        if not allowed.any():
+            return self
+        return replace(self, objective=replace(self.objective, allowed=allowed))
 
-    def calibration(self, name: str) -> Floats:
-        part = self.labelled.whole()
+    def corrected(self, believed: Rule) -> Correction | None:
+        return None if self.labelled is None else correct(self.labelled, believed, self.objective)
+
+
+def learn(
+    evidence: Evidence, solver: Solver, classes: NDArray[Any], scope: str, calibration: str | None
+) -> Learned:
+    """Return what the rule decides by, for its ``scope`` and ``calibration``."""
+    if calibration == "auto":
+        return _automatic(evidence, solver, classes, scope)
+    mapping = None
+    if calibration is not None:
+        part = evidence.labelled.whole()
         if part is None:
             raise ValueError(
-                f"calibration={name!r} is learned from labels, but y is missing or has no labelled "
-                "pixel. Pass y to fit; one densely labelled patch is enough."
+                f"calibration={calibration!r} is learned from labels, but y is missing or has no "
+                "labelled pixel. Pass y to fit; one densely labelled patch is enough."
             )
-        return fit_calibration(name, *part)
+        mapping = fit_calibration(calibration, *part[:3])
+    if scope != "fitted":
+        return Learned(calibration=mapping)
+    problems = _problems(evidence, solver, classes, None, mapping)
+    rules, n_iter = zip(*(problem.believed() for problem in problems), strict=True)
+    return Learned(_joined(rules, evidence.multilabel), max(n_iter), mapping)
 
-    def rule(
-        self, solver: Solver, classes: NDArray[Any], calibration: Floats | None
-    ) -> tuple[Rule, int]:
-        part = self.pixels.whole()
-        assert part is not None
-        proba, weights = part
-        if calibration is not None:
-            proba = calibrate(proba, calibration, self.multilabel)
-        if not self.multilabel:
-            mass = self.pixels.mass if calibration is None else None
-            return solver.fitted_rule(Chunk(proba, weights), mass, classes)
-        solved = [solver.fitted_rule(Chunk(yes_or_no(p), weights), None, None) for p in proba]
-        # "Yes" wins where coef[1] * p + intercept[1] > coef[0] * (1 - p) + intercept[0].
-        coef, intercept = np.array([rule for rule, _ in solved], dtype=float).transpose(1, 2, 0)
-        threshold = (coef[0] + intercept[0] - intercept[1]) / coef.sum(axis=0)
-        return affine_rule(np.ones(len(proba)), -threshold), max(n for _, n in solved)
 
-    def to_plain(self, *, small: bool) -> list[dict[str, Any]]:
-        capacity = VALUES_KEPT_BY_FIT // len(self.pixels.mass) if small else None
-        return [
-            {
-                "part": list(sample.whole(capacity) or ()),
-                "mass": sample.mass,
-                "total": float(sample.total),
-                "n_seen": sample.n_seen,
-            }
-            for sample in (self.pixels, self.labelled)
-        ]
+def _automatic(evidence: Evidence, solver: Solver, classes: NDArray[Any], scope: str) -> Learned:
+    multilabel = evidence.multilabel
+    part = evidence.labelled.whole(max(SEARCHED_PIXELS, SEARCHED_VALUES // len(classes)))
+    if part is not None and not evidence.shows_shares():
+        # The model has most likely learned these labels' shares too, and nothing shows the truth.
+        return Learned(affine_rule(np.ones(len(classes)), -0.5 if multilabel else 0.0), 1)
+    labelled = Labelled(*part) if part and evidence.is_enough(evidence.labelled) else None
+    if scope != "fitted":
+        if labelled is None:
+            return Learned()
+        solver = replace(solver, method="frank_wolfe", max_iter=None)  # As good, and the fastest.
+    problems = _problems(evidence, solver, classes, labelled, None)
+    haze = np.array([problem.haze() for problem in problems]) & evidence.is_enough(evidence.pixels)
+    absent, faint = haze.swapaxes(0, 1)
+    _warn_of_faint(classes[faint[:, 1] if multilabel else faint[0]])
+    solved = (own.without(left).believed() for own, left in zip(problems, absent, strict=True))
+    believed, n_iter = zip(*solved, strict=True)
+    found = [problem.corrected(rule) for problem, rule in zip(problems, believed, strict=True)]
+    rules = [own.rule if own else rule for own, rule in zip(found, believed, strict=True)]
+    gains = [own.gain for own in found if own]
+    pooled = Learned(
+        _joined(rules, multilabel), max(n_iter), gain=float(np.mean(gains or [np.nan]))
+    )
+    if scope == "fitted":
+        return pooled
+    # Solving anew follows the shares of each batch, but only a fixed rule holds what labels showed.
+    is_believed = all(own is None or own.believed > 0.5 for own in found)
+    if scope == "batch":
+        return replace(pooled, rule=None) if is_believed and not absent.any() else pooled
+    records = np.array(evidence.records)
+    if len(records) < FEWEST_IMAGES or not gains:
+        if is_believed:
+            return replace(pooled, rule=None)
+        return replace(pooled, presence=np.r_[PRIOR, np.zeros(len(classes))])
+    if multilabel:
+        return replace(pooled, presence=fit_presence(records, np.ones(len(classes))))
+    part, first = evidence.labelled.whole(), found[0]
+    assert part is not None and first is not None
+    best = choose_per_image(records, Labelled(*part), first, problems[0].objective, solver)
+    return Learned(best.rule, pooled.n_iter, None, best.presence, best.gain)
+
+
+def _warn_of_faint(classes: NDArray[Any]) -> None:
+    if len(classes):
+        warnings.warn(
+            f"The classes {classes[:20].tolist()} are never more likely than not, and hardly seem "
+            "to occur. The rule predicts them at low probabilities, which is wrong if they are "
+            "absent from these images. Give fit labelled images, or images that have them.",
+            UserWarning,
+            stacklevel=6,
+        )
+
+
+def _problems(
+    evidence: Evidence,
+    solver: Solver,
+    classes: NDArray[Any],
+    labelled: Labelled | None,
+    calibration: Floats | None,
+) -> list[Problem]:
+    part = evidence.pixels.whole()
+    assert part is not None
+    proba, weights = part
+    if calibration is not None:
+        proba = calibrate(proba, calibration, evidence.multilabel)
+    problems = []
+    for k in range(len(classes) if evidence.multilabel else 1):
+        pixels = merge_ties(Chunk(yes_or_no(proba[k]) if evidence.multilabel else proba, weights))
+        assert pixels.weights is not None
+        unit, own = float(pixels.weights.min()), labelled
+        if evidence.multilabel:
+            objective = solver.channel_objective(pixels.mass(), unit)
+            own = own and own._replace(proba=yes_or_no(own.proba[k]), labels=own.labels[k])
+        else:
+            mass = evidence.pixels.mass if calibration is None else pixels.mass()
+            objective = solver.objective(mass, classes, unit)
+        problems.append(Problem(solver, pixels, objective, own))
+    return problems
+
+
+def _joined(rules: Any, multilabel: bool) -> Rule:
+    """Return the one rule, or the thresholds of the channels' rules."""
+    if not multilabel:
+        return Rule(*rules[0])
+    # "Yes" wins where coef[1] * p + intercept[1] > coef[0] * (1 - p) + intercept[0].
+    coef, intercept = np.array(rules, dtype=float).transpose(1, 2, 0)
+    threshold = (coef[0] + intercept[0] - intercept[1]) / coef.sum(axis=0)
+    return affine_rule(np.ones(len(rules)), -threshold)
 
 
 def check_fitted_arrays(state: dict[str, Any]) -> None:
@@ -132,27 +195,10 @@ def check_fitted_arrays(state: dict[str, Any]) -> None:
     require(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_ is not a vector")
     require(len(classes) == state.get("n_features_in_"), "classes_ has not one label per column")
     require(("coef_" in state) == ("intercept_" in state), "coef_ or intercept_ is missing")
-    for name, rows in [("coef_", ()), ("intercept_", ()), ("calibration_", (2,))]:
-        if name in state and (rows == () or state[name] is not None):
-            array, shape = np.asarray(state[name]), (*rows, len(classes))
+    n = len(classes)
+    optional = {"calibration_": (2, n), "_presence": (N_FEATURES + n,)}
+    for name, shape in ({"coef_": (n,), "intercept_": (n,)} | optional).items():
+        if name in state and (name not in optional or state[name] is not None):
+            array = np.asarray(state[name])
             is_finite = array.dtype.kind in "iuf" and np.isfinite(array).all()
             require(is_finite and array.shape == shape, f"{name} is not {shape} finite numbers")
-
-
-def _is_intact(saved: Any, n_classes: int) -> bool:
-    if not isinstance(saved, dict) or saved.keys() != {"part", "mass", "total", "n_seen"}:
-        return False
-    if np.shape(saved["mass"]) != (n_classes,):
-        return False
-    if not saved["part"]:
-        return True
-    proba, weights, *labels = map(np.asarray, saved["part"])
-    return (
-        (proba.dtype, weights.dtype) == (np.float32, np.float64)
-        and proba.shape == (n_classes, *weights.shape)
-        and bool(np.isfinite(proba).all() and (weights > 0).all())
-        and all(
-            a.shape[-1:] == weights.shape and 0 <= a.min() <= a.max() < max(n_classes, 2)
-            for a in labels
-        )
-    )

@@ -2,8 +2,9 @@
 
 An image is scored on the classes in its truth or its prediction, so a predicted class that is not
 there costs a whole score of zero. Marginals do not give the chance of that: neighbouring beliefs
-err together, and many doubtful pixels do not add up to a class being there. The constants below
-were chosen on held-out marginals of training images, from fields and forests, and on noisy logits.
+err together, and many doubtful pixels do not add up to a class being there. So it is learned from
+labels, in ``learned_presence.py``, or judged by a rule of thumb. Its constants were chosen on
+held-out marginals of training images, from fields and forests, and on noisy logits.
 """
 
 from collections.abc import Sequence
@@ -11,10 +12,11 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from .._images.lazy import LazySequence
 from .input.chunks import TILES_HELD
-from .objective import Chunk, Labels, Objective
+from .objective import Chunk, Floats, Labels, Objective, Rule, affine_rule
 from .passes import histograms
 from .solver import Solver
 
@@ -28,23 +30,63 @@ likely than not. A single pixel is too often noise."""
 CANDIDATE = 0.25
 """Below this probability a pixel is haze, and above it a candidate for the class."""
 DOUBTFUL_SCORE = 0.35
+N_FEATURES = 4
+
+
+class Profile:
+    """For each class of an image, the area and the probability from each level upwards."""
+
+    def __init__(self, chunks: Sequence[Chunk], sample: Chunk) -> None:
+        self.peak = np.max([chunk.proba.max(axis=1, initial=0) for chunk in chunks], axis=0)
+        counts, levels = histograms(*sample, LEVELS)[:, ::-1], np.linspace(1, 0, LEVELS + 1)
+        self.area, self.hit = counts.cumsum(axis=1), (counts * levels).cumsum(axis=1)
+        mass = self.hit[:, -1:]
+        self.core = levels[(self.area > CORE * mass).argmax(axis=1)]
+        # The IoU that the class believes it could reach, and the threshold for that.
+        scores = self.hit / np.maximum(mass + self.area - self.hit, np.finfo(float).tiny)
+        self.score = scores.max(axis=1)
+        self.threshold = levels[scores.argmax(axis=1)] - 0.5 / LEVELS
+
+    def features(self) -> Floats:
+        """Return ``N_FEATURES`` numbers for each class, each with a spread of about one."""
+        share = self.hit[:, -1] / self.area[:, -1]
+        peak = logit(np.clip(self.peak.astype(float), 1e-4, 1 - 1e-4)) / 3
+        core, score = logit(np.clip([self.core, self.score], 1 / LEVELS, 1 - 1 / LEVELS)) / 2
+        return np.column_stack([peak, core, score, np.log(share + 1e-5) / 2 + 1.5])
+
+
+def is_present(features: Floats, model: Floats) -> Classes:
+    """Tell which classes a learned model keeps."""
+    return features @ model[:N_FEATURES] + model[N_FEATURES:] > 0
+
+
+def present_in(chunks: Sequence[Chunk], sample: Chunk, model: Floats) -> Classes:
+    """Tell which classes are in the image: by a learned model, or because a pixel is certain."""
+    profile = Profile(chunks, sample)
+    return is_present(profile.features(), model) | (profile.peak >= 1)
+
+
+def kept_classes(present: Classes, objective: Objective) -> Classes:
+    """Return the classes to decide among: those that are present or cost nothing, at least one."""
+    kept = objective.allowed & (present | (objective.class_weight == 0))
+    return kept if kept.any() else objective.mass == objective.mass.max()
+
+
+def keeping(rule: Rule, kept: Classes) -> Rule:
+    """Return the rule under which only the ``kept`` classes win."""
+    return affine_rule(rule.coef, np.where(kept, rule.intercept, -np.inf))
 
 
 def judge(chunks: Sequence[Chunk], sample: Chunk) -> tuple[Classes, Classes]:
-    """Tell which classes seem to be in the image, and which are doubtful."""
-    peak = np.max([chunk.proba.max(axis=1, initial=0) for chunk in chunks], axis=0)
-    counts, levels = histograms(*sample, LEVELS)[:, ::-1], np.linspace(1, 0, LEVELS + 1)
-    area, hit = counts.cumsum(axis=1), (counts * levels).cumsum(axis=1)
-    mass = hit[:, -1:]
-    has_core = levels[(area > CORE * mass).argmax(axis=1)] > 0.5
-    # The IoU that the class believes it could reach, at its best threshold.
-    score = (hit / np.maximum(mass + area - hit, np.finfo(float).tiny)).max(axis=1)
+    """Tell, by the rule of thumb, which classes seem to be in the image and which are doubtful."""
+    profile = Profile(chunks, sample)
+    peak, score, area, hit = profile.peak, profile.score, profile.area, profile.hit
     # Where the model is otherwise sure, a high peak in a weak class is the luckiest of many errors,
     # unless the class is a small object in a wide haze, and its candidates bear the peak out.
     last = round(LEVELS * (1 - CANDIDATE))
     is_weak = score < (peak * score.max()) ** 2 / 2
     is_spike = is_weak & (hit[:, last] < peak * area[:, last] / 2)
-    return (peak >= 1) | (has_core & ~is_spike), score < DOUBTFUL_SCORE
+    return (peak >= 1) | ((profile.core > 0.5) & ~is_spike), score < DOUBTFUL_SCORE
 
 
 def decide_image(
@@ -52,10 +94,7 @@ def decide_image(
 ) -> list[Labels]:
     """Return labels without the absent classes, and with doubtful ones kept out of their haze."""
     present, doubtful = judge(chunks, sample)
-    counted = objective.class_weight > 0
-    kept = objective.allowed & (present | ~counted)
-    if not kept.any():
-        kept = objective.mass == objective.mass.max()
+    kept, counted = kept_classes(present, objective), objective.class_weight > 0
     objective, rows = replace(objective, allowed=kept), np.flatnonzero(kept & counted & doubtful)
     if not len(rows):
         return solver.labels(chunks, sample, objective)

@@ -62,6 +62,10 @@ class Sample:
     def _flush(self) -> None:
         if not self._waiting:
             return
+        if any(len(part[1]) for part in self._waiting):  # Then all need their weights.
+            self._waiting = [
+                (p, w if len(w) else np.ones(p.shape[1]), *rest) for p, w, *rest in self._waiting
+            ]
         part, self._waiting = _joined(self._waiting), []
         n_pixels, limit = part[0].shape[1], 1.5 * self.capacity
         self.mass = self.mass + class_mass(part[0], part[1] if len(part[1]) else None)

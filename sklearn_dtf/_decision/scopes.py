@@ -18,9 +18,9 @@ from .input.chunks import TILES_HELD, VALUES_PER_TILE, Tile
 from .input.conversion import Block, yes_or_no
 from .input.marginals import Marginals
 from .joint import decide_jointly
-from .objective import Chunk, Rule
+from .objective import Chunk, Floats, Rule, affine_rule
 from .passes import decide
-from .presence import decide_image
+from .presence import decide_image, keeping, kept_classes, present_in
 from .solver import BASELINES, Solver, summarize
 
 Decided = tuple[Block, NDArray[Any]]
@@ -43,27 +43,77 @@ def each_pixel(
 ) -> Iterator[Decided]:
     def decide_tile(tile: Tile) -> Decided:
         block = marginals.read(tile)
-        if marginals.kind == "multilabel":
-            return block, rule.coef[:, None] * block.proba + rule.intercept[:, None] > 0
-        return block, decide(block.proba, *rule)
+        return block, _apply(rule, block, marginals)
 
     return threads.imap(decide_tile, tracked(marginals, progress, "Deciding"))
 
 
-def each_image(marginals: Marginals, solver: Solver, threads: Threads) -> Iterator[Decided]:
+def each_image(
+    marginals: Marginals,
+    solver: Solver,
+    threads: Threads,
+    presence: Floats | None = None,
+    rule: Rule | None = None,
+) -> Iterator[Decided]:
+    """Decide each image alone. A learned ``presence`` may come with a ``rule`` for its pixels."""
     quiet = replace(solver, progress=QUIET)
+
+    def decide_one(tiles: Sequence[Tile]) -> Iterator[Decided]:
+        if presence is None:
+            return together(marginals, tiles, quiet)
+        blocks = blocks_of(marginals, tiles)
+        return zip(blocks, _among_present(blocks, marginals, quiet, presence, rule), strict=True)
+
     images = solver.progress.track(marginals.images(), len(marginals), "Deciding")
-    for decided in threads.imap(lambda tiles: together(marginals, tiles, quiet), images):
+    for decided in threads.imap(decide_one, images):
         yield from decided
 
 
 def together(marginals: Marginals, tiles: Sequence[Tile], solver: Solver) -> Iterator[Decided]:
     """Optimise the pixels of ``tiles`` for their pooled score."""
-    blocks: Sequence[Block] = LazySequence(lambda i: marginals.read(tiles[i]), range(len(tiles)))
-    if _are_few(tiles):
-        blocks = list(blocks)
+    blocks = blocks_of(marginals, tiles)
     decide_all = _channels if marginals.kind == "multilabel" else _classes
     return zip(blocks, decide_all(blocks, marginals, solver), strict=True)
+
+
+def blocks_of(marginals: Marginals, tiles: Sequence[Tile]) -> Sequence[Block]:
+    """Return the blocks for many passes: held if they are few, and otherwise converted in each."""
+    blocks = LazySequence(lambda i: marginals.read(tiles[i]), range(len(tiles)))
+    return list(blocks) if _are_few(tiles) else blocks
+
+
+def chunks_of(blocks: Sequence[Block]) -> Sequence[Chunk]:
+    return LazySequence(lambda i: Chunk(blocks[i].proba), range(len(blocks)))
+
+
+def _apply(rule: Rule, block: Block, marginals: Marginals) -> NDArray[Any]:
+    if marginals.kind == "multilabel":
+        return rule.coef[:, None] * block.proba + rule.intercept[:, None] > 0
+    return decide(block.proba, *rule)
+
+
+def _among_present(
+    blocks: Sequence[Block],
+    marginals: Marginals,
+    solver: Solver,
+    presence: Floats,
+    rule: Rule | None,
+) -> list[NDArray[Any]]:
+    assert marginals.classes is not None
+    chunks = chunks_of(blocks)
+    summary = summarize(chunks)
+    if summary is None:
+        rule = affine_rule(np.ones(len(marginals.classes)))
+        return [_apply(rule, block, marginals) for block in blocks]
+    sample, mass = summary
+    kept = present_in(chunks, sample, presence)
+    if marginals.kind != "multilabel":
+        objective = solver.objective(mass, marginals.classes)
+        kept = kept_classes(kept, objective)
+        if rule is None:
+            return solver.labels(chunks, sample, replace(objective, allowed=kept))
+    assert rule is not None
+    return [_apply(keeping(rule, kept), block, marginals) for block in blocks]
 
 
 def _are_few(tiles: Sequence[Tile]) -> bool:
@@ -77,7 +127,7 @@ def _are_few(tiles: Sequence[Tile]) -> bool:
 
 def _classes(blocks: Sequence[Block], marginals: Marginals, solver: Solver) -> list[NDArray[Any]]:
     assert marginals.classes is not None
-    chunks = LazySequence(lambda i: Chunk(blocks[i].proba), range(len(blocks)))
+    chunks = chunks_of(blocks)
     summary = summarize(chunks)
     if summary is None:
         return [np.empty(0, dtype=np.int16)] * len(blocks)

@@ -23,7 +23,7 @@ from .objective import (
     has_mass,
     totals_of,
 )
-from .sample import Sample, capacity_for, merge_ties
+from .sample import Sample, capacity_for
 from .two_classes import best_labels, best_threshold
 
 BASELINES = ("argmax", "inverse_weighted")
@@ -107,22 +107,8 @@ class Solver:
         )
         return labels, n_iter
 
-    def fitted_rule(
-        self, sample: Chunk, mass: Floats | None, classes: NDArray[Any] | None
-    ) -> tuple[Rule, int]:
-        """Return ``rule`` for a weighted sample; without ``classes``, for a multilabel channel.
-
-        ``mass`` is that of all pixels, if it is known.
-        """
-        sample = merge_ties(sample)
-        assert sample.weights is not None
-        unit = float(sample.weights.min())
-        mass = sample.mass() if mass is None else mass
-        objective = (
-            self.channel_objective(mass, unit)
-            if classes is None
-            else self.objective(mass, classes, unit)
-        )
+    def fitted_rule(self, sample: Chunk, objective: Objective) -> tuple[Rule, int]:
+        """Return ``rule`` for a weighted sample, given the objective on all pixels."""
         return self.rule(sample, objective if self.method in BASELINES else objective.on(sample))
 
 

@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from . import format_1
+from . import format_1, format_1_rule
 from .state import require
 
 Attributes = dict[str, Any]
@@ -18,6 +18,7 @@ FORMAT = 2
 MIGRATIONS: dict[tuple[str, int], Callable[[Attributes], Attributes]] = {
     ("field", 1): format_1.field,
     ("classifier", 1): format_1.classifier,
+    ("rule", 1): format_1_rule.rule,
 }
 """By the kind of estimator and the format that is read. Without a row, nothing has changed."""
 

@@ -27,7 +27,6 @@ EXPECTED_FAILURES = {
     "check_estimators_overwrite_params": "three labels for two columns",
     "check_estimators_fit_returns_self": "three labels for two columns",
     "check_readonly_memmap_input": "three labels for two columns",
-    "check_fit2d_1feature": "two labels for one column",
 }
 
 
@@ -186,3 +185,21 @@ def test_forest_and_rule_on_a_table():
     model = make_pipeline(PixelClassifier(forest, random_state=0), IoUDecisionRule())
     names = np.array(["a", "b", "c"])[labels]
     assert model.fit(table[::2], names[::2]).score(table[1::2], names[1::2]) > 0.75
+
+
+def test_a_pipeline_explains_known_and_stays_lazy_on_dask():
+    dask, da = pytest.importorskip("dask"), pytest.importorskip("dask.array")
+    X, y = map(np.array, make_shapes(4, shape=(24, 24), random_state=0))
+    field = DecisionTreeField(n_estimators=2, offsets=[], random_state=0)
+    model = make_pipeline(field, IoUDecisionRule()).fit(X, y)
+    with pytest.raises(ValueError, match="routing"):
+        model.predict(X, known=y)
+
+    def refuse(*args, **kwargs):
+        raise AssertionError("It was computed.")
+
+    lazy = da.from_array(X, chunks=(1, 12, 24, 3))
+    with dask.config.set(scheduler=refuse):
+        stack, items = model.predict(lazy), model.predict(list(lazy))
+    assert_array_equal(stack.compute(), model.predict(X))
+    assert_array_equal([item.compute() for item in items], model.predict(X))

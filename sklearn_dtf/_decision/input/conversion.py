@@ -1,5 +1,6 @@
 """Each kind of ``input`` to checked probabilities, with one row per class."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,6 +16,11 @@ INPUTS = ("proba", "logits", "foreground", "multilabel", "samples")
 
 # Wide enough for probabilities that were once bfloat16.
 SUM_TOLERANCE = 5e-3
+
+BYTES = (
+    "Integers must be scaled to probabilities first: divide bytes of one class by 255, and those "
+    "of all classes by their sum, as in X / X.sum(class_axis, keepdims=True)."
+)
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,11 @@ def read_block(tile: Tile, kind: str, classes: NDArray[Any] | None = None) -> Bl
     else:
         is_valid = proba.min(initial=0) >= 0 and proba.max(initial=1) <= 1
     if not is_valid:
-        raise ValueError(_fault(Block(tile.place, has_data, proba), kind))
+        raise ValueError(_fault(Block(tile.place, has_data, proba), kind, tile.values.dtype))
     if kind == "logits":
-        proba = softmax(proba)
+        if not tile.place.item and not any(tile.place.start):
+            _warn_unless_logits(proba, tile.values.dtype)
+        proba = softmax(np.concatenate([np.zeros_like(proba), proba]) if len(proba) == 1 else proba)
     return Block(tile.place, has_data, yes_or_no(proba[0]) if kind == "foreground" else proba)
 
 
@@ -96,7 +104,24 @@ def _every_float16() -> NDArray[np.float32]:
         return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
-def _fault(block: Block, kind: str) -> str:
+def _warn_unless_logits(values: NDArray[Any], dtype: np.dtype[Any]) -> None:
+    if values.shape[1] < 16 or values.min() < 0:
+        return
+    if dtype == np.uint8:
+        remedy = BYTES
+    elif values.max() <= 1 and (len(values) == 1 or are_distributions(values, SUM_TOLERANCE)):
+        remedy = "Pass input='proba', or input='foreground' for the probability of one class."
+    else:
+        return
+    warnings.warn(
+        "input='logits', but X seems to hold probabilities, which a second softmax would flatten. "
+        + remedy,
+        UserWarning,
+        stacklevel=2,
+    )
+
+
+def _fault(block: Block, kind: str, dtype: np.dtype[Any]) -> str:
     """Say what is wrong with the first bad pixel, and how to mend it."""
     proba, place = block.proba, block.place
     finite = np.isfinite(proba.max(axis=0)) if kind == "logits" else np.isfinite(proba).all(axis=0)
@@ -114,6 +139,7 @@ def _fault(block: Block, kind: str) -> str:
         remedy = "If they are logits, " + (
             "pass input='logits'." if kind == "proba" else "apply scipy.special.expit first."
         )
+        remedy = BYTES if dtype.kind in "iu" else remedy
     else:
         pixel = int(np.argmax(np.abs(proba.sum(axis=0) - 1)))
         fault = (

@@ -1,14 +1,15 @@
 """Anyone's marginals, read tile by tile."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._images.lazy import is_lazy
+from ..._images.lazy import is_array, is_elsewhere, is_lazy
 from ..._images.sequences import as_batch, length, load
 from ..._validation.labels import distinct_labels, read_labels
 from .chunks import Key, Place, Tile, cut, extent, regions, spool
@@ -51,23 +52,40 @@ class Marginals:
         else:
             for item in range(length(self.X)):
                 array, self._first = self._first, None
-                yield from self._tiles_of(self.X[item] if array is None else array, item)
+                yield from self._tiles_of(self._item(item) if array is None else array, item)
 
     def count_classes(self) -> int:
         """Return the size of the class axis. A first item that had to be read awaits the pass."""
         if self.is_array:
             self.check_array(self.X)
         else:
-            first = self.X[0]
-            self._first = first if _is_elsewhere(first) else load(first)
+            self._first = self._item(0)
             self.check_array(self._first, "image 0 of X")
         return 2 if self.kind == "foreground" else self.n_columns or 0
+
+    def warn_of_axis(self) -> None:
+        """Warn if the first array, which `count_classes` has read, hardly has its classes there."""
+        shape = tuple((self.X if self.is_array else self._first).shape)
+        name = "X" if self.is_array else "Image 0 of X"
+        axis, sizes = self.axis_of(shape, name), shape[self.is_array :]
+        # Probabilities on the wrong axis do not sum to one, but logits give no such sign.
+        if self.kind != "logits" or axis is None or len(sizes) != 3 or shape[axis] < 16:
+            return
+        for other in (len(shape) - 3, len(shape) - 1):
+            if other != axis and 2 * shape[other] <= sorted(sizes)[1]:
+                warnings.warn(
+                    f"{name} has shape {shape}, and class_axis={self.class_axis} makes that "
+                    f"{shape[axis]} classes. If there are {shape[other]}, pass class_axis={other}: "
+                    "it is an axis of each array as passed. If not, name the columns with classes.",
+                    UserWarning,
+                    stacklevel=6,
+                )
 
     def keep(self) -> Sequence[Tile]:
         """Return the tiles for many passes; those that are costly to read go to a file."""
         if self._kept is None:
             items = [self.X] if self.is_array or is_lazy(self.X) else self.X
-            costly = is_lazy(self.X) or any(map(_is_elsewhere, items))
+            costly = is_lazy(self.X) or any(map(is_elsewhere, items))
             self._kept = spool(self.tiles()) if costly else list(self.tiles())
         return self._kept
 
@@ -75,6 +93,13 @@ class Marginals:
         """Yield the tiles of each image."""
         for _, tiles in itertools.groupby(self.tiles(), self.image_of):
             yield list(tiles)
+
+    def has_images(self) -> bool:
+        """Tell whether the items are images, and not the rows or the channels of one."""
+        if not self.is_array:
+            return True
+        axis = self.axis_of(tuple(self.X.shape), "X")
+        return axis != 0 and len(self.X.shape) - (axis is not None) >= 3
 
     def image_of(self, tile: Tile | Block) -> int:
         return tile.place.start[0] if tile.place.item is None else tile.place.item
@@ -119,7 +144,7 @@ class Marginals:
             raise ValueError(f"Complex data not supported: {name} has the type {array.dtype}.")
         shape = tuple(array.shape)
         axis = self.axis_of(shape, name)
-        if self.by_image and self.is_array and (axis == 0 or len(shape) - (axis is not None) < 3):
+        if self.by_image and not self.has_images():
             raise ValueError(
                 f"scope='image' decides each item of the first axis, but X has shape {shape}. Put "
                 "the marginals of a single image in a list: [p]. For chains, pass list(p)."
@@ -136,7 +161,9 @@ class Marginals:
             )
         if self.kind == "samples":
             return axis
-        if self.n_columns not in (None, shape[axis]):
+        # One channel of logits is that of the second class, against zero.
+        n_columns = 2 if self.kind == "logits" and shape[axis] == 1 else shape[axis]
+        if self.n_columns not in (None, n_columns):
             raise ValueError(
                 f"{name} has {shape[axis]} features, but IoUDecisionRule is expecting "
                 f"{self.n_columns} features as input: one for each class, on class_axis="
@@ -147,11 +174,22 @@ class Marginals:
                 f"{name} has {shape[axis]} classes on class_axis={self.class_axis} of its shape "
                 f"{shape}, but the limit is {MAX_CLASSES}. Is that the class axis?"
             )
-        self.n_columns = shape[axis]
+        self.n_columns = n_columns
         return axis
 
+    def _item(self, index: int) -> Any:
+        item = self.X[index]
+        is_batch = isinstance(item, list | tuple) and len(item) and np.ndim(item[0]) > 1
+        if isinstance(item, Mapping) or (is_batch and is_array(item[0]) and self.kind != "samples"):
+            raise ValueError(
+                f"Image {index} of X is a {type(item).__name__} of arrays, as a Dataset, a "
+                "DataLoader or a model gives; expected one array. Take the logits or "
+                "probabilities out of each, and pass the labels as y."
+            )
+        return item if is_elsewhere(item) else load(item)
+
     def _tiles_of(self, array: Any, item: int | None) -> Iterator[Tile]:
-        elsewhere = _is_elsewhere(array)
+        elsewhere = is_elsewhere(array)
         array = array if elsewhere else load(array)
         axis = self.check_array(array, "X" if item is None else f"image {item} of X")
         whole = tuple(size for i, size in enumerate(array.shape) if i != axis)
@@ -171,8 +209,3 @@ def with_axis(key: Key, axis: int | None) -> Key:
 
 def columns_last(array: NDArray[Any], axis: int | None) -> NDArray[Any]:
     return array[..., None] if axis is None else np.moveaxis(array, axis, -1)
-
-
-def _is_elsewhere(array: Any) -> bool:
-    """Tell whether indexing reads or computes, as with Dask, Zarr and HDF5."""
-    return hasattr(array, "chunks") and hasattr(array, "shape")

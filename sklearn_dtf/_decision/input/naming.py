@@ -36,6 +36,7 @@ def name_classes(marginals: Marginals, classes: Any, y: Aligned | None, ignore_l
     elif marginals.kind == "multilabel":
         named = np.arange(n_columns)
     else:
+        marginals.warn_of_axis()
         labels = np.empty(0) if y is None else y.distinct(ignore_label)
         named = labels if len(labels) == n_columns else _indices(n_columns, labels, ignore_label)
     if len(named) > MAX_CLASSES:
