@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from _measuring import in_turns, least_time
+from _measuring import least_time
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import softmax
 
 from sklearn_dtf import IoUDecisionRule
 from sklearn_dtf._decision.simplex import para_simplex
-from sklearn_dtf.metrics import dice_score, mean_iou_score
+from sklearn_dtf.metrics import mean_iou_score
+
+PRUNINGS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
 
 
 def marginals(n: int, n_classes: int, rarest: float | None = None) -> NDArray[np.float32]:
@@ -104,15 +106,23 @@ def optimality() -> bool:
 def speed() -> bool:
     """Fit and transform beside np.argmax, on 20 million pixels of 9 classes."""
     proba = marginals(20_000_000, 9)
-    calls = [partial(np.argmax, proba, -1), lambda: IoUDecisionRule().fit(proba).transform(proba)]
-    _, (argmax, rule) = in_turns(calls, 5)
+    drawn = np.random.default_rng(0).random((len(proba), 1), dtype=np.float32)
+    y = (proba[:, :-1].cumsum(axis=1) < drawn).sum(axis=1, dtype=np.uint8).reshape(80, 500, 500)
+    proba = proba.reshape(*y.shape, -1)
+    calls = [
+        partial(np.argmax, proba, -1),
+        partial(IoUDecisionRule().fit_transform, proba),
+        partial(IoUDecisionRule().fit_transform, proba, y),
+    ]
+    argmax, rule, labelled = np.median([[least_time(f)[1] for f in calls] for _ in range(5)], 0)
     tracemalloc.start()
     labels = IoUDecisionRule().fit(proba).transform(proba)
     extra = (tracemalloc.get_traced_memory()[1] - labels.nbytes) / proba.nbytes
     tracemalloc.stop()
     print(f"np.argmax {argmax:.2f} s, fit and transform {rule:.2f} s: {rule / argmax:.2f} times")
+    print(f"with labels {labelled:.2f} s: {labelled / argmax:.2f} times")
     print(f"extra memory besides the result: {extra:.1%} of the input")
-    return rule <= 1.5 * argmax and extra < 0.1
+    return rule <= 1.5 * argmax and labelled <= 3 * argmax and extra < 0.1
 
 
 def beside_xcolumns() -> bool:
@@ -143,42 +153,44 @@ def beside_rankseg() -> bool:
     """Per-image scores on generated scenes, each of which lacks some of eight classes."""
     rng, signal, n_classes = np.random.default_rng(0), 2.5, 8
     prior, proba, truth = np.linspace(1, -1, n_classes), [], []
-    for _ in range(40):
+    for _ in range(80):
         layout, noise = (
-            ndimage.gaussian_filter(rng.normal(size=(256, 256, n_classes)), (width, width, 0))
-            for width in (24, 6)
+            ndimage.gaussian_filter(rng.normal(size=(128, 128, n_classes)), (width, width, 0))
+            for width in (12, 3)
         )
         truth.append((layout / layout.std() + prior + 1.5 * rng.normal(size=n_classes)).argmax(-1))
         evidence = signal * np.eye(n_classes)[truth[-1]] + noise / noise.std()
         proba.append(softmax(signal * evidence + prior, axis=-1).astype(np.float32))
-    return compare_per_image(proba, truth, None)
+    return compare_per_image(proba[:40], truth[:40], proba[40:], truth[40:])
 
 
-def compare_per_image(proba: list[Any], truth: list[Any], ignore_label: Any) -> bool:
+def compare_per_image(seen: list[Any], y_seen: list[Any], new: list[Any], y: list[Any]) -> bool:
+    """Tune the rule and rankseg's pruning on the same images, and score both on the new ones."""
     import torch
     from rankseg import RankSEG
 
     torch.set_num_threads(1)
-    tensors = [torch.from_numpy(np.moveaxis(p, -1, 0).copy())[None] for p in proba]
+    seen_tensors, new_tensors = (
+        [torch.from_numpy(np.moveaxis(p, -1, 0).copy())[None] for p in part] for part in (seen, new)
+    )
 
-    def theirs(metric: str) -> list[Any]:
-        return [RankSEG(metric=metric).predict(tensor)[0].numpy() for tensor in tensors]
+    def theirs(pruning: float, tensors: list[Any]) -> list[Any]:
+        peer = RankSEG(metric="iou", pruning_prob=pruning)
+        return [peer.predict(tensor)[0].numpy() for tensor in tensors]
 
-    is_met = True
-    for metric, function in [("iou", mean_iou_score), ("dice", dice_score)]:
-        score = partial(function, truth, scope="image", ignore_label=ignore_label)
-        labels, seconds = least_time(
-            partial(IoUDecisionRule(scope="image", metric=metric).transform, proba)
-        )
-        their_labels, their_time = least_time(partial(theirs, metric))
-        argmax, other, ours = (
-            score([p.argmax(-1) for p in proba]),
-            score(their_labels),
-            score(labels),
-        )
-        print(
-            f"{metric}: argmax {argmax:.2%}, rankseg {other:.2%} in {their_time:.2f} s, "
-            f"the rule {ours:.2%} in {seconds:.2f} s, {their_time / seconds:.1f} times as fast"
-        )
-        is_met &= ours > argmax and ours >= other and seconds < their_time
-    return is_met
+    score = partial(mean_iou_score, scope="image", ignore_label=-1)
+    pruning, their_fit = least_time(
+        lambda: max(PRUNINGS, key=lambda tried: score(y_seen, theirs(tried, seen_tensors)))
+    )
+    their_labels, their_time = least_time(partial(theirs, pruning, new_tensors))
+    rule = IoUDecisionRule(scope="image", ignore_label=-1)
+    unfitted = score(y, rule.transform(new))
+    _, our_fit = least_time(partial(rule.fit, seen, y_seen))
+    labels, seconds = least_time(partial(rule.transform, new))
+    argmax, other, ours = (
+        score(y, own) for own in ([p.argmax(-1) for p in new], their_labels, labels)
+    )
+    print(f"  argmax {argmax:.2%}, the rule without labels {unfitted:.2%}")
+    print(f"  rankseg {other:.2%} in {their_time:.2f} s, tuned to {pruning} in {their_fit:.2f} s")
+    print(f"  the rule {ours:.2%} in {seconds:.2f} s, fitted in {our_fit:.2f} s", flush=True)
+    return ours >= other and seconds < their_time

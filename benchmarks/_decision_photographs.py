@@ -8,7 +8,6 @@ from typing import Any
 import _datasets
 import joblib
 import numpy as np
-from _decision_generated import compare_per_image
 from _measuring import in_own_process, least_time, peak_gigabytes
 from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
@@ -27,6 +26,7 @@ METHODS = {
     "greedy": {"method": "greedy"},
     "konno, 30": {"method": "konno", "max_iter": 30, "random_state": 0},
     "konno, 60": {"method": "konno", "max_iter": 60, "random_state": 0},
+    "konno, paper's": {"method": "konno", "working_set_size": 2000, "random_state": 0},
     "frank_wolfe": {},
 }
 N_SAMPLES = 32
@@ -42,6 +42,7 @@ class Study:
     folds: int
     limit: int | None
     jobs: int
+    models: list[str]
     _held: dict[str, Any] = field(default_factory=dict)
 
     def split(self, name: str, fold: int = 1) -> list[Any]:
@@ -68,7 +69,7 @@ class Study:
                 model = sklearn_dtf.PixelClassifier(forest, **options)
             return model.fit(*self.split(name, fold)[:2])
 
-        return self._once(f"{name}-{fold}-{kind}-model", fit)
+        return self.once(f"{name}-{fold}-{kind}-model", fit)
 
     def marginals(self, name: str, kind: str, fold: int = 1) -> list[NDArray[np.float32]]:
         """Return the test marginals, on the paper's grid."""
@@ -77,9 +78,9 @@ class Study:
             lazy = self.model(name, kind, fold).predict_proba(self.split(name, fold)[2])
             return [shrunk(proba, STEPS[name]) for proba in lazy]
 
-        return self._once(f"{name}-{fold}-{kind}-marginals", predict)
+        return self.once(f"{name}-{fold}-{kind}-marginals", predict)
 
-    def _once(self, key: str, compute: Any) -> Any:
+    def once(self, key: str, compute: Any) -> Any:
         if key not in self._held:
             path = self.cache and self.cache / f"{key}-{self.limit or 'all'}.joblib"
             self._held[key] = joblib.load(path) if path and path.exists() else compute()
@@ -116,7 +117,7 @@ def table(study: Study, name: str, folds: int) -> bool:
     """Print the paper's table: all test images of a fold are decided together."""
     truths = {fold: list(study.split(name, fold)[3]) for fold in range(1, folds + 1)}
     is_met = True
-    for kind in ("forest", "field"):
+    for kind in study.models:
         print(f"{kind:18}  accuracy believed/actual   IoU believed/actual   seconds")
         objective = {}
         for method, options in METHODS.items():
@@ -155,20 +156,6 @@ def labelmefacade(study: Study) -> bool:
 def stanford(study: Study) -> bool:
     """Table 2."""
     return table(study, "stanford", study.folds)
-
-
-def per_image(study: Study) -> bool:
-    """Per-image scores at full resolution, beside rankseg."""
-    met = []
-    for name, every in (("stanford", 1), ("labelmefacade", 10)):
-        X, y = (list(part[::every]) for part in study.split(name)[2:])
-        for kind in ("forest", "field"):
-            print(f"{name}, {kind}")
-            model = study.model(name, kind)
-            columns = [np.searchsorted(model.classes_, own) for own in y]
-            truth = [np.where(own == VOID[name], -1, c) for own, c in zip(y, columns, strict=True)]
-            met.append(compare_per_image(model.predict_proba(X), truth, -1))
-    return all(met)
 
 
 def joint_samples(study: Study) -> bool:

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import _decision_generated as generated
+import _decision_labelled as labelled
 import _decision_photographs as photographs
 from threadpoolctl import threadpool_limits
 
@@ -21,10 +22,13 @@ GENERATED = {
     "xcolumns": generated.beside_xcolumns,
     "rankseg": generated.beside_rankseg,
 }
-PHOTOGRAPHS = {
+ON_DATA = {
     "labelmefacade": photographs.labelmefacade,
     "stanford": photographs.stanford,
-    "image": photographs.per_image,
+    "vessels": labelled.vessels,
+    "networks": labelled.networks,
+    "strokes": labelled.strokes,
+    "image": labelled.per_image,
     "samples": photographs.joint_samples,
     "stream": photographs.stream,
 }
@@ -33,23 +37,24 @@ PHOTOGRAPHS = {
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="the folder of the public data sets")
-    parser.add_argument("--part", nargs="+", choices=[*GENERATED, *PHOTOGRAPHS])
+    parser.add_argument("--part", nargs="+", choices=[*GENERATED, *ON_DATA])
     parser.add_argument("--cache", type=Path, help="keep fitted models and marginals here")
     parser.add_argument("--folds", type=int, default=1, choices=range(1, 6), help="of Stanford")
+    models = ["forest", "field"]
+    parser.add_argument("--models", nargs="+", choices=models, default=models, help="of the tables")
     parser.add_argument("--limit", type=int, help="use this many images of each split, for a trial")
     parser.add_argument("--jobs", type=int, default=-1, help="threads for the models")
     arguments = parser.parse_args()
-    study = photographs.Study(
-        arguments.data, arguments.cache, arguments.folds, arguments.limit, arguments.jobs
-    )
+    names = ("data", "cache", "folds", "limit", "jobs", "models")
+    study = photographs.Study(*(getattr(arguments, name) for name in names))
     missed = []
-    for name in arguments.part or [*GENERATED, *PHOTOGRAPHS]:
+    for name in arguments.part or [*GENERATED, *ON_DATA]:
         print(f"\n== {name}", flush=True)
         if name in GENERATED:
             with threadpool_limits(1):
                 is_met = GENERATED[name]()
         else:
-            is_met = PHOTOGRAPHS[name](study)
+            is_met = ON_DATA[name](study)
         if not is_met:
             missed.append(name)
     print(f"\nTargets missed: {', '.join(missed) or 'none'}")
