@@ -19,6 +19,7 @@ ORDER = [
 ]
 MAY_IMPORT = {folder: set(ORDER[:place]) for place, folder in enumerate(ORDER)}
 MAY_IMPORT["_decision"] = {"_runtime", "_validation", "_images"}
+MAY_IMPORT["_napari"] = {"DecisionTreeField", "ImageFeatures", "datasets"}
 PUBLIC = {
     "": ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"],
     "datasets": ["load_folder", "make_shapes", "make_snakes"],
@@ -35,6 +36,7 @@ PUBLIC = {
     "neighborhoods": ["nearest", "rings", "window"],
 }
 OPTIONAL = {"torch", "transformers", "matplotlib", "dask", "PIL", "tifffile", "skimage", "zarr"}
+OPTIONAL |= {"napari", "qtpy"}
 
 
 def imports(path):

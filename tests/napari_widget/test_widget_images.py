@@ -1,0 +1,118 @@
+"""The kinds of layer that the widget labels, and those it refuses."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from _painter import LEFT, ON_THE_DISC, RIGHT, SHAPE, TRUTH, Painter, agreement, discs
+
+KINDS = {
+    "grey": (discs(), {}, "an image of 48 x 64."),
+    "real": (discs() / 255, {}, "an image of 48 x 64."),
+    "rgb": (np.dstack([discs(seed) for seed in range(3)]), {}, "48 x 64 with 3 channels"),
+    "channels": (discs(shape=(7, *SHAPE)), {"first_axis": "channels"}, "with 7 channels"),
+    "dask": (da.from_array(discs(), chunks=20), {}, "an image of 48 x 64."),
+    "real dask": (da.from_array(discs() / 255, chunks=20), {}, "an image of 48 x 64."),
+    "multiscale": ([discs(), discs()[::2, ::2]], {"multiscale": True}, "an image of 48 x 64."),
+    "placed": (discs(), {"scale": (2, 0.5), "translate": (100, -7), "rotate": 30}, "48 x 64."),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_strokes_on_one_disc_find_both(painter, kind):
+    data, options, told = KINDS[kind]
+    painter.start(data, **options)
+    assert told in painter.message
+    assert agreement(painter.result.data) > 0.9
+    image = painter.viewer.layers["discs"]
+    corner = image.data_to_world((0, *SHAPE)[-image.ndim :])[-2:]
+    np.testing.assert_allclose(painter.result.data_to_world(SHAPE), corner)
+
+
+@pytest.mark.parametrize("channels", [(), (2,)])
+def test_a_volume_is_labelled_from_one_slice_with_its_scale_as_spacing(painter, channels):
+    data, scale = discs(shape=(*channels, 5, *SHAPE)), (*(1 for _ in channels), 3, 0.5, 0.5)
+    painter.start(data, plane=(2,), scale=scale, first_axis="channels" if channels else "depth")
+    assert "a volume of 5 x 48 x 64" in painter.message
+    assert agreement(painter.result.data) > 0.85
+    assert tuple(painter.result.scale) == painter.widget._model.features.spacing == (3, 0.5, 0.5)
+    painter.widget.doubt.click()
+    assert "Least sure in slice" in painter.message
+
+
+@pytest.mark.parametrize("with_doubt", [False, True])
+def test_pixels_without_data_get_no_label(painter, with_doubt):
+    image = discs().astype(np.float32)
+    image[:5, 40:] = np.nan
+    painter.widget.doubt.setChecked(with_doubt)
+    painter.start(image)
+    np.testing.assert_array_equal(painter.result.data == 0, np.isnan(image))
+
+
+def test_layers_that_were_there_first_are_taken_with_their_labels(viewer):
+    viewer.add_image(discs(), name="discs")
+    strokes = np.zeros(SHAPE, np.int64)
+    strokes[::8] = np.where(TRUTH == 1, 1000, 7)[::8]
+    viewer.add_labels(strokes)
+    assert np.mean((Painter(viewer).result.data == 1000) == (TRUTH == 1)) > 0.9
+
+
+def test_cutting_out_takes_the_painted_disc_alone_without_a_refit(painted, gate):
+    fits = gate("fit")
+    fits.open()
+    assert np.mean(painted.result.data[RIGHT] == 1) > 0.7
+    painted.widget.job.setCurrentText("Cut this out")
+    assert np.mean(painted.result.data[LEFT] == 1) > 0.7
+    assert np.mean(painted.result.data[RIGHT] == 1) < 0.3
+    assert not fits.threads
+
+
+def test_doubt_is_shown_on_request_and_lies_between_the_classes(painter):
+    image = discs()
+    image[RIGHT] -= 55
+    painter.start(image)
+    layers, labels = painter.viewer.layers, painter.result.data
+    assert "discs doubt" not in layers
+    painter.widget.doubt.click()
+    np.testing.assert_array_equal(painter.result.data, labels)
+    doubt = layers["discs doubt"].data
+    assert 0 <= doubt.min() < doubt.max() <= 1
+    assert doubt[RIGHT].mean() > 2 * doubt[painter.strokes.data > 0].mean()
+    painter.widget.doubt.click()
+    painter.settle()
+    assert "discs doubt" not in layers
+
+
+def test_each_missing_thing_is_asked_for_in_turn(painter):
+    assert "Open an image" in painter.message
+    painter.viewer.add_image(discs())
+    assert "press New" in painter.message
+    painter.widget.new.click()
+    assert "two labels or more" in painter.message
+    painter.stroke(4, ON_THE_DISC)
+    assert "Only label 4 is painted" in painter.message
+    assert len(painter.viewer.layers) == 2
+    assert not painter.widget.save.isEnabled()
+
+
+@pytest.mark.parametrize(
+    ("shape", "options", "told"),
+    [
+        ((20, 30), {}, '"other" has the shape 20 x 30, but "discs" has 48 x 64'),
+        ((3, *SHAPE), {}, "has the shape 3 x 48 x 64"),
+        (SHAPE, {"translate": (0, 5)}, '"other" does not lie on "discs"'),
+        (SHAPE, {"scale": (1, 2)}, '"other" does not lie on "discs"'),
+    ],
+)
+def test_strokes_on_another_grid_are_refused(painter, shape, options, told):
+    painter.viewer.add_image(discs(), name="discs")
+    painter.viewer.add_labels(np.ones(shape, np.uint8), name="other", **options)
+    assert told in painter.message
+
+
+@pytest.mark.parametrize(
+    ("shape", "told"), [((2, 2, 2, 8, 8), "5 axes"), ((10**6, 20, 20), "400,000,000 pixels")]
+)
+def test_an_image_with_too_many_axes_or_pixels_gets_no_strokes(painter, shape, told):
+    painter.open(np.broadcast_to(np.uint8(1), shape))
+    assert told in painter.message
+    assert len(painter.viewer.layers) == 1
