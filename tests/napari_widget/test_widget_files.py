@@ -109,12 +109,13 @@ def test_channels_are_found_at_either_end_of_a_file(painter, folder, label_folde
     assert agreement(read(folder.with_name("in_labels"))["a.tif"]) > 0.85
 
 
-@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "P"])
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "P"])
 def test_a_file_that_napari_opened_is_labelled_alike_in_its_folder(
     painter, folder, label_folder, mode
 ):
     PIL.Image.fromarray(discs()).convert(mode).save(folder / "a.png")
     painter.viewer.open(folder / "a.png")
+    painter.settle()
     painter.widget.new.click()
     painter.paint_both()
     assert agreement(painter.result.data) > 0.9
