@@ -19,7 +19,7 @@ MIN_SIDE = 48
 MAX_MEAN_LOSS = 0.08
 MAX_CLASS_LOSS = 0.25
 STRAY_PIXELS = 8
-SPARSE_SIDE = 128
+SPARSE_SIDE = 96
 
 
 def typical_side(summary: LabelSummary, channels: Channels) -> float:
