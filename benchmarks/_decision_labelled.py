@@ -3,14 +3,15 @@
 The rule and its peers are tuned on the same held-out marginals, and scored on other images.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import _datasets
 import numpy as np
 from _decision_generated import compare_per_image
-from _decision_photographs import Study, shrunk
+from _decision_photographs import STEPS, Study, shrunk
 from numpy.typing import NDArray
 
 from sklearn_dtf import DecisionTreeField, IoUDecisionRule
@@ -18,6 +19,8 @@ from sklearn_dtf.metrics import dice_score, mean_iou_score
 
 VOID = _datasets.VOID
 NETWORK_SECONDS = {"dubai": 60, "hippocampus": 20}
+COLUMNS = "argmax", "tuned biases", "without labels", "with labels", "held-out gain"
+POOLED = " ".join([f"{'Mean IoU':20}", *(f"{column:>15}" for column in COLUMNS)])
 
 
 def vessels(study: Study) -> bool:
@@ -53,23 +56,28 @@ def tuned_threshold(proba: NDArray[Any], y: NDArray[Any]) -> float:
 
 def networks(study: Study) -> bool:
     """U-Nets of several classes, trained with a plain and with a class-balanced loss."""
-    is_met = True
-    print("Mean IoU                      argmax  tuned biases  without labels   with labels")
-    for name in NETWORK_SECONDS:
-        for loss in ("plain", "balanced"):
-            compute = partial(network_marginals, study, name, loss == "balanced")
-            seen, y_seen, new, y = study.once(f"{name}-{loss}", compute)
-            factors, rule = tuned_factors(seen, y_seen), IoUDecisionRule(ignore_label=VOID)
-            decisions = [
-                [p.argmax(axis=-1) for p in new],
-                [(p * factors).argmax(axis=-1) for p in new],
-                rule.fit(seen).predict(new),
-                rule.fit(seen, y_seen).predict(new),
-            ]
-            scores = [100 * mean_iou_score(y, own, ignore_label=VOID) for own in decisions]
-            print(f"{name:12} {loss:8}", *(f"{score:14.2f}" for score in scores), flush=True)
-            is_met &= scores[3] >= max(scores[0] - 0.2, scores[1] - 0.5)
-    return is_met
+    print(POOLED)
+    met = []
+    for name, loss in product(NETWORK_SECONDS, ("plain", "balanced")):
+        compute = partial(network_marginals, study, name, loss == "balanced")
+        met.append(compare_pooled(f"{name} {loss}", study.once(f"{name}-{loss}", compute)))
+    return all(met)
+
+
+def compare_pooled(title: str, marginals: list[list[Any]]) -> bool:
+    """Print a row of ``POOLED``."""
+    seen, y_seen, new, y = marginals
+    factors, rule = tuned_factors(seen, y_seen), IoUDecisionRule(ignore_label=VOID)
+    decisions = [
+        [p.argmax(axis=-1) for p in new],
+        [(p * factors).argmax(axis=-1) for p in new],
+        rule.fit(seen).predict(new),
+        rule.fit(seen, y_seen).predict(new),
+    ]
+    scores = [100 * mean_iou_score(y, own, ignore_label=VOID) for own in decisions]
+    figures = (f"{figure:15.2f}" for figure in (*scores, 100 * rule.validation_gain_))
+    print(f"{title:20}", *figures, flush=True)
+    return scores[3] >= max(scores[0] - 0.2, scores[1] - 0.5)
 
 
 def network_marginals(study: Study, name: str, balanced: bool) -> list[list[Any]]:
@@ -105,41 +113,46 @@ def tuned_factors(proba: list[Any], y: list[Any]) -> NDArray[np.float32]:
     return np.exp(biases)
 
 
+def pipelines(study: Study) -> bool:
+    """The field and a forest on densely labelled photographs, pooled."""
+    print(POOLED)
+    return all([compare_pooled(*own) for own in photographs(study)])
+
+
 def per_image(study: Study) -> bool:
-    """Per-image scores of the default field, beside rankseg."""
+    """The same marginals, each image for its own score, beside rankseg."""
     met = []
-    for name, n_train, every, step in (("labelmefacade", 100, 8, 4), ("stanford", 150, 1, 2)):
-        print(name)
-        compute = partial(field_marginals, study.split(name), n_train, every, step)
-        met.append(compare_per_image(*study.once(f"{name}-held-out", compute)))
+    for title, marginals in photographs(study):
+        print(title)
+        met.append(compare_per_image(*marginals))
     return all(met)
 
 
-def field_marginals(split: Any, n_train: int, every: int, step: int) -> list[list[Any]]:
-    """Return held-out marginals and labels of training images, and those of test images."""
-    X, y, X_test, y_test = split
-    field = DecisionTreeField(ignore_label=VOID, random_state=0)
-    held_out = field.fit_transform(X[:n_train], y[:n_train])
-    parts = held_out, y[:n_train], field.predict_proba(X_test[::every]), y_test[::every]
-    return [[shrunk(image, step) for image in part] for part in parts]
+def photographs(study: Study) -> Iterator[tuple[str, list[list[Any]]]]:
+    for name, kind in product(STEPS, study.models):
+        yield f"{name} {kind}", study.marginals(name, kind)
 
 
 def strokes(study: Study) -> bool:
     """Pipelines that are fitted on scribbles, polygons and traced strokes."""
     rng, is_met = np.random.default_rng(0), True
 
-    def traced(read: Callable[[Any], Any]) -> list[Any]:
-        X, y, X_test, y_test = read(study.data)
+    def traced_stare(root: Any) -> list[Any]:
+        X, y, X_test, y_test = _datasets.stare(root)
         return [X[:3], [_datasets.trace_strokes(own, rng) for own in y[:3]], X_test[:3], y_test[:3]]
 
-    print("Mean IoU   argmax  calibration=None  default")
-    for name, (X, y, X_test, y_test) in {
-        "acdc": _datasets.acdc(study.data),
-        "landsat": _datasets.landsat(study.data),
-        "stare": traced(_datasets.stare),
-    }.items():
+    def marginals(read: Callable[[Any], Any]) -> list[Any]:
+        X, y, X_test, y_test = read(study.data)
         field = DecisionTreeField(ignore_label=VOID, n_jobs=study.jobs, random_state=0)
-        seen, new = field.fit_transform(X, y), field.predict_proba(X_test)
+        return [list(field.fit_transform(X, y)), y, list(field.predict_proba(X_test)), y_test]
+
+    print("Mean IoU   argmax  calibration=None  default")
+    for name, read in {
+        "acdc": _datasets.acdc,
+        "landsat": _datasets.landsat,
+        "stare": traced_stare,
+    }.items():
+        seen, y, new, y_test = study.once(f"{name}-strokes", partial(marginals, read))
         scores = []
         for options in ({"method": "argmax"}, {"calibration": None}, {}):
             labels = IoUDecisionRule(ignore_label=VOID, **options).fit(seen, y).predict(new)

@@ -14,6 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import sklearn_dtf
 from sklearn_dtf import IoUDecisionRule
+from sklearn_dtf._decision.konno import automatic_size
 from sklearn_dtf._images.lazy import LazySequence
 from sklearn_dtf.metrics import mean_iou_score, pixel_accuracy_score
 
@@ -24,11 +25,11 @@ METHODS = {
     "argmax": {"method": "argmax"},
     "inverse_weighted": {"method": "inverse_weighted"},
     "greedy": {"method": "greedy"},
-    "konno, 30": {"method": "konno", "max_iter": 30, "random_state": 0},
-    "konno, 60": {"method": "konno", "max_iter": 60, "random_state": 0},
-    "konno, paper's": {"method": "konno", "working_set_size": 2000, "random_state": 0},
+    "konno, auto": {"method": "konno", "random_state": 0},
+    "konno, 2,000": {"method": "konno", "working_set_size": 2000, "random_state": 0},
     "frank_wolfe": {},
 }
+MOST_HELD_OUT = 150
 N_SAMPLES = 32
 N_SAMPLED_IMAGES = 40
 
@@ -43,42 +44,48 @@ class Study:
     limit: int | None
     jobs: int
     models: list[str]
+    every: int
     _held: dict[str, Any] = field(default_factory=dict)
 
     def split(self, name: str, fold: int = 1) -> list[Any]:
         is_facade = name == "labelmefacade"
-        parts = (
+        X, y, *test = (
             _datasets.labelmefacade(self.data) if is_facade else _datasets.stanford(self.data, fold)
         )
-        return [part[: self.limit] for part in parts]
+        test = [part[:: self.every if is_facade else 1] for part in test]
+        return [part[: self.limit] for part in (X, y, *test)]
 
     def model(self, name: str, kind: str, fold: int = 1) -> Any:
-        def fit() -> Any:
+        return self._fitted(name, kind, fold)[0]
+
+    def marginals(self, name: str, kind: str, fold: int = 1) -> list[list[Any]]:
+        """Return held-out marginals and labels of training images, and those of the test images.
+
+        They are on a grid twice as fine as the paper's.
+        """
+
+        def predict() -> list[list[Any]]:
+            model, *held_out = self._fitted(name, kind, fold)
+            X, y = self.split(name, fold)[2:]
+            return [*held_out, *_on_fine_grid(name, model.predict_proba(X), y)]
+
+        return self.once(f"{name}-{fold}-{kind}-marginals-{self.every}", predict)
+
+    def _fitted(self, name: str, kind: str, fold: int) -> list[Any]:
+        def fit() -> list[Any]:
             options = {"ignore_label": VOID[name], "n_jobs": self.jobs, "random_state": 0}
             if kind == "field":
                 model = sklearn_dtf.DecisionTreeField(**options)
             else:
                 forest = RandomForestClassifier(
-                    32,
-                    max_depth=14,
-                    min_samples_leaf=16,
-                    max_samples=0.5,
-                    n_jobs=self.jobs,
-                    random_state=0,
+                    16, max_depth=14, min_samples_leaf=16, max_samples=0.5, n_jobs=self.jobs
                 )
                 model = sklearn_dtf.PixelClassifier(forest, **options)
-            return model.fit(*self.split(name, fold)[:2])
+            X, y = self.split(name, fold)[:2]
+            some = np.s_[:: -(-len(X) // MOST_HELD_OUT)]
+            return [model, *_on_fine_grid(name, model.fit_transform(X, y)[some], y[some])]
 
         return self.once(f"{name}-{fold}-{kind}-model", fit)
-
-    def marginals(self, name: str, kind: str, fold: int = 1) -> list[NDArray[np.float32]]:
-        """Return the test marginals, on the paper's grid."""
-
-        def predict() -> list[NDArray[np.float32]]:
-            lazy = self.model(name, kind, fold).predict_proba(self.split(name, fold)[2])
-            return [shrunk(proba, STEPS[name]) for proba in lazy]
-
-        return self.once(f"{name}-{fold}-{kind}-marginals", predict)
 
     def once(self, key: str, compute: Any) -> Any:
         if key not in self._held:
@@ -94,6 +101,10 @@ def shrunk(image: NDArray[Any], step: int) -> NDArray[Any]:
     """Return the middle pixel of each cell of ``step`` x ``step``."""
     rows, columns = (np.minimum(np.arange(0, n, step) + step // 2, n - 1) for n in image.shape[:2])
     return image[np.ix_(rows, columns)]
+
+
+def _on_fine_grid(name: str, *parts: Any) -> list[list[Any]]:
+    return [[shrunk(image, STEPS[name] // 2) for image in part] for part in parts]
 
 
 def enlarged(labels: list[NDArray[Any]], truth: list[NDArray[Any]], step: int) -> LazySequence:
@@ -118,15 +129,15 @@ def table(study: Study, name: str, folds: int) -> bool:
     truths = {fold: list(study.split(name, fold)[3]) for fold in range(1, folds + 1)}
     is_met = True
     for kind in study.models:
+        n_pixels = sum(shrunk(own, STEPS[name]).size for own in truths[1])
+        print(f"{n_pixels} pixels; Konno's automatic working sets: {automatic_size(n_pixels)}")
         print(f"{kind:18}  accuracy believed/actual   IoU believed/actual   seconds")
         objective = {}
         for method, options in METHODS.items():
             rows = []
             for fold, truth in truths.items():
-                proba, classes = (
-                    study.marginals(name, kind, fold),
-                    study.model(name, kind, fold).classes_,
-                )
+                proba = [shrunk(own, 2) for own in study.marginals(name, kind, fold)[2]]
+                classes = study.model(name, kind, fold).classes_
                 rule = IoUDecisionRule(scope="batch", **options)
                 columns, seconds = least_time(lambda rule=rule, proba=proba: rule.transform(proba))
                 labels = [classes[item] for item in columns]

@@ -27,6 +27,7 @@ ON_DATA = {
     "stanford": photographs.stanford,
     "vessels": labelled.vessels,
     "networks": labelled.networks,
+    "pipelines": labelled.pipelines,
     "strokes": labelled.strokes,
     "image": labelled.per_image,
     "samples": photographs.joint_samples,
@@ -41,11 +42,14 @@ def main() -> int:
     parser.add_argument("--cache", type=Path, help="keep fitted models and marginals here")
     parser.add_argument("--folds", type=int, default=1, choices=range(1, 6), help="of Stanford")
     models = ["forest", "field"]
-    parser.add_argument("--models", nargs="+", choices=models, default=models, help="of the tables")
+    parser.add_argument(
+        "--models", nargs="+", choices=models, default=models, help="on photographs"
+    )
     parser.add_argument("--limit", type=int, help="use this many images of each split, for a trial")
+    parser.add_argument("--every", type=int, default=1, help="of LabelMeFacade's test images")
     parser.add_argument("--jobs", type=int, default=-1, help="threads for the models")
     arguments = parser.parse_args()
-    names = ("data", "cache", "folds", "limit", "jobs", "models")
+    names = ("data", "cache", "folds", "limit", "jobs", "models", "every")
     study = photographs.Study(*(getattr(arguments, name) for name in names))
     missed = []
     for name in arguments.part or [*GENERATED, *ON_DATA]:

@@ -17,6 +17,11 @@ STEPS_PER_ITERATION = 20_000_000
 STEPS_PER_CALL = 10_000_000
 
 
+def automatic_size(n_pixels: int) -> int:
+    """Return the largest working set that keeps an iteration short."""
+    return int(np.clip(STEPS_PER_ITERATION // n_pixels, SMALLEST_WORKING_SET, PAPER_WORKING_SET))
+
+
 def konno(
     chunks: Sequence[Chunk],
     labels: list[Labels],
@@ -28,8 +33,7 @@ def konno(
 ) -> int:
     """Improve ``labels``, and return the iterations made."""
     edges = np.cumsum([0, *map(len, labels)])
-    affordable = np.clip(STEPS_PER_ITERATION // edges[-1], SMALLEST_WORKING_SET, PAPER_WORKING_SET)
-    size = min(working_set_size or int(affordable), LARGEST_WORKING_SET)
+    size = min(working_set_size or automatic_size(edges[-1]), LARGEST_WORKING_SET)
     step = size * max(1, STEPS_PER_CALL // (size * max(size, 100)))
     classes = np.flatnonzero(objective.allowed)
     current = np.concatenate(labels)
