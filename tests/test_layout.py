@@ -22,7 +22,7 @@ MAY_IMPORT["_decision"] = {"_runtime", "_validation", "_images"}
 MAY_IMPORT["_napari"] = {"DecisionTreeField", "ImageFeatures", "datasets"}
 PUBLIC = {
     "": ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"],
-    "datasets": ["load_folder", "make_shapes", "make_snakes"],
+    "datasets": ["load_folder", "load_scene", "make_shapes", "make_snakes", "save_labels"],
     "extractors": ["PretrainedExtractor"],
     "inspection": [
         "BelievedScoreDisplay",
@@ -31,12 +31,18 @@ PUBLIC = {
         "MarginalDisplay",
         "ReliabilityDisplay",
     ],
-    "metrics": ["class_accuracy_score", "dice_score", "mean_iou_score", "pixel_accuracy_score"],
-    "model_selection": ["cross_val_marginals"],
+    "metrics": [
+        "class_accuracy_score",
+        "dice_score",
+        "mean_iou_score",
+        "pixel_accuracy_score",
+        "pixel_confusion_matrix",
+    ],
+    "model_selection": ["cross_val_marginals", "split_regions"],
     "neighborhoods": ["nearest", "rings", "window"],
 }
 OPTIONAL = {"torch", "transformers", "matplotlib", "dask", "PIL", "tifffile", "skimage", "zarr"}
-OPTIONAL |= {"napari", "qtpy"}
+OPTIONAL |= {"rasterio", "nibabel", "pyogrio", "shapely", "napari", "qtpy"}
 
 
 def imports(path):
