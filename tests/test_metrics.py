@@ -161,6 +161,7 @@ def blocks():
     [
         (np.eye(3, dtype=bool), "one-hot.*argmax"),
         (np.eye(3), "one-hot.*argmax"),
+        (np.eye(3, dtype=np.uint8)[:, 1:], "one-hot, without a channel for the background"),
         (np.array([(0, 0, 0), (255, 0, 0), (0, 128, 128)], np.uint8), "colours"),
     ],
 )
@@ -188,7 +189,9 @@ def test_labels_may_have_one_channel():
     assert mean_iou_score(list(truth), list(predicted[:, None])) == expected
 
 
-@pytest.mark.parametrize("codes", [(0, 255, 255), (1, 2, 3), (0, 128, 255), (10, 20, 30)])
+@pytest.mark.parametrize(
+    "codes", [(0, 255, 255), (0, 100, 100), (-1, -1, 1), (1, 2, 3), (0, 128, 255), (10, 20, 30)]
+)
 def test_maps_that_code_their_labels_differently_are_refused(codes):
     truth, predicted = blocks()
     labels, indices = np.unique(codes, return_inverse=True)

@@ -22,6 +22,9 @@ def check_no_channels(maps: NDArray[Any], ignore_label: Any, name: str, *, is_st
         channels = np.moveaxis(values, axis, 0)
         if _is_one_hot(channels[:, :1]) and _is_one_hot(channels):
             kind, remedy = "one-hot", f"Take argmax(axis={axis}) first"
+        elif (axis or not is_stack) and _is_one_hot_in_part(channels):
+            kind = "one-hot, without a channel for the background or the void"
+            remedy = f"Add that channel, and take argmax(axis={axis})"
         elif _is_colour(values, axis, ignore_label, is_stack):
             kind, remedy = "RGB colours", "Turn colours into labels, as load_folder(palette=) does"
         else:
@@ -46,6 +49,16 @@ def _channel_axes(shape: tuple[int, ...], is_stack: bool) -> list[int]:
 
 def _is_one_hot(channels: NDArray[Any]) -> bool:
     return bool(((np.count_nonzero(channels, axis=0) == 1) & (channels.sum(axis=0) == 1)).all())
+
+
+def _is_one_hot_in_part(channels: NDArray[Any]) -> bool:
+    """Tell whether channels of 0 and 1 never overlap, as the slices of a volume would."""
+    if channels.min() < 0 or channels.max() != 1:
+        return False
+    counts = np.count_nonzero(channels, axis=0)
+    if counts.max() > 1 or counts.sum() < max(4 * ENOUGH_PIXELS, counts.size / 20):
+        return False
+    return sum(channel.any() for channel in channels) > 1 and bool(np.isin(channels, (0, 1)).all())
 
 
 def _is_colour(values: NDArray[Any], axis: int, ignore_label: Any, is_stack: bool) -> bool:
@@ -93,6 +106,8 @@ def _is_coded(codes: NDArray[Any], indices: NDArray[Any], sizes: NDArray[Any]) -
     if labels[-1] in WHITE and not shared.any():
         return True
     moved = (ranks != codes) & np.isin(ranks, used)
-    if len(np.unique(ranks[moved])) < 2 or sizes[moved].sum() < 4 * ENOUGH_PIXELS:
+    # One class in the place of another is a mistake of the model, unless its label is no index.
+    is_plain = len(np.unique(ranks[moved])) > 1 or any(not 0 <= c < BRIGHT for c in codes[moved])
+    if not is_plain or sizes[moved].sum() < 4 * ENOUGH_PIXELS:
         return False
     return not len(shared) or sizes[moved & (ranks == indices)].sum() > sizes[moved].sum() / 2

@@ -44,6 +44,11 @@ def test_labels_may_have_a_channel(axis):
         (BYTES, None, {}, "divide bytes"),
         (BYTES[..., 1], None, {"input": "foreground"}, "by 255"),
         (BYTES, None, {"input": "multilabel"}, "by 255"),
+        (np.float32(BYTES), None, {}, "divide bytes"),
+        (P[..., 1:2], None, {}, "one channel .* input='foreground'"),
+        (P[..., 1:2], Y == 1, {}, "one channel .* input='foreground'"),
+        ({"out": P}, None, {}, "Take the logits out"),
+        (P[:, ::4, ::8], Y, {}, "resize it to the labels"),
         (list(NCHW), None, {"class_axis": 1}, "0 for a list of CHW"),
         (NCHW[..., ::4, ::4], Y, {"class_axis": 1}, "resize it to the labels"),
         (list(P[:, ::2, ::2]), list(Y), {}, "resize it to the labels"),
@@ -63,6 +68,12 @@ def test_what_cannot_be_read_is_explained(X, y, options, message):
         (P, -1, "input='proba'"),
         (P[..., 1:2], -1, "input='foreground'"),
         (BYTES, -1, "divide bytes"),
+        (np.float32(BYTES), -1, "divide bytes"),
+        (P / 2, -1, "input='multilabel'"),
+        (np.log(P[..., 1]), -1, "add a last axis"),
+        (list(np.log(P[..., 1])), -1, "add a last axis"),
+        (np.log(NCHW[0]), -1, "pass class_axis=0"),
+        (np.log(NCHW[:, :, None].repeat(8, axis=2)), -1, "pass class_axis=1"),
         (list(np.log(NCHW)), 1, "pass class_axis=0"),
         (np.log(NCHW), -1, "pass class_axis=1"),
     ],
@@ -70,6 +81,12 @@ def test_what_cannot_be_read_is_explained(X, y, options, message):
 def test_doubtful_logits_are_pointed_out(X, axis, message):
     with pytest.warns(UserWarning, match=message):
         IoUDecisionRule(input="logits", class_axis=axis, calibration=None).fit(X)
+
+
+@pytest.mark.parametrize("shape", [(500, 21), (4, 200, 21), (60, 80, 21), (2, 32, 32, 21)])
+def test_logits_of_many_classes_are_not_doubted(shape):
+    logits = np.random.default_rng(0).normal(size=shape)
+    assert IoUDecisionRule(input="logits").fit_transform(logits).shape == shape[:-1]
 
 
 def test_a_data_loader_is_given_batch_by_batch():

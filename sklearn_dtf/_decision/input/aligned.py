@@ -119,17 +119,16 @@ class Aligned:
 
 
 def _remedy(shape: tuple[int, ...], expected: tuple[int, ...]) -> str:
-    if len(shape) >= len(expected) >= 2:
-        height, width = np.divide(shape[-2:], np.maximum(expected[-2:], 1))
-        if min(height, width) > 1 and abs(height - width) < 0.2 * width:
-            return (
-                "If X is at a lower resolution, resize it to the labels first, as with "
-                "torch.nn.functional.interpolate(logits, size, mode='bilinear')."
-            )
-    return (
-        "Check class_axis, pass input='foreground' if X has no class axis, and turn colour or "
-        "one-hot masks into labels first."
+    remedy = (
+        "Check class_axis; if X has none, pass input='foreground' for probabilities, and "
+        "X[..., None] for logits. Turn colour or one-hot masks into labels first."
     )
+    if len(shape) >= len(expected) >= 2 and np.greater(shape[-2:], expected[-2:]).all():
+        return (
+            "If X is at a lower resolution, resize it to the labels first, as with "
+            f"torch.nn.functional.interpolate(logits, size, mode='bilinear'). {remedy}"
+        )
+    return remedy
 
 
 def assemble(

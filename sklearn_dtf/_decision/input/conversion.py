@@ -21,6 +21,7 @@ BYTES = (
     "Integers must be scaled to probabilities first: divide bytes of one class by 255, and those "
     "of all classes by their sum, as in X / X.sum(class_axis, keepdims=True)."
 )
+ONE_CHANNEL = "If its one channel is the probability of one class, pass input='foreground'."
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def read_block(tile: Tile, kind: str, classes: NDArray[Any] | None = None) -> Bl
         raise ValueError(_fault(Block(tile.place, has_data, proba), kind, tile.values.dtype))
     if kind == "logits":
         if not tile.place.item and not any(tile.place.start):
-            _warn_unless_logits(proba, tile.values.dtype)
+            _warn_unless_logits(proba, tile.values.dtype.kind == "u")
         proba = softmax(np.concatenate([np.zeros_like(proba), proba]) if len(proba) == 1 else proba)
     return Block(tile.place, has_data, yes_or_no(proba[0]) if kind == "foreground" else proba)
 
@@ -104,13 +105,21 @@ def _every_float16() -> NDArray[np.float32]:
         return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
-def _warn_unless_logits(values: NDArray[Any], dtype: np.dtype[Any]) -> None:
+def _are_bytes(values: NDArray[Any]) -> bool:
+    """Tell whether floats were once bytes, as in a tensor that was made from a picture."""
+    return values.min() >= 0 and 127 < values.max() <= 255 and not (values % 1).any()
+
+
+def _warn_unless_logits(values: NDArray[Any], is_unsigned: bool) -> None:
     if values.shape[1] < 16 or values.min() < 0:
         return
-    if dtype == np.uint8:
+    if is_unsigned or _are_bytes(values):
         remedy = BYTES
-    elif values.max() <= 1 and (len(values) == 1 or are_distributions(values, SUM_TOLERANCE)):
-        remedy = "Pass input='proba', or input='foreground' for the probability of one class."
+    elif 0 < values.max() <= 1:
+        remedy = (
+            "Pass input='proba'; or input='foreground' for the probability of one class, and "
+            "input='multilabel' for independent channels."
+        )
     else:
         return
     warnings.warn(
@@ -139,7 +148,7 @@ def _fault(block: Block, kind: str, dtype: np.dtype[Any]) -> str:
         remedy = "If they are logits, " + (
             "pass input='logits'." if kind == "proba" else "apply scipy.special.expit first."
         )
-        remedy = BYTES if dtype.kind in "iu" else remedy
+        remedy = BYTES if dtype.kind in "iu" or _are_bytes(proba) else remedy
     else:
         pixel = int(np.argmax(np.abs(proba.sum(axis=0) - 1)))
         fault = (
@@ -147,10 +156,14 @@ def _fault(block: Block, kind: str, dtype: np.dtype[Any]) -> str:
             f"{place.axis}, but probabilities sum to one"
         )
         remedy = (
-            "If the classes are on another axis, set class_axis (1 for NCHW, 0 for a list of "
-            "CHW). Pass input='foreground' for the probability of one class without a class "
-            "axis, input='multilabel' for independent channels, or input='logits'. Otherwise "
-            "divide by the sum."
+            ONE_CHANNEL
+            if len(proba) == 1
+            else (
+                "If the classes are on another axis, set class_axis (1 for NCHW, 0 for a list of "
+                "CHW). Pass input='foreground' for the probability of one class without a class "
+                "axis, input='multilabel' for independent channels, or input='logits'. Otherwise "
+                "divide by the sum."
+            )
         )
     if block.has_data is not None:
         pixel = int(np.flatnonzero(block.has_data)[pixel])

@@ -16,6 +16,8 @@ from .chunks import Key, Place, Tile, cut, extent, regions, spool
 from .conversion import Block, read_block
 
 MAX_CLASSES = 4096
+SHORTEST_SIDE = 16
+"""A shorter axis is not taken for a side of an image."""
 
 
 @dataclass
@@ -34,6 +36,11 @@ class Marginals:
     _first: Any = field(init=False, default=None)
 
     def __post_init__(self) -> None:
+        if isinstance(self.X, Mapping):
+            raise ValueError(
+                f"X is a {type(self.X).__name__} with the keys {list(self.X)[:20]}, as a model "
+                "gives; expected an array or a sequence of arrays. Take the logits out of it."
+            )
         self.X, self.is_array = as_batch(self.X, "X")
         if not self.is_array and len(self.X) == 0:
             raise ValueError("X has no pixels: it is an empty sequence.")
@@ -67,19 +74,19 @@ class Marginals:
         """Warn if the first array, which `count_classes` has read, hardly has its classes there."""
         shape = tuple((self.X if self.is_array else self._first).shape)
         name = "X" if self.is_array else "Image 0 of X"
-        axis, sizes = self.axis_of(shape, name), shape[self.is_array :]
+        axis = self.axis_of(shape, name)
         # Probabilities on the wrong axis do not sum to one, but logits give no such sign.
-        if self.kind != "logits" or axis is None or len(sizes) != 3 or shape[axis] < 16:
+        if self.kind != "logits" or axis is None or shape[axis] < SHORTEST_SIDE:
             return
-        for other in (len(shape) - 3, len(shape) - 1):
-            if other != axis and 2 * shape[other] <= sorted(sizes)[1]:
-                warnings.warn(
-                    f"{name} has shape {shape}, and class_axis={self.class_axis} makes that "
-                    f"{shape[axis]} classes. If there are {shape[other]}, pass class_axis={other}: "
-                    "it is an axis of each array as passed. If not, name the columns with classes.",
-                    UserWarning,
-                    stacklevel=6,
-                )
+        remedies = _other_axes(shape, axis, self.is_array)
+        if remedies:
+            warnings.warn(
+                f"{name} has shape {shape}, and class_axis={self.class_axis} makes that "
+                f"{shape[axis]} classes. {' '.join(remedies)} If that number is right, name the "
+                "columns with classes.",
+                UserWarning,
+                stacklevel=6,
+            )
 
     def keep(self) -> Sequence[Tile]:
         """Return the tiles for many passes; those that are costly to read go to a file."""
@@ -200,6 +207,24 @@ class Marginals:
             n_classes = 0 if self.classes is None else len(self.classes)
             for key in cut(extent(region), max(values.shape[-1], n_classes), by_image=by_image):
                 yield Tile(Place(item, whole, axis, region, key, extent(key)), values[key])
+
+
+def _other_axes(shape: tuple[int, ...], axis: int, is_array: bool) -> list[str]:
+    """Return the remedies for logits whose class ``axis`` is more like a side of the images."""
+    remedies = []
+    # Without its batch axis, if it is long enough to have one.
+    sizes = shape[is_array and len(shape) > 3 :]
+    is_flat = len(shape) == 2 + is_array and axis >= is_array
+    is_flat &= 2 * min(shape[-2:]) >= max(*shape[-2:], 2 * SHORTEST_SIDE)
+    if is_flat:
+        remedies.append("If these are the logits of one class, add a last axis: X[..., None].")
+    if len(sizes) > 2 and (is_flat or len(shape) > 2 + is_array):
+        remedies += [
+            f"If there are {shape[other]}, pass class_axis={other}, an axis of each array passed."
+            for other in (len(shape) - len(sizes), len(shape) - 1)
+            if other != axis and 2 * shape[other] <= sorted(sizes)[-2]
+        ]
+    return remedies
 
 
 def with_axis(key: Key, axis: int | None) -> Key:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ..._images.named_columns import classes_of
 from ..._validation.labels import check_classes, distinct_labels
 from .aligned import Aligned
+from .conversion import ONE_CHANNEL
 from .marginals import MAX_CLASSES, Marginals
 
 
@@ -49,6 +50,8 @@ def _indices(n_columns: int, labels: NDArray[Any], ignore_label: Any) -> NDArray
         remedy = "If one of them marks void, pass it as ignore_label, to every step of a pipeline."
         if len(labels) < n_columns:
             remedy = f"Pass the label of each column as classes, or check class_axis. {remedy}"
+        elif n_columns == 1:
+            remedy = ONE_CHANNEL
         raise ValueError(
             f"y has {len(labels)} labels, {labels[:20].tolist()}, but X has {n_columns} classes on "
             f"its class axis. {remedy}"
