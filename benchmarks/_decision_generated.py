@@ -14,7 +14,7 @@ from sklearn_dtf import IoUDecisionRule
 from sklearn_dtf._decision.simplex import para_simplex
 from sklearn_dtf.metrics import mean_iou_score
 
-PRUNINGS = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
+PRUNINGS = (0.0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999, 0.9999, 0.99999)
 
 
 def marginals(n: int, n_classes: int, rarest: float | None = None) -> NDArray[np.float32]:
@@ -191,6 +191,7 @@ def compare_per_image(seen: list[Any], y_seen: list[Any], new: list[Any], y: lis
         score(y, own) for own in ([p.argmax(-1) for p in new], their_labels, labels)
     )
     print(f"  argmax {argmax:.2%}, the rule without labels {unfitted:.2%}")
+    print(f"  rankseg at its default pruning {score(y, theirs(0.5, new_tensors)):.2%}")
     print(f"  rankseg {other:.2%} in {their_time:.2f} s, tuned to {pruning} in {their_fit:.2f} s")
     print(f"  the rule {ours:.2%} in {seconds:.2f} s, fitted in {our_fit:.2f} s", flush=True)
     return ours >= other and seconds < their_time

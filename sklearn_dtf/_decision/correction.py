@@ -28,6 +28,9 @@ CHANCE = 3.5
 RESAMPLES = 400
 DOUBT = 0.25
 """The share of the argmax grows with the chance that it is the better, and is all from here on."""
+SHRINKAGE = 0.5
+"""In standard errors, how far a searched factor is drawn back. Chosen by splitting the training
+images of U-Nets, forests and fields."""
 REFUTED = 0.05
 """One threshold hardly overfits. It is kept while it has this chance to be about as good as each
 other rule."""
@@ -73,6 +76,21 @@ def blend(rules: Sequence[Rule], shares: Any, counted: NDArray[np.bool_]) -> Rul
     return affine_rule(factor * coef, factor * intercept)
 
 
+def mean_rule(rules: Sequence[Rule], shown: NDArray[np.bool_]) -> Rule:
+    """Return the mean of the folds' factors, each drawn towards the argmax as far as they disagree.
+
+    It varies less than one search on all pixels. One threshold is left where it is.
+    """
+    logs = np.log([rule.coef for rule in rules], dtype=float)
+    logs -= logs[:, shown].mean(axis=1, keepdims=True)
+    mean = logs.mean(axis=0)
+    if shown.sum() > 2:
+        error = np.sqrt((len(logs) - 1) * logs.var(axis=0))  # The jackknife's standard error.
+        mean -= np.clip(mean, -SHRINKAGE * error, SHRINKAGE * error)
+        mean[~shown] = mean[shown].min()
+    return affine_rule(np.exp(mean))
+
+
 def contradict(pixels: Labelled, rule: Rule) -> bool:
     """Tell whether a class's true area differs from the believed, in or outside its prediction.
 
@@ -116,8 +134,7 @@ def correct(pixels: Labelled, believed: Rule, objective: Objective) -> Correctio
         shares = _shares(np.stack([held_out(one, repeats) for one in np.eye(3)]), len(shown) == 2)
     once = np.ones((1, n_groups))
     gain = held_out(shares, once) - held_out(np.eye(3)[0], once)
-    # The mean of the folds' rules varies less than one search on all pixels.
-    mean = affine_rule(np.exp(np.log([rule.coef for rule in searched]).mean(axis=0)))
+    mean = mean_rule(searched, shown)
     rule = believed if shares[1] == 1 else blend([argmax, believed, mean], shares, counted)
     return Correction(rule, shares[1], mean, gain.item())
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy.special import expit, softmax
 
 from sklearn_dtf import IoUDecisionRule
-from sklearn_dtf._decision import search
+from sklearn_dtf._decision import correction, search
 from sklearn_dtf._decision.objective import Objective, affine_rule
 from sklearn_dtf.metrics import dice_score, mean_iou_score
 
@@ -58,6 +58,13 @@ def test_two_classes_reach_the_tuned_threshold(slope, bias):
         dice_score(y[1::2], said, labels=[1]) for said in (rule.predict(p[1::2]), p[1::2] >= tuned)
     )
     assert ours > theirs - 0.004
+
+
+def test_a_factor_is_drawn_back_only_where_the_folds_disagree():
+    logs = np.array([[1, -1, 0.5 + d, -0.5 - d, -3] for d in (-0.2, -0.1, 0, 0.1, 0.2)])
+    rule = correction.mean_rule([affine_rule(np.exp(own)) for own in logs], np.arange(5) < 4)
+    kept = 0.5 - correction.SHRINKAGE * np.sqrt(4 * 0.02)
+    assert np.log(rule.coef) == pytest.approx([1, -1, kept, -kept, -1], abs=1e-5)
 
 
 def test_each_channel_gets_its_own_threshold():
