@@ -12,8 +12,11 @@ from .._graph.energies import ABSENT
 from .._graph.geodesic import path_lengths
 from .._graph.probabilities import softmin
 from .._validation.state import require
+from .colour_odds import ColourOdds
 
 FAR = 1e12
+FAINTEST = 0.05
+"""A component that changes less than this share of the liveliest is mostly noise."""
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,17 @@ class Spreader:
     """How long a path a correction travels. At 0 only the field's factors pass it on."""
     mending_toll: float = 1.5
     """What each cell on that path adds to its length, whatever the image."""
-    toll: float = 0.05
+    toll: float = 0.6
     """The same for the paths that cut out objects."""
-    power: float = 4.0
+    power: float = 2.3
     """At ``spread=1``, a class's odds fall with this power of its distance."""
-    floor: float = 0.05
+    nearness: float = 10.0
+    """Added to every distance: so near a stroke, appearance still has a say."""
+    colour_share: float = 0.7
+    """Of appearance, what the colours of each class in this very image say; the rest is the model's."""
+    evenness: tuple[float, ...] = (1.0, 0.35)
+    """For each round, see `ColourOdds`. The first learns from the known cells, the next from all."""
+    floor: float = 0.01
     """Added to what appearance says, so that distance can overrule it."""
     region: tuple[float, ...] = (30.0, 3.0)
     """Over how many cells, and across how many typical steps, the outcome is averaged."""
@@ -41,6 +50,8 @@ class Spreader:
         spread: float,
     ) -> NDArray[np.float32]:
         """Return the ``(d, h, w, n_classes)`` unary energies, given the cells' known classes."""
+        if integrals.valid is not None:
+            known = np.where(integrals.valid, known, ABSENT)
         if not (self.mending or spread) or not (known != ABSENT).any():
             return energies
         paths = _Paths(integrals)
@@ -50,7 +61,8 @@ class Spreader:
 
     def check(self) -> None:
         sound = len(self.region) == 2 and min(self.mending, self.power) >= 0
-        positive = min(self.mending_toll, self.toll, self.floor, *self.region) > 0
+        sound = sound and len(self.evenness) > 0 and 0 <= self.colour_share <= 1
+        positive = min(self.mending_toll, self.toll, self.nearness, self.floor, *self.region) > 0
         require(sound and positive, "its way to spread known pixels is impossible")
 
     def _mended(
@@ -81,11 +93,21 @@ class Spreader:
         # A class of which nothing is known is as far as the known ones typically are.
         distances = np.full_like(energies, np.median(np.minimum.reduce(lengths)))
         distances[..., labels] = np.stack(lengths, axis=-1)
-        by_look = -np.log(softmin(energies) + np.float32(self.floor))
-        odds = softmin(by_look + np.float32(spread * self.power) * np.log1p(distances))
-        odds[painted] = np.eye(odds.shape[-1], dtype=np.float32)[known[painted]]
-        lattice = paths.guide, paths.valid, paths.cell_size
-        smooth = smooth_within_edges(odds, *lattice, *self.region)
+        by_distance = softmin(np.float32(spread * self.power) * np.log(distances + self.nearness))
+        by_model, colours = softmin(energies), ColourOdds(paths.guide, paths.valid)
+        mass = np.float32(self.colour_share) * by_model[..., labels].sum(axis=-1, keepdims=True)
+        by_model[..., labels] *= np.float32(1 - self.colour_share)
+        found = known
+        for evenness in self.evenness:
+            odds = by_model + np.float32(self.floor)
+            odds[..., labels] += mass * colours([found == k for k in labels], evenness)
+            odds *= by_distance
+            odds /= np.einsum("...k->...", odds)[..., None]
+            odds[painted] = np.eye(odds.shape[-1], dtype=np.float32)[known[painted]]
+            lattice = paths.guide, paths.valid, paths.cell_size
+            smooth = smooth_within_edges(odds, *lattice, *self.region)
+            found = smooth.argmax(axis=-1)
+            found = found if paths.valid is None else np.where(paths.valid, found, ABSENT)
         share = np.float32(min(4 * spread, 1))  # So that a small spread is near to none.
         return (1 - share) * energies - share * np.log(smooth + np.float32(1e-6))
 
@@ -96,9 +118,14 @@ class _Paths:
     def __init__(self, integrals: IntegralFeatures) -> None:
         self.valid, self.cell_size = integrals.valid, integrals.cell_size
         axes = np.flatnonzero(np.array(integrals.shape) > 1)
-        changes = [np.diff(integrals.guide, axis=axis)[:, ::3] for axis in axes[-2:]]
-        sizes = [np.sqrt(np.einsum("...m,...m->...", own, own)).mean() for own in changes]
-        self.guide = integrals.guide / np.float32(max(np.mean(sizes or [1]), 1e-3))
+        # Each component's changes count alike, or brightness would drown the colours.
+        changes = [np.abs(np.diff(integrals.guide, axis=axis)[:, ::3]) for axis in axes[-2:]]
+        guide = integrals.guide
+        if changes:
+            sizes = np.mean([np.einsum("dhwm->m", own) / own[..., 0].size for own in changes], 0)
+            sizes = sizes.clip(max(FAINTEST * sizes.max(), 1e-3))
+            guide = guide / np.asarray(sizes * len(sizes) ** 0.5, np.float32)
+        self.guide = guide
         self._rim = [(1, 1) if axis in axes else (0, 0) for axis in range(3)]
         self._inner = tuple(slice(1, -1) if axis in axes else slice(None) for axis in range(3))
         self._padded = np.pad(self.guide, [*self._rim, (0, 0)])
