@@ -49,7 +49,8 @@ def classifier(**params):
 
 
 def refiner(**params):
-    return field(**{"init": DecisionTreeClassifier(max_depth=3, max_features=0.2), **params})
+    # With few features to choose from, the tree would learn where four images have their boxes.
+    return field(**{"init": DecisionTreeClassifier(max_depth=3, max_features=0.8), **params})
 
 
 def with_rule(make):

@@ -7,6 +7,8 @@ from sklearn_dtf._features.integral_features import IntegralFeatures
 from sklearn_dtf._features.integrals import N_KNOTS
 from sklearn_dtf._features.split_tests import TEST_SIZE
 from sklearn_dtf._runtime.padding import padded_rows
+from sklearn_dtf._training_set.cell_sample import CellSample
+from sklearn_dtf._trees.candidates import Sites
 from sklearn_dtf._trees.forest import Forest, tree_from_splits
 
 HALF_RANGE = 16384
@@ -85,3 +87,11 @@ def slow_path(forest, tree, responses):
     while forest.left[node := path[-1]] != node:
         path.append(forest.left[node] + (responses[forest.test[node]] > forest.threshold[node]))
     return path
+
+
+def sample_of(scene, labels, folds=0):
+    """Return every cell of a scene as a sample."""
+    cells, labels = all_cells(scene.shape), np.int32(labels).ravel()
+    zeros, ones = np.zeros(len(cells), np.intp), np.ones(len(cells), np.float32)
+    sites, folds = Sites([scene], None, zeros, zeros, cells), np.int8(zeros + np.ravel(folds))
+    return CellSample(sites, labels, ones, folds, np.ones(labels.max() + 1))

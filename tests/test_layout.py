@@ -3,6 +3,7 @@
 import ast
 import importlib
 import pkgutil
+import re
 import subprocess
 import sys
 from importlib.util import resolve_name
@@ -49,6 +50,7 @@ def imports(path):
     """Yield the full name of everything that a source file imports, anywhere in it."""
     source = path.read_text(encoding="utf-8")
     if path.suffix != ".py":
+        source = re.sub(r'""".*?"""', "", source, flags=re.DOTALL)
         lines = (line.strip().replace("cimport", "import") for line in source.splitlines())
         # Of a list in brackets only the module matters.
         starts = (line.split("#")[0] for line in lines if line.startswith(("from ", "import ")))

@@ -178,6 +178,7 @@ class Channels:
         require(0 <= self.ndim <= 3, "its number of axes is impossible")
         require(self.step.shape == self.spacing.shape == (3,), "its lattice lacks three axes")
         require((self.step >= 1).all() and (self.spacing >= 1).all(), "its stride is not positive")
+        require(np.isfinite(self.spacing).all(), "its spacing is not finite")
         require(self.center.shape == self.scale.shape == (n,), "its channels' scales do not match")
         require(self.mixing.ndim == 2 and self.mixing.shape[1] == n, "its components do not match")
         require(len(self.mixing) or not self.ndim, "it has no components")

@@ -70,7 +70,7 @@ def minimize(
     if (
         warn
         and result.status == 1
-        and losses[-len(losses) // 10] > (1 + STILL_FALLING) * losses[-1]
+        and losses[len(losses) * 9 // 10 - 1] > (1 + STILL_FALLING) * losses[-1]
     ):
         warnings.warn(
             f"The weights had not converged after {len(losses)} iterations. A smaller unary_sigma "

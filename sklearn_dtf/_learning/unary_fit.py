@@ -27,7 +27,9 @@ class UnaryFit:
 
     @property
     def error(self) -> float:
-        """The held-out error, averaged over the classes."""
+        """The held-out error, averaged over the classes; 1 if no cell was held out."""
+        if not len(self.held_out):
+            return 1.0
         labels = self.sample.labels[self.held_out]
         wrong = self.boosted.energies[self.held_out].argmin(axis=1) != labels
         sizes = np.bincount(labels)

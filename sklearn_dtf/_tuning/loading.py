@@ -55,7 +55,8 @@ class Loader:
         self.extractor = cached_extractor(inputs.features) if ndim else None
         # Kept, so that an image is shown to the extractor once even if the stride changes.
         self._maps: dict[str, NDArray[np.float32]] = {}
-        self._measured: dict[bool, tuple[list[Crop], Channels]] = {}
+        self._measured: dict[bool, Channels] = {}
+        self._crops: list[Crop] = []
         self._channels = channels = self._measure(bool(given.normalize))[1]
         self.strides = {1: 0.0}
         """The strides worth trying, with the mean share of a class that each one mislabels."""
@@ -123,10 +124,12 @@ class Loader:
     def _measure(self, normalize: bool) -> tuple[list[Crop], Channels]:
         if normalize not in self._measured:
             inputs, own = self.inputs, normalize and self.inputs.ndim > 0
-            crops = inputs.read(inputs.some_tiles(N_CROPS, 16 * self.preset.is_sparse), own)
+            # One set is held at a time: those read for normalising serve without it too.
+            self._crops = []
+            self._crops = inputs.read(inputs.some_tiles(N_CROPS, 16 * self.preset.is_sparse), own)
             spacing = relative_spacing(inputs.features, inputs.ndim)
-            self._measured[normalize] = crops, Channels.measure(crops, inputs.ndim, spacing, own)
-        return self._measured[normalize]
+            self._measured[normalize] = Channels.measure(self._crops, inputs.ndim, spacing, own)
+        return self._crops, self._measured[normalize]
 
     def _plan(
         self, channels: Channels, settings: Settings, n_spare: int, size: int

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
+from ._backbone import IMAGENET, Network, load_network
 from ._colours import to_colours
-from ._network import IMAGENET, Network, load_network
 
 # Attention is quadratic in the patches of one pass, so larger images are cut into windows.
 WINDOW = 52

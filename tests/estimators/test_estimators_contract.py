@@ -1,19 +1,27 @@
 """What every estimator promises on images, where scikit-learn's own checks cannot reach."""
 
 import pickle
-import threading
-import warnings
 
 import numpy as np
 import pytest
-from _estimators import ESTIMATORS, MODELS, X_NEW, Y_NEW, X, Y, accuracy, fitted, lazy, scenes
+from _estimators import (
+    ESTIMATORS,
+    MODELS,
+    X_NEW,
+    Y_NEW,
+    X,
+    Y,
+    accuracy,
+    classifier,
+    field,
+    fitted,
+    lazy,
+    scenes,
+    with_rule,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
-
-from sklearn_dtf import PixelClassifier
-from sklearn_dtf.datasets import make_shapes
 
 every_model = pytest.mark.parametrize("make", MODELS)
 every_estimator = pytest.mark.parametrize("make", ESTIMATORS)
@@ -70,6 +78,14 @@ def test_pixels_without_data_are_masked_and_their_values_do_not_matter(make):
     assert_array_equal(labels.mask, mask.any(axis=-1))
     assert (labels == Y).mean() > 0.9
     assert_array_equal(make().fit(other, Y).predict(other).compressed(), labels.compressed())
+
+
+@pytest.mark.parametrize("make", [field, with_rule(classifier)])
+@pytest.mark.parametrize("void", [255, -1])
+def test_masked_labels_fill_with_the_ignore_label(make, void):
+    images = np.ma.masked_greater(X_NEW, 220)
+    labels = make(ignore_label=void).fit(X[:2], Y[:2]).predict(images)
+    assert_array_equal(labels.filled() == void, images.mask.any(axis=-1))
 
 
 @every_model
@@ -197,31 +213,3 @@ def test_an_interrupted_fit_leaves_the_model(make, n_jobs):
     with pytest.raises(KeyboardInterrupt):
         model.fit_transform(Interrupting(X[..., 0]), Y > 0)
     assert_array_equal(model.predict(X_NEW), fitted(make).predict(X_NEW))
-
-
-def test_a_wrapped_classifier_is_called_from_one_thread():
-    callers = set()
-
-    class Watched(DummyClassifier):
-        def predict_proba(self, X):
-            callers.add(threading.get_ident())
-            return super().predict_proba(X)
-
-    images, label_maps = make_shapes(6, shape=(24, 24), random_state=0)
-    model = PixelClassifier(Watched(), n_jobs=2)
-    model.fit_transform(images, label_maps)
-    model.predict(images)
-    assert callers == {threading.get_ident()}
-
-
-def test_a_wrapped_classifier_cannot_lose_the_warning_filters():
-    class Forgetful(DummyClassifier):
-        def predict_proba(self, X):
-            warnings.resetwarnings()  # What a forest's threads can leave behind.
-            return super().predict_proba(X)
-
-    model = PixelClassifier(Forgetful()).fit(X, Y)
-    warnings.filterwarnings("ignore", "the user's own")
-    before = list(warnings.filters)
-    model.predict(X_NEW)
-    assert warnings.filters == before

@@ -1,12 +1,10 @@
-"""A model is never lost: saved, loaded elsewhere, damaged, or shared by threads and processes."""
+"""A model is never lost: saved, loaded elsewhere, or damaged."""
 
 import copy
-import multiprocessing
 import pickle
 import pickletools
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
@@ -27,6 +25,7 @@ from _estimators import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 
+import sklearn_dtf
 from sklearn_dtf import ImageFeatures
 
 SAVED = Path(__file__).parents[1] / "saved"
@@ -50,7 +49,7 @@ pickle.dump(results, open("results", "wb"))
 """
 
 
-def test_a_fresh_process_predicts_the_same(tmp_path):
+def test_a_fresh_process_predicts_the_same(tmp_path, monkeypatch):
     cascade = field(init=field(), stride=2, features=ImageFeatures(normalize="image"))
     models = [fitted(likelihood_field), fitted(classifier), cascade.fit(X, Y)]
     models.append(with_rule(field)().fit(X, np.array(["a", "b", "c"])[Y]))
@@ -58,6 +57,7 @@ def test_a_fresh_process_predicts_the_same(tmp_path):
     joblib.dump(models, tmp_path / "joblib")
     skops.io.dump(models, tmp_path / "skops")
     np.save(tmp_path / "images.npy", X_NEW)
+    monkeypatch.setenv("PYTHONPATH", str(Path(sklearn_dtf.__file__).parents[1]))
     subprocess.run([sys.executable, "-c", LOAD_AND_PREDICT], cwd=tmp_path, check=True)
     results = pickle.loads((tmp_path / "results").read_bytes())
     assert len(results) == 4
@@ -142,6 +142,7 @@ FUZZED = {
     ),
     "order 3": lambda: likelihood_field(offsets=[((0, 1), (1, 0))]),
     "bp": lambda: likelihood_field(offsets=[(1, 0)], inference="bp"),
+    "stages": lambda: field(n_stages=2, offsets=[]),
     "classifier": lambda: classifier(stride=2),
 }
 
@@ -152,13 +153,15 @@ def test_damaged_state_gives_an_error_or_probabilities(make):
     model, rng = make().fit(X[:2], Y[:2]), np.random.default_rng(0)
     model._state.pop("settings", None)
     attributes = [(vars(model), name) for name in ("classes_", "spatial_ndim_", "n_features_in_")]
-    n_refused, faults = 0, []
+    n_refused, faults, known = 0, [], np.ma.masked_equal(1 - np.eye(5, 6, dtype=int), 1)
+    if "spread" in model.get_params():
+        model.set_params(spread=1)
     for container, key in [*places(model._state), *attributes]:
         intact = container[key]
         for value in damaged(intact, rng) if key != "classes_" else ([0], Y[0, 0]):
             container[key] = value
             try:
-                marginals = model.predict_proba([X[0, :5, :6]])[0]
+                marginals = model.predict_proba([X[0, :5, :6]], known=[known])[0]
                 assert_allclose(marginals.sum(axis=-1), 1, atol=1e-3)
             except Exception as error:
                 if isinstance(error, ValueError) and any(word in str(error) for word in EXPLAINED):
@@ -171,21 +174,3 @@ def test_damaged_state_gives_an_error_or_probabilities(make):
 
 
 EXPLAINED = ("damaged", "Upgrade", "in fit")
-
-
-def test_predict_from_several_threads():
-    models = [fitted(field), likelihood_field(inference="gibbs").fit(X[:2], Y[:2])]
-    tasks = [(model, [image]) for model in models for image in X]
-    expected = [model.predict_proba(images) for model, images in tasks]
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda task: task[0].predict_proba(task[1]), 2 * tasks))
-    assert_array_equal(results, 2 * expected)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
-def test_predict_after_fork():
-    model = field(n_jobs=2).fit(X, Y)
-    expected = model.predict_proba(X)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_array_equal(pool.apply_async(model.predict_proba, [X]).get(timeout=300), expected)

@@ -141,16 +141,16 @@ def mirror_image(array, bits):
 
 
 @pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize("shape", [(1, 1, 32), (1, 16, 24), (4, 8, 12)])
+@pytest.mark.parametrize("shape", [(1, 1, 32), (1, 16, 32), (4, 8, 16)])
 def test_mirrored_tests_equal_tests_on_the_mirror_image(shape, stride):
+    """The sides are powers of two, so that the pyramid's grids are their own mirror images."""
     rng, ndim = np.random.default_rng(0), sum(n > 1 for n in shape)
     pixels = rng.random((*shape, 3))
     crop = read(pixels, ndim)
     families = [family() for family in typing.get_args(AnyFamily)]
-    channels = Channels.measure([crop], ndim, np.ones(3), False).on_lattice(
-        stride, families, [crop]
-    )
-    n_planes = len(channels.knots)
+    channels = Channels.measure([crop], ndim, np.ones(3), False)
+    channels = replace(channels, step=channels.step_for(stride), families=tuple(families))
+    n_planes = len(channels.names)
     # A plane and its mirror image get the same knots, so that the two agree up to rounding.
     channels = replace(channels, knots=np.tile(KNOTS / 1024, (n_planes, 1)))
     proposer = Proposer(np.ones(n_planes), 5, channels.cell_size)

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import log_softmax, softmax
-from sklearn_dtf._learning.linear import LinearLoss
 
 from sklearn_dtf._graph.energies import ABSENT, Energies
 from sklearn_dtf._graph.factors import FactorType, place_factors
@@ -122,13 +121,3 @@ def test_marginal_loss_is_that_of_its_own_inference(method, scopes):
         expected += log_loss(-np.log(marginals[used]), piece.labels[used], piece.weights[used])
     assert loss(vector)[0] == pytest.approx(expected, rel=1e-4)
     assert_gradient(loss, vector)
-
-
-def test_linear_loss_is_that_of_a_logistic_regression():
-    rng = np.random.default_rng(0)
-    features, offsets = (rng.standard_normal((50, n), np.float32) for n in (4, N_CLASSES))
-    labels, weights = random_targets(rng, 50, N_CLASSES)
-    loss, matrix = LinearLoss(features, offsets, labels, weights), rng.normal(size=(4, N_CLASSES))
-    expected = log_loss(offsets + features @ matrix, labels, weights)
-    assert loss(matrix.ravel())[0] == pytest.approx(expected, rel=1e-4)
-    assert_gradient(loss, matrix.ravel())

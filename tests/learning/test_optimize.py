@@ -1,14 +1,18 @@
-"""Stochastic descent: against a known minimum, and against L-BFGS on the marginal loss."""
+"""L-BFGS and its limit; stochastic descent, against a known minimum and against L-BFGS."""
 
 from itertools import repeat
 
 import numpy as np
+import pytest
+from _estimators import X, Y, likelihood_field
 from numpy.testing import assert_allclose
 from scipy.ndimage import gaussian_filter
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._learning import marginal_loss
-from sklearn_dtf._learning.optimize import descend
+from sklearn_dtf._learning.optimize import descend, minimize
+from sklearn_dtf._tuning import likelihood_course
 from sklearn_dtf.neighborhoods import window
 
 
@@ -39,3 +43,28 @@ def test_descent_comes_near_lbfgs_with_many_neighbours_and_a_loose_prior(monkeyp
         return -np.log(np.where(y, p, 1 - p) + 1e-9).mean()
 
     assert loss(0) < 1.3 * loss(y.size)
+
+
+class Valley:
+    """A quadratic loss whose curvatures L-BFGS is not told."""
+
+    curvature, steepness = np.ones(30), np.geomspace(1, 100, 30)
+
+    def __call__(self, weights):
+        return self.steepness @ (weights - 1) ** 2 / 2, self.steepness * (weights - 1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_reaching_the_limit_warns_if_the_optimum_was_wanted():
+    sigma = np.ones(30)
+    optimum = Valley.steepness / (Valley.steepness + 1)
+    assert_allclose(minimize(Valley(), sigma, None, 200, warn=True), optimum, atol=0.01)
+    minimize(Valley(), sigma, None, 3)
+    with pytest.warns(ConvergenceWarning, match="after 3 iterations"):
+        minimize(Valley(), sigma, None, 3, warn=True)
+
+
+def test_a_pseudolikelihood_that_is_cut_short_warns(monkeypatch):
+    monkeypatch.setattr(likelihood_course, "MAX_ITER", 2)
+    with pytest.warns(ConvergenceWarning, match="unary_sigma"):
+        likelihood_field().fit(X, Y)

@@ -2,7 +2,6 @@
 
 import copy
 import time
-from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -17,7 +16,6 @@ from _estimators import (
 from _large import STRIP, STRIP_LABELS
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_dtf._estimator import Decode
 from sklearn_dtf._images.filling import with_fill_value
 
 
@@ -71,14 +69,6 @@ def test_a_chunk_that_spans_images_or_tiles_loses_nothing(images, n_jobs, small_
         assert_array_equal(model.predict(images, out=out)[:], fitted(field).predict(images))
 
 
-def labels_filled_with(fill_value, images, out=None):
-    model = fitted(field)
-    job = model._marginals_job(images)
-    computes = [Decode(model._labeller(), model.classes_)] * len(images)
-    dtype = model.classes_.dtype
-    return replace(job, computes=computes, tail=(), dtype=dtype, fill_value=fill_value).run(out)
-
-
 @pytest.mark.parametrize("fill_value", [255, -1])
 @pytest.mark.parametrize("form", ["list", "stack", "out", "dask"])
 @pytest.mark.parametrize("image", [X[0], STRIP], ids=["whole", "tiles"])
@@ -88,7 +78,7 @@ def test_masked_labels_fill_with_the_fill_value(image, form, fill_value, small_t
     expected = fitted(field).predict(images).astype(int).filled(fill_value)
     out = np.ma.zeros(expected.shape, np.int16) if form == "out" else None
     given = {"list": list(images), "dask": da.from_array(images, asarray=False)}.get(form, images)
-    labels = labels_filled_with(fill_value, given, out)
+    labels = copy.copy(fitted(field)).set_params(ignore_label=fill_value).predict(given, out=out)
     labels = labels.compute() if form == "dask" else labels
     assert_array_equal(labels[1].mask, expected[1] == fill_value)
     assert_array_equal([np.ma.filled(own) for own in labels], expected)

@@ -1,5 +1,6 @@
 """Images that are too large for memory."""
 
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,13 +43,15 @@ def test_tiles_agree_with_the_whole_image(make, monkeypatch):
     )
     image[30:50, 100:300] = np.ma.masked
     known = np.ma.array(np.ones(image.shape[:2], int), mask=image.data[..., 0] % 64 > 0)
-    whole = model.predict([image], known=[known])[0]
+    whole = model.predict([image] * 2, known=[None, known])
     monkeypatch.setattr(tiling, "TILE_BYTES", 6_000_000)
     watched = Watched(image)
-    tiled = model.set_params(n_jobs=2).predict([watched], known=[known])[0]
-    assert sum(size > 5000 for size in watched.reads) > 1
-    assert_array_equal(tiled.mask, whole.mask)
-    assert (tiled == whole).mean() >= 0.999
+    tiled = model.set_params(n_jobs=2).predict([watched] * 2, known=[None, known])
+    assert sum(size > 5000 for size in watched.reads) > 2
+    assert_array_equal(tiled[1].mask, whole[1].mask)
+    assert (tiled[0] == whole[0]).mean() >= 0.999
+    # How far a correction reaches follows the contrast, which each tile measures for itself.
+    assert (tiled[1] == whole[1]).mean() >= 0.995
 
 
 def test_an_init_reads_tiles_too(small_tiles):
@@ -107,3 +110,34 @@ def test_tiles_outgrow_the_budget_only_to_save_work(budget, most_cells, most_ove
     sizes = [np.prod(window_shape(tile.window)) for tile in tiles]
     assert max(sizes) <= most_cells
     assert sum(sizes) / 2000**2 <= most_overlap
+
+
+def test_tiles_of_a_scene_of_200_bands_are_small_and_overlap_little():
+    bands = np.random.default_rng(0).normal(size=(3, 200)).astype(np.float32)
+    model = field(offsets="auto", n_estimators=2, stride=1).fit(bands[Y[:2]], Y[:2])
+    tiler = model._marginals_job(bands[Y[:1]]).tiler
+    sizes = [np.prod(window_shape(tile.window)) for tile in tiler.tiles((1, 3000, 3000))]
+    assert sum(sizes) < 2 * 3000**2
+    image = bands[np.tile(Y[0], (6, 5))]
+    tracemalloc.start()
+    try:
+        model.predict([image])
+        peak = tracemalloc.get_traced_memory()[1] + image.nbytes
+    finally:
+        tracemalloc.stop()
+    assert peak / image[..., 0].size * max(sizes) < 1.2 * tiling.TILE_BYTES
+
+
+def shifted_down(image):
+    return np.pad(image, [(90, 0), (0, 0)])[:-90, :, None]
+
+
+def test_an_extractor_sees_beyond_the_seams_of_tiles(small_tiles):
+    bars = np.random.default_rng(0).integers(2, size=900).repeat(10)
+    image = np.tile(np.float32(bars)[:, None], 4)
+    parts = np.split(image[:1200], 3)
+    model = field(offsets=[], stride=1, features=ImageFeatures(extractor=shifted_down))
+    model.fit(parts, [shifted_down(part)[..., 0] for part in parts])
+    labels = model.predict([watched := Watched(image)])[0]
+    assert sum(size > 500 for size in watched.reads) > 2
+    assert_array_equal(labels, shifted_down(image)[..., 0])

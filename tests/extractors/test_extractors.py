@@ -20,7 +20,7 @@ from sklearn_dtf import ImageFeatures
 from sklearn_dtf._features.digest import digest
 from sklearn_dtf._features.image_features import cached_extractor
 from sklearn_dtf.datasets import make_shapes
-from sklearn_dtf.extractors import PretrainedExtractor, _network, _pretrained
+from sklearn_dtf.extractors import PretrainedExtractor, _backbone, _pretrained
 from sklearn_dtf.extractors._colours import to_colours
 
 network = pytest.mark.network
@@ -234,7 +234,7 @@ def test_other_weights_are_refused(tmp_path, cached):
         memory = str(tmp_path / "cache") if cached else None
         return cached_extractor(ImageFeatures(extractor=extractor, memory=memory))(image)
 
-    extractor = save_vit(tmp_path / "vit", 0, *_network.CENTRED)
+    extractor = save_vit(tmp_path / "vit", 0, *_backbone.CENTRED)
     features = call(clone(extractor), IMAGE)
     call(extractor, IMAGE)
     saved = pickle.dumps(extractor)
@@ -244,7 +244,7 @@ def test_other_weights_are_refused(tmp_path, cached):
     assert not np.allclose(call(clone(extractor), IMAGE), features)
     save_vit(tmp_path / "vit", 0)
     assert_array_equal(pickle.loads(saved)(IMAGE), features)
-    other = save_vit(tmp_path / "other", 2, *_network.CENTRED)
+    other = save_vit(tmp_path / "other", 2, *_backbone.CENTRED)
     assert_array_equal(extractor.set_params(model=other.model)(IMAGE), other(IMAGE))
 
 
@@ -254,8 +254,8 @@ def test_the_recorded_revision_is_loaded_once_the_hub_has_moved_on(tmp_path, mon
     features, revision = extractor(IMAGE), extractor._record["revision"]
     assert re.fullmatch("[0-9a-f]{40}", revision)
     networks = {
-        revision: _network.load_network(extractor.model),
-        None: _network.load_network(str(save_vit(tmp_path, 0).model)),
+        revision: _backbone.load_network(extractor.model),
+        None: _backbone.load_network(str(save_vit(tmp_path, 0).model)),
     }
     monkeypatch.setattr(_pretrained, "load_network", lambda name, at=None: networks[at])
     assert_array_equal(pickle.loads(pickle.dumps(extractor))(IMAGE), features)
@@ -265,7 +265,7 @@ def test_the_recorded_revision_is_loaded_once_the_hub_has_moved_on(tmp_path, mon
 def test_a_vit_saved_without_its_processor_keeps_its_normalisation(tmp_path):
     bare = save_vit(tmp_path / "bare", 0)
     centred = save_vit(tmp_path / "centred", 0, [0.5] * 3, [0.5] * 3)(IMAGE)
-    imagenet = save_vit(tmp_path / "imagenet", 0, *_network.IMAGENET)(IMAGE)
+    imagenet = save_vit(tmp_path / "imagenet", 0, *_backbone.IMAGENET)(IMAGE)
     assert not np.allclose(centred, imagenet)
     # Format 1 saved the parameters alone, and its models were fitted on ImageNet's normalisation.
     earlier = PretrainedExtractor.__new__(PretrainedExtractor)

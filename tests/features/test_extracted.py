@@ -1,0 +1,54 @@
+"""The features of a user's extractor."""
+
+import pytest
+from _estimators import (
+    X_NEW,
+    Y_NEW,
+    X,
+    Y,
+    classifier,
+    coarse_colours,
+    field,
+    likelihood_field,
+)
+
+from sklearn_dtf import ImageFeatures
+
+CALLS = []
+
+
+def counted(image):
+    CALLS.append(image.shape)
+    return coarse_colours(image)
+
+
+@pytest.mark.parametrize("make", [field, likelihood_field, classifier])
+@pytest.mark.parametrize("method", ["fit", "fit_transform"])
+def test_the_extractor_runs_once_an_image(make, method):
+    CALLS.clear()
+    model = make(features=ImageFeatures(extractor=counted))
+    getattr(model, method)(X, Y)
+    assert [X.shape[1:]] * len(X) == CALLS
+    assert model.score(X_NEW, Y_NEW) > 0.85
+    assert len(CALLS) == len(X) + len(X_NEW)
+
+
+def test_memory_keeps_the_maps_between_fits(tmp_path):
+    CALLS.clear()
+    features = ImageFeatures(extractor=counted, memory=str(tmp_path))
+    field(features=features).fit(X, Y)
+    field(features=features, init=classifier(features=features)).fit(X, Y).predict(X)
+    assert len(CALLS) == len(X)
+
+
+def test_the_extractor_tells_what_the_pixels_do_not():
+    def parity(image):
+        return image[..., :1] % 2
+
+    labels = X[..., 0] % 2
+    model = field(features=ImageFeatures(extractor=parity), stride=1).fit(X, labels)
+    assert model.score(X_NEW, X_NEW[..., 0] % 2) > 0.99
+    with pytest.raises(ValueError, match="gave 2 features, but 1 in fit"):
+        model.set_params(features__extractor=coarse_colours).predict(X_NEW)
+    with pytest.raises(ValueError, match="fitted with an extractor"):
+        model.set_params(features=None).predict(X_NEW)
