@@ -178,6 +178,7 @@ class StrokesWidget(QWidget):
 
     def _changed(self, *_: Any) -> None:
         self._soon.start(0)
+        self._enable_controls()
 
     def _add_strokes(self, has_channels_first: bool) -> None:
         image = self._layer(self.image.currentData())

@@ -61,7 +61,6 @@ class Painter:
     def open(self, data=None, first_axis="depth", **options):
         """Add an image, and press New."""
         self.viewer.add_image(discs() if data is None else data, name="discs", **options)
-        self.settle()
         if self.widget.new.menu() is None:
             self.widget.new.click()
         else:

@@ -115,7 +115,6 @@ def test_a_file_that_napari_opened_is_labelled_alike_in_its_folder(
 ):
     PIL.Image.fromarray(discs()).convert(mode).save(folder / "a.png")
     painter.viewer.open(folder / "a.png")
-    painter.settle()
     painter.widget.new.click()
     painter.paint_both()
     assert agreement(painter.result.data) > 0.9
