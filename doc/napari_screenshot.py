@@ -9,44 +9,39 @@ from pathlib import Path
 
 import napari
 import numpy as np
-import PIL.Image
 from qtpy.QtWidgets import QApplication
 from skimage import data
 
 # Lines through (row, column) points, by label.
 STROKES = [
-    (1, [(290, 130), (335, 190), (360, 260)]),
-    (1, [(130, 440), (200, 455), (270, 440)]),
-    (1, [(130, 110), (190, 100), (240, 110)]),
-    (1, [(190, 215), (220, 260), (225, 330)]),
-    (1, [(75, 205), (45, 260), (45, 330), (70, 380)]),
-    (2, [(30, 30), (200, 30), (370, 50)]),
-    (2, [(30, 470), (120, 560), (370, 550), (380, 460)]),
-    (3, [(135, 240), (150, 290), (135, 340)]),
+    (1, [(42, 198), (60, 230)]),
+    (1, [(252, 30), (272, 62)]),
+    (1, [(186, 90), (204, 112)]),
+    (2, [(14, 12), (10, 130), (14, 240)]),
+    (2, [(160, 14), (160, 290)]),
+    (2, [(224, 78), (294, 82)]),
 ]
 
 
 def main() -> None:
     viewer = napari.Viewer()
-    viewer.window.resize(1180, 640)
-    viewer.add_image(data.coffee(), name="coffee")
+    viewer.window.resize(1180, 700)
+    viewer.add_image(data.coins(), name="coins")
     _, widget = viewer.window.add_plugin_dock_widget("sklearn-dtf")
     widget.new.click()
-    strokes = viewer.layers["coffee strokes"]
-    strokes.brush_size = 7
+    strokes = viewer.layers["coins strokes"]
+    strokes.brush_size = 5
     for label, points in STROKES:
         for start, end in pairwise(points):
             for point in np.linspace(start, end, 100):
                 strokes.paint(point, label, refresh=False)
     strokes.refresh()
-    widget.job.setCurrentText("Cut this out")
+    widget.doubt.click()
     while widget.is_busy:
         QApplication.processEvents()
         time.sleep(0.01)
     viewer.reset_view()
-    picture = PIL.Image.fromarray(viewer.screenshot(canvas_only=False, flash=False))
-    small = picture.convert("RGB").quantize(256, PIL.Image.Quantize.FASTOCTREE)
-    small.save(Path(__file__).with_name("napari.png"), optimize=True)
+    viewer.screenshot(str(Path(__file__).with_name("napari.png")), canvas_only=False, flash=False)
     viewer.close()
 
 

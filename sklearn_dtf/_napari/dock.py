@@ -151,7 +151,6 @@ class StrokesWidget(QWidget):
         self._listen(layer, "disconnect")
         self._list_layers()
         if _key(layer) in chosen:
-            self._soon.stop()
             self._refuse(f'"{layer.name}" was deleted. Choose another layer.')
         elif _key(layer) == self._outputs.get(("result", *chosen)):
             self.status.setText(f'"{layer.name}" was deleted. The next stroke brings it back.')
@@ -187,7 +186,7 @@ class StrokesWidget(QWidget):
         try:
             check_grid(shape, image.name)
         except ValueError as error:
-            self.status.setText(str(error))
+            self._refuse(str(error))
             return
         layer = Labels(np.zeros(shape, np.uint8), name=name, opacity=1, **place)
         self._layers.append(layer)
@@ -236,6 +235,7 @@ class StrokesWidget(QWidget):
         return self._enable_controls()
 
     def _refuse(self, message: str) -> None:
+        self._soon.stop()
         self._updates.stop()
         self._painting = None
         self.status.setText(message)

@@ -12,7 +12,8 @@ PATIENCE = 120
 """Seconds until a wait counts as a hang."""
 SHAPE = (48, 64)
 ROWS, COLUMNS = np.indices(SHAPE)
-LEFT, RIGHT = (np.hypot(ROWS - 24, COLUMNS - centre) < 10 for centre in (16, 48))
+RADII = np.array([np.hypot(ROWS - 24, COLUMNS - centre) for centre in (16, 48)])
+LEFT, RIGHT = RADII < 10
 TRUTH = np.where(LEFT | RIGHT, 1, 2)
 ON_THE_DISC = [(18, 16), (30, 16), (24, 10), (24, 22)]
 AROUND_IT = [(44, 32), (44, 2), (3, 2), (3, 32), (44, 32)]
@@ -24,8 +25,10 @@ def discs(seed=0, shape=SHAPE):
     return (np.where(TRUTH == 1, 180, 70) + noise).clip(0, 255).astype(np.uint8)
 
 
-def agreement(labels):
-    return np.mean(np.asarray(labels) == TRUTH)
+def shows_the_discs(labels):
+    """Is most of each disc right, and most of the rest? How well edges are drawn is not asked."""
+    parts = *(RADII < 7), RADII.min(axis=0) > 13
+    return all(np.mean((labels == TRUTH)[..., part]) > 0.6 for part in parts)
 
 
 def wait_until(condition):

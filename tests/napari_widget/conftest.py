@@ -13,10 +13,10 @@ collect_ignore_glob = [] if find_spec("napari") and HAS_QT and HAS_SCREEN else [
 
 @pytest.fixture(scope="package")
 def window():
-    """One viewer serves all tests, since opening it takes seconds."""
+    """One hidden viewer serves all tests, since opening it and drawing take seconds."""
     import napari
 
-    viewer = napari.Viewer()
+    viewer = napari.Viewer(show=False)
     yield viewer
     viewer.close()
 

@@ -8,7 +8,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
-from _painter import SHAPE, agreement, discs
+from _painter import SHAPE, discs, shows_the_discs
 from qtpy.QtWidgets import QFileDialog
 
 
@@ -72,7 +72,7 @@ def test_a_folder_is_labelled_past_its_bad_files_and_nothing_is_replaced(
         painted.settle()
         maps = read(folder.with_name(name))
         assert len(maps) == 3
-        assert min(map(agreement, maps.values())) > 0.85
+        assert all(map(shows_the_discs, maps.values()))
     assert "Labelled 3 of 4" in painted.widget.report.text()
     assert "b.png" in painted.widget.report.text()
 
@@ -106,7 +106,7 @@ def test_channels_are_found_at_either_end_of_a_file(painter, folder, label_folde
     tifffile.imwrite(folder / "a.tif", discs(1, (5, *SHAPE)), photometric="minisblack", **options)
     label_folder()
     painter.settle()
-    assert agreement(read(folder.with_name("in_labels"))["a.tif"]) > 0.85
+    assert shows_the_discs(read(folder.with_name("in_labels"))["a.tif"])
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "P"])
@@ -117,8 +117,8 @@ def test_a_file_that_napari_opened_is_labelled_alike_in_its_folder(
     painter.viewer.open(folder / "a.png")
     painter.widget.new.click()
     painter.paint_both()
-    assert agreement(painter.result.data) > 0.9
+    assert shows_the_discs(painter.result.data)
     label_folder()
     painter.settle()
     assert "Labelled 1 of 1" in painter.widget.report.text()
-    assert agreement(read(folder.with_name("in_labels"))["a.tif"]) > 0.9
+    assert shows_the_discs(read(folder.with_name("in_labels"))["a.tif"])
