@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._validation.labels import distinct_labels, encode_labels, read_labels, read_weights
 from .image import Image, Window, as_source, load_masked
-from .lazy import is_array, is_dask
+from .lazy import is_array, is_stored
 from .sequences import length, load
 
 MAX_CLASSES = 256
@@ -110,8 +110,7 @@ def count_items(sequence: Any, name: str) -> int:
 
 def item_at(sequence: Any, index: int) -> Any:
     """Return an item; that of a stack on disk stays there."""
-    on_disk = is_array(sequence) and hasattr(sequence, "chunks") and not is_dask(sequence)
-    if on_disk and len(sequence.shape) > 1:
+    if is_array(sequence) and is_stored(sequence) and len(sequence.shape) > 1:
         return _Layer(sequence, index)
     return getattr(sequence, "iloc", sequence)[index]
 

@@ -25,7 +25,7 @@ class ColourOdds:
     def __call__(self, members: list[NDArray[np.bool_]], evenness: float) -> NDArray[np.float32]:
         """Return ``(d, h, w, n)`` probabilities, given the cells of each of ``n`` classes.
 
-        At an ``evenness`` of 1 the classes are equally likely, and at 0 as likely as they are large.
+        At an ``evenness`` of 1 the classes are equally likely; at 0, as likely as they are large.
         """
         size, tables = int(np.prod(self._shape)), []
         for own in members:

@@ -34,9 +34,9 @@ class Spreader:
     nearness: float = 10.0
     """Added to every distance: so near a stroke, appearance still has a say."""
     colour_share: float = 0.7
-    """Of appearance, what the colours of each class in this very image say; the rest is the model's."""
+    """Of appearance, what each class's colours in this very image say; the rest is the model's."""
     evenness: tuple[float, ...] = (1.0, 0.35)
-    """For each round, see `ColourOdds`. The first learns from the known cells, the next from all."""
+    """For each round, see `ColourOdds`. The first learns from known cells, the next from all."""
     floor: float = 0.01
     """Added to what appearance says, so that distance can overrule it."""
     region: tuple[float, ...] = (30.0, 3.0)
@@ -124,7 +124,7 @@ class _Paths:
         if changes:
             sizes = np.mean([np.einsum("dhwm->m", own) / own[..., 0].size for own in changes], 0)
             sizes = sizes.clip(max(FAINTEST * sizes.max(), 1e-3))
-            guide = guide / np.asarray(sizes * len(sizes) ** 0.5, np.float32)
+            guide = np.divide(guide, sizes * len(sizes) ** 0.5, dtype=np.float32)
         self.guide = guide
         self._rim = [(1, 1) if axis in axes else (0, 0) for axis in range(3)]
         self._inner = tuple(slice(1, -1) if axis in axes else slice(None) for axis in range(3))

@@ -152,6 +152,7 @@ FUZZED = {
 def test_damaged_state_gives_an_error_or_probabilities(make):
     model, rng = make().fit(X[:2], Y[:2]), np.random.default_rng(0)
     model._state.pop("settings", None)
+    model._state.pop("situation", None)
     attributes = [(vars(model), name) for name in ("classes_", "spatial_ndim_", "n_features_in_")]
     n_refused, faults, known = 0, [], np.ma.masked_equal(1 - np.eye(5, 6, dtype=int), 1)
     if "spread" in model.get_params():

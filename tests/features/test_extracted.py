@@ -1,5 +1,6 @@
 """The features of a user's extractor."""
 
+import numpy as np
 import pytest
 from _estimators import (
     X_NEW,
@@ -52,3 +53,18 @@ def test_the_extractor_tells_what_the_pixels_do_not():
         model.set_params(features__extractor=coarse_colours).predict(X_NEW)
     with pytest.raises(ValueError, match="fitted with an extractor"):
         model.set_params(features=None).predict(X_NEW)
+
+
+def low_bits(image):
+    return np.unpackbits(image[..., None], axis=-1)[..., 4:]
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_the_head_gets_hidden_units_if_labels_are_many_and_a_linear_one_fails(many):
+    images = np.random.default_rng(0).integers(256, size=(5, *[90 if many else 30] * 2), dtype="u1")
+    labels = low_bits(images)[..., :2].sum(axis=-1) % 2
+    features = ImageFeatures(extractor=low_bits)
+    model = field(features=features, offsets=[], stride=1, n_estimators=4, max_depth=1)
+    model.fit(images[:4], labels[:4])
+    assert (len(model._labeller().featurizer.map_head.output) > 0) == many
+    assert not many or model.score(images[4:], labels[4:]) > 0.99

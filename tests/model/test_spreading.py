@@ -44,9 +44,13 @@ def with_spread(model, spread):
 @in_both
 def test_0_finds_more_like_this_and_1_cuts_this_out(kind):
     model, image, painted, (first, second) = twins(kind)
-    alike, alone = (with_spread(model, s).predict([image], known=[painted])[0] for s in (0, 1))
-    assert iou(alike == 1, first | second) > 0.85
-    assert iou(alone == 1, first) > 0.85
+    alike, cut, alone = (
+        with_spread(model, spread).predict([image], known=[painted])[0] == 1 for spread in (0, 1, 3)
+    )
+    assert iou(alike, first | second) > 0.85
+    assert iou(cut & ~second, first) > 0.85
+    assert cut[second].mean() < 0.5
+    assert iou(alone, first) > 0.85
 
 
 def test_the_unpainted_twin_fades_as_spread_grows():
@@ -97,7 +101,7 @@ def test_a_correction_stops_at_an_edge():
 def test_objects_are_cut_out_in_tiles_as_in_the_whole_image(monkeypatch):
     model, image, painted, (first, _) = twins("image")
     image, painted = np.tile(image, (1, 8, 1)), np.tile(painted, (1, 8))
-    model = with_spread(model, 1)
+    model = with_spread(model, 3)
     whole = model.predict([image], known=[painted])[0]
     monkeypatch.setattr(tiling, "TILE_BYTES", 12_000_000)
     tiled = model.predict([watched := Watched(image)], known=[painted])[0]

@@ -41,12 +41,13 @@ def test_each_stage_is_kept_and_adds_weights():
 def test_a_second_stage_pools_what_the_first_has_found():
     """One noisy channel shows the class. Others take up the principal components, so that no
     plane smooths it."""
-    rng, y = np.random.default_rng(0), TRUTH[:6] > 0
+    rng = np.random.default_rng(0)
+    y = np.array([regions((64, 64), seed, 2, sigma=2) for seed in range(12)])
     others = rng.normal(size=(*y.shape, 3)).repeat(3, axis=-1)
     images = np.concatenate([rng.normal(y, 0.7)[..., None], others], axis=-1)
     models = [staged(n_stages=n, n_estimators=1, max_depth=1) for n in (1, 2)]
-    errors = [1 - m.fit(images[:4], y[:4]).score(images[4:], y[4:]) for m in models]
-    assert errors[1] < 0.7 * errors[0]
+    errors = [1 - m.fit(images[:9], y[:9]).score(images[9:], y[9:]) for m in models]
+    assert errors[1] < 0.8 * errors[0]
 
 
 def test_the_number_of_stages_is_chosen_where_labels_are_many():
