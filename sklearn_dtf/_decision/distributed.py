@@ -35,7 +35,7 @@ def _map_chunks(transform: Callable[[Any], Any], X: Any, marginals: Marginals, n
     assert marginals.classes is not None
     axis = marginals.check_array(X, name)
     whole = range(marginals.is_array, X.ndim) if marginals.by_image else {axis} - {None}
-    X = X.rechunk({**dict.fromkeys(range(X.ndim), None), **dict.fromkeys(whole, -1)})
+    X = X.rechunk({index: -1 if index in whole else None for index in range(X.ndim)})
     multilabel = marginals.kind == "multilabel"
     drop_axis = [] if multilabel or axis is None else [axis]
     dtype = bool if multilabel else marginals.classes.dtype

@@ -109,7 +109,7 @@ def choose_per_image(
         rules.append(keeping(solver.rule(chunk, alone)[0], alone.allowed))
         there = records[index, :, N_FEATURES] > 0
         scores.append([_image_score(own.areas(decide(own.proba, *r)), there, alone) for r in rules])
-    means = np.mean(scores or [np.zeros(4)], axis=0)
+    means = np.mean(scores or [[0.0] * 4], axis=0)
     best = int(means.argmax())
     presence = fit_presence(records, objective.class_weight) if best else None
     return PerImage(presence, [argmax, argmax, pooled.searched, None][best], means[best] - means[0])

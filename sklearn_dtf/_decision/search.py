@@ -37,7 +37,7 @@ class Labelled(NamedTuple):
         """Return each class's area in both, in the prediction ``said``, and in the truth."""
         right = self.weights * (said == self.labels)
         parts = (said, right), (said, self.weights), (self.labels, self.weights)
-        return np.stack([np.bincount(*part, len(self.proba)) for part in parts])
+        return np.array([np.bincount(x, w, len(self.proba)) for x, w in parts], dtype=float)
 
 
 def search(pixels: Labelled, objective: Objective) -> Rule:
@@ -47,7 +47,7 @@ def search(pixels: Labelled, objective: Objective) -> Rule:
     """
     steps, free = np.zeros(len(pixels.proba), dtype=np.float32), objective.allowed
     with np.errstate(divide="ignore"):
-        logs = np.log(pixels.proba) / np.float32(STEP)
+        logs: NDArray[Any] = np.log(pixels.proba) / np.float32(STEP)
     # Of two classes only the ratio matters, and one line search finds it.
     order = np.flatnonzero(free)[int(free.sum() <= 2) :]
     for _ in range(SWEEPS if len(order) > 1 else 1):
@@ -77,9 +77,10 @@ def _scores_by_step(
     rows = np.fmin(np.fmax(needed + (REACH + 1), 0), 2 * REACH + 1).astype(np.intp)
     n_rows, cells = 2 * REACH + 2, rows * n_classes + rival
     right, own = (pixels.weights * (pixels.labels == said) for said in (rival, k))
-    taken = np.stack([np.bincount(cells, w, n_rows * n_classes) for w in (right, pixels.weights)])
-    taken = taken.reshape(2, n_rows, n_classes).cumsum(axis=1)
+    counts = [np.bincount(cells, w, n_rows * n_classes) for w in (right, pixels.weights)]
+    taken = np.array(counts, dtype=float).reshape(2, n_rows, n_classes).cumsum(axis=1)
     totals = taken[:, -1:] - taken
     totals[:, :, k] = np.bincount(rows, own, n_rows).cumsum(), taken[1].sum(axis=1)
-    true, weights = np.bincount(pixels.labels, pixels.weights, n_classes), objective.weights
+    true = np.bincount(pixels.labels, pixels.weights, n_classes).astype(float)
+    weights = objective.weights
     return class_scores(totals[:, :-1], true, objective.metric) @ weights / (weights.max() or 1.0)
