@@ -1,6 +1,6 @@
 """From a stroke in napari to its result, beside the bare refit and prediction.
 
-xvfb-run -a python benchmarks/napari_update.py [--rounds 9]
+xvfb-run -a python benchmarks/napari_update.py [--rounds 5]
 """
 
 import argparse
@@ -96,7 +96,7 @@ def measure(viewer: Any, widget: Any, lines: list[Any], rounds: int) -> np.ndarr
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     viewer = napari.Viewer()
     _, widget = viewer.window.add_plugin_dock_widget("sklearn-dtf")
