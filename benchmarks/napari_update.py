@@ -5,8 +5,6 @@ xvfb-run -a python benchmarks/napari_update.py [--rounds 5]
 
 import argparse
 import time
-from collections.abc import Callable
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -67,11 +65,9 @@ def settle(widget: Any) -> None:
         run_events(milliseconds=50)
 
 
-def clocks(function: Callable[[], Any]) -> np.ndarray:
-    """Return the seconds that a call takes, on the wall and on the processors."""
-    start = np.array([time.perf_counter(), time.process_time()])
-    function()
-    return np.array([time.perf_counter(), time.process_time()]) - start
+def now() -> np.ndarray:
+    """Return the seconds on the wall, and on the processors."""
+    return np.array([time.perf_counter(), time.process_time()])
 
 
 def bare(model: Any, image: np.ndarray, strokes: np.ndarray) -> None:
@@ -79,16 +75,22 @@ def bare(model: Any, image: np.ndarray, strokes: np.ndarray) -> None:
 
 
 def measure(viewer: Any, widget: Any, lines: list[Any], rounds: int) -> np.ndarray:
-    """Paint beside each of the lines in turn; return the clocks by round, side and clock."""
+    """Paint beside each line in turn. Return seconds by round, (bare, written, drawn) and clock."""
     image, strokes, result = (viewer.layers[f"scene{end}"] for end in ("", " strokes", " result"))
-    seconds = []
+    seconds, written, show = [], [], widget._updates._on_step
+    widget._updates._on_step = lambda step: (show(step), written.append(now()))
     for turn in range(rounds):
         label, *ends = lines[turn % len(lines)]
         settle(widget)
         paint(strokes, label, *np.add(ends, 4 + turn))
-        update = clocks(partial(run_events, result.events.data))
+        start = now()
+        run_events(result.events.data)
+        update = written[-1] - start, now() - start
         settle(widget)
-        seconds.append([update, clocks(partial(bare, widget._model, image.data, strokes.data))])
+        start = now()
+        bare(widget._model, image.data, strokes.data)
+        seconds.append([now() - start, *update])
+    widget._updates._on_step = show
     for _ in range(rounds):
         strokes.undo()
     return np.array(seconds)
@@ -100,7 +102,7 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     viewer = napari.Viewer()
     _, widget = viewer.window.add_plugin_dock_widget("sklearn-dtf")
-    print(f"{'':31}  update, s  bare, s  ratio  ratio of processor time")
+    print(f"{'wall / processor':32} {'bare, s':>14} {'written / bare':>14} {'drawn / bare':>14}")
     for name, (load, lines) in SCENES.items():
         viewer.layers.clear()
         viewer.add_image(load(), name="scene")
@@ -113,10 +115,10 @@ def main() -> None:
             widget.doubt.setChecked(with_doubt)
             settle(widget)
             seconds = measure(viewer, widget, lines, rounds)
-            update, alone = np.median(seconds[..., 0], axis=0)
-            wall, processor = np.median(seconds[:, 0] / seconds[:, 1], axis=0)
+            ratios = np.median(seconds[:, 1:] / seconds[:, :1], axis=0)
             row = f"{name}, {widget.job.currentText()}{', doubt' * with_doubt}"
-            print(f"{row:32} {update:9.2f} {alone:8.2f} {wall:6.2f} {processor:6.2f}", flush=True)
+            cells = (np.median(seconds[:, 0], axis=0), *ratios)
+            print(f"{row:32}", *(f"{wall:7.2f} / {cpu:.2f}" for wall, cpu in cells), flush=True)
     viewer.close()
 
 

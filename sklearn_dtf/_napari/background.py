@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject, Qt, Signal
 
-POLL_MILLISECONDS = 5
 END = object()
 
 
 class Background(QObject):
     """Takes an iterator's steps on one thread, and reports them on the interface's.
 
-    The interface asks for each step. So the thread never touches Qt, and the work ends with the
-    window. ``on_end`` gets the exception that ended the steps, or ``None``.
+    The interface asks for each step. So the thread only ever sends one signal, and the work ends
+    with the window. ``on_end`` gets the exception that ended the steps, or ``None``.
     """
+
+    _done = Signal()
 
     def __init__(
         self,
@@ -28,8 +30,7 @@ class Background(QObject):
         self._pool = ThreadPoolExecutor(1, "sklearn_dtf")
         self._steps: Iterator[Any] = iter(())
         self._step: Future[Any] | None = None
-        self._timer = QTimer(self)
-        self._timer.timeout.connect(self._poll)
+        self._done.connect(self._report, Qt.QueuedConnection)
 
     @property
     def is_busy(self) -> bool:
@@ -39,7 +40,7 @@ class Background(QObject):
         """Take these steps in place of any earlier ones."""
         self.stop()
         self._steps, self._step = steps, self._pool.submit(next, steps, END)
-        self._timer.start(POLL_MILLISECONDS)
+        self._step.add_done_callback(self._wake)
 
     def finish(self) -> None:
         """Make the running step the last, and still report it."""
@@ -50,9 +51,12 @@ class Background(QObject):
         if self._step is not None:
             self._step.cancel()
         self._steps, self._step = iter(()), None
-        self._timer.stop()
 
-    def _poll(self) -> None:
+    def _wake(self, _: Future[Any]) -> None:
+        with suppress(RuntimeError):  # Qt has deleted this object, with its window.
+            self._done.emit()
+
+    def _report(self) -> None:
         step = self._step
         if step is None or not step.done():
             return
