@@ -1,45 +1,56 @@
-"""Learn to label generated scenes, and compare the IoU rule with the argmax."""
+"""Label a photograph from nine strokes, and save the result as ``quickstart.png``.
+
+The photograph ships with scikit-learn. It is by danielbuechele, under CC BY 2.0:
+https://www.flickr.com/photos/danielbuechele/6061409035
+"""
 
 from importlib.util import find_spec
 
-from sklearn.pipeline import make_pipeline
+import numpy as np
+from sklearn.datasets import load_sample_image
 
-from sklearn_dtf import DecisionTreeField, IoUDecisionRule
+from sklearn_dtf import DecisionTreeField
 from sklearn_dtf.datasets import make_shapes
-from sklearn_dtf.metrics import mean_iou_score, pixel_accuracy_score
+from sklearn_dtf.inspection import LabelDisplay
 
-# The rule gains where a model is unsure of a rare class: here small spots, in heavy noise.
-X_train, y_train = make_shapes(30, shape=(64, 64), noise=0.3, random_state=0)
-X_test, y_test = make_shapes(60, shape=(64, 64), noise=0.3, random_state=1)
 
-print(f"Training on {len(X_train)} generated images...", flush=True)
-# The defaults use more trees and samples, and take several times as long.
-field = DecisionTreeField(n_estimators=100, max_samples=20_000, n_jobs=-1, random_state=0)
-rule = IoUDecisionRule(random_state=0)
-model = make_pipeline(field, rule).fit(X_train, y_train)
+def label(image, strokes):
+    field = DecisionTreeField(ignore_label=0, spread=1, random_state=0)
+    labels = field.fit([image], [strokes]).predict([image], known=[strokes])[0]
+    print(f"Labelled {labels.size:,} pixels from strokes on {np.mean(strokes > 0):.1%} of them.")
+    return labels
 
-predictions = {"argmax": field.predict(X_test), "IoU rule": model.predict(X_test)}
 
-print(f"{'':10}{'accuracy':>10}{'mean IoU':>10}{'IoU of the rare spots':>23}")
-for name, labels in predictions.items():
-    accuracy = pixel_accuracy_score(y_test, labels)
-    mean_iou = mean_iou_score(y_test, labels)
-    spot_iou = mean_iou_score(y_test, labels, labels=[3])
-    print(f"{name:10}{accuracy:10.1%}{mean_iou:10.1%}{spot_iou:23.1%}")
-
-if find_spec("matplotlib") is None:
-    print('For a picture, install matplotlib and run this again: pip install ".[plot]"')
-else:
-    from matplotlib.colors import ListedColormap
+def photograph():
     from matplotlib.figure import Figure
 
-    colours = ListedColormap(["#2f3e56", "#3da86b", "#f0d25a", "#f0456a"])
-    columns = {"image": X_test, "truth": y_test, **predictions}
-    figure = Figure(figsize=(8, 6.3), layout="constrained")
-    for axes, (title, pictures) in zip(figure.subplots(3, 4).T, columns.items(), strict=True):
-        axes[0].set_title(title)
-        for ax, picture in zip(axes, pictures, strict=False):
-            ax.imshow(picture, cmap=colours, vmin=0, vmax=3, interpolation="nearest")
-            ax.set_axis_off()
+    image = load_sample_image("china.jpg")
+    strokes = np.zeros(image.shape[:2], np.uint8)  # 0 is unpainted
+    strokes[20:190, 60:65] = strokes[20:300, 380:385] = strokes[280:285, 25:60] = 1
+    strokes[35:340, 203:208] = strokes[112:117, 110:305] = strokes[370:375, 225:300] = 2
+    strokes[160:400, 605:610] = strokes[390:395, 30:180] = strokes[215:220, 5:45] = 3
+    labels = label(image, strokes)
+
+    figure = Figure(figsize=(11, 3.5), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    LabelDisplay(image, strokes, ignore_label=0).plot(left, alpha=1, legend=False)
+    LabelDisplay(image, labels).plot(right, names=["sky and lake", "pavilion", "trees"])
+    left.set_title("strokes")
+    right.set_title("labels")
     figure.savefig("quickstart.png")
     print("Saved quickstart.png")
+
+
+def generated_scene():
+    """Reading and drawing the photograph take the extra ``plot``; this needs no extra."""
+    (image,), (truth,) = make_shapes(1, random_state=0)
+    strokes = np.zeros_like(truth)
+    strokes[::8] = truth[::8] + 1
+    print(f"{np.mean(label(image, strokes) == truth + 1):.1%} of this generated scene is right.")
+    print('For a photograph and its picture, run this again after: pip install ".[plot]"')
+
+
+if find_spec("matplotlib"):
+    photograph()
+else:
+    generated_scene()
