@@ -18,6 +18,12 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return function(*arguments), time.perf_counter() - start
 
 
+def cpu_timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """Return the result of a call, and its processor time, which other programs disturb less."""
+    start = time.process_time()
+    return function(*arguments), time.process_time() - start
+
+
 def least_time(function: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
     """Return the result, and the least processor time of a call."""
     times = []
@@ -28,11 +34,13 @@ def least_time(function: Callable[[], Any], repeats: int = 1) -> tuple[Any, floa
     return result, min(times)
 
 
-def in_turns(functions: list[Callable[[], Any]], rounds: int) -> tuple[list[Any], list[float]]:
+def in_turns(
+    functions: list[Callable[[], Any]], rounds: int, timer: Callable[..., Any] = cpu_timed
+) -> tuple[list[Any], list[float]]:
     """Return the results and median seconds of calls that take turns, and so share any drift."""
     seconds = []
     for _ in range(rounds):
-        results, own = zip(*map(timed, functions), strict=True)
+        results, own = zip(*map(timer, functions), strict=True)
         seconds.append(own)
     return list(results), np.median(seconds, axis=0).tolist()
 

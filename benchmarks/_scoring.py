@@ -61,11 +61,14 @@ def score_marginals(
     return scores
 
 
-def score_pipeline(pipeline: Any, X: Sequence[Any], y: Sequence[Any]) -> list[Scores]:
+def score_model(predict_proba: Any, rule: Any, X: Sequence[Any], y: Sequence[Any]) -> list[Scores]:
     """Score each image, holding the marginals of only a few at a time."""
     scores = []
     for start in range(0, len(X), CHUNK):
-        marginals = pipeline[0].predict_proba(list(X[start : start + CHUNK]))
-        labels = list(y[start : start + CHUNK])
-        scores += score_marginals(marginals, labels, pipeline[0].classes_, pipeline[-1])
+        marginals = predict_proba(list(X[start : start + CHUNK]))
+        scores += score_marginals(marginals, list(y[start : start + CHUNK]), rule.classes_, rule)
     return scores
+
+
+def score_pipeline(pipeline: Any, X: Sequence[Any], y: Sequence[Any]) -> list[Scores]:
+    return score_model(pipeline[0].predict_proba, pipeline[-1], X, y)

@@ -6,23 +6,22 @@ The network's maps are kept in the cache, so each is computed once for all rows.
 """
 
 import argparse
-from functools import partial
 from typing import Any
 
 import numpy as np
-from _measuring import timed
-from _peers import N_JOBS, LinearOnNetwork, dense_crf, split_for_tuning, tune_crf
-from _scoring import score_marginals, score_pipeline, total
-from quality import load
-from sklearn.pipeline import make_pipeline
+from _datasets import VOID
+from _dense_sets import SETS, load, pipeline
+from _measuring import cpu_timed
+from _peers import LinearOnNetwork
+from _scoring import score_model, total
+from _tuned_peers import Tuned, best_pilot, with_crf_if_it_helps
+from threadpoolctl import threadpool_limits
 
-from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
+from sklearn_dtf import ImageFeatures
 from sklearn_dtf._features.image_features import cached_extractor
-from sklearn_dtf._images.lazy import LazySequence
 from sklearn_dtf.extractors import PretrainedExtractor
 
-TEST_EVERY = {"stanford1": 1, "labelmefacade": 8}
-N_FOLDS = 3
+PENALTIES = [{"C": 1e-4}, {"C": 1e-3}, {"C": 1e-2}]
 
 
 def network_features(cache: str) -> tuple[ImageFeatures, Any]:
@@ -32,62 +31,36 @@ def network_features(cache: str) -> tuple[ImageFeatures, Any]:
     return features, lambda image: extractor(np.array(image))
 
 
-def with_probabilities(X: Any, peers: list[LinearOnNetwork], index: int) -> Any:
-    image = X[index]
-    return np.dstack([image, peers[index % len(peers)].marginals(image)])
-
-
 def compare(root: str, name: str, cache: str) -> None:
-    (X, y, X_test, y_test), ignore = load(root, name)
-    X_test, y_test = list(X_test[:: TEST_EVERY[name]]), list(y_test[:: TEST_EVERY[name]])
-    X, y = list(X), list(y)
+    X, y, X_test, y_test = load(root, name)
     features, extractor = network_features(cache)
+    seconds = sum(cpu_timed(extractor, image)[1] for part in (X, X_test) for image in part)
+    print(f"{name:14} the network's maps: {seconds:.0f} s, which no fit below includes", flush=True)
 
-    def report(row: str, scores: Any, seconds: float) -> None:
-        print(f"{name:14} {row:22} {total(scores)}   fit {seconds:4.0f} s", flush=True)
+    def field() -> Tuned:
+        model, rule = pipeline(y, features=features).fit(X, y)
+        return Tuned(model.predict_proba, rule, f"stride {model.stride_}")
 
-    def field_row(row: str, images: Any, test_images: Any, **settings: Any) -> None:
-        field = DecisionTreeField(ignore_label=ignore, n_jobs=N_JOBS, random_state=0, **settings)
-        pipeline = make_pipeline(field, IoUDecisionRule(ignore_label=ignore, n_jobs=N_JOBS))
-        seconds = timed(pipeline.fit, images, y)[1]
-        report(row, score_pipeline(pipeline, test_images, y_test), seconds)
+    def linear() -> Tuned:
+        pilot = best_pilot(LinearOnNetwork(extractor, VOID), PENALTIES, X, y)
+        return with_crf_if_it_helps(pilot, X, y, str(pilot.settings))
 
-    field_row("field", X, X_test, features=features)
-
-    *train, X_tune, y_tune = split_for_tuning(X, y, 8)
-    peer, seconds = timed(LinearOnNetwork(extractor, ignore).fit, *train)
-    marginals = peer.predict_proba(X_test)
-    report("linear", score_marginals(marginals, y_test, peer.classes_), seconds)
-    setting, tuning = timed(tune_crf, peer, X_tune, y_tune)
-    marginals = [dense_crf(*pair, setting) for pair in zip(X_test, marginals, strict=True)]
-    report(
-        "linear + dense CRF", score_marginals(marginals, y_test, peer.classes_), seconds + tuning
-    )
-    del marginals
-
-    # Each training image gets its probabilities from a linear model that has not seen it.
-    held_out = []
-    for fold in range(N_FOLDS):
-        others = [i for i in range(len(X)) if i % N_FOLDS != fold]
-        peer_of_fold = LinearOnNetwork(extractor, ignore)
-        held_out.append(peer_of_fold.fit([X[i] for i in others], [y[i] for i in others]))
-    field_row(
-        "linear + precomputed",
-        LazySequence(partial(with_probabilities, X, held_out), range(len(X))),
-        LazySequence(partial(with_probabilities, X_test, [peer]), range(len(X_test))),
-        init="precomputed",
-    )
+    for fit in (field, linear):
+        model, seconds = cpu_timed(fit)
+        scores = total(score_model(model.predict_proba, model.rule, X_test, y_test))
+        print(f"{name:14} {fit.__name__:7} {scores}   fit {seconds:.0f} s   {model.choices}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--cache", required=True)
-    parser.add_argument("--sets", nargs="+", choices=TEST_EVERY, default=list(TEST_EVERY))
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=["stanford1"])
     options = parser.parse_args()
     print("accuracy / mean IoU, in percent")
-    for name in options.sets:
-        compare(options.data, name, options.cache)
+    with threadpool_limits(1):
+        for name in options.sets:
+            compare(options.data, name, options.cache)
 
 
 if __name__ == "__main__":

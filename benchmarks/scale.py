@@ -1,8 +1,8 @@
-"""Memory and time on much data: many images, one huge image, and ten times the work.
+"""How time and memory grow: with the images, their size, the classes and wrong labels.
 
-python benchmarks/scale.py DATA [--parts many huge]
+python benchmarks/scale.py DATA [--parts many huge classes noise]
 
-Each part runs in its own process, with two threads.
+Each part runs in its own process. Times are processor time on one thread.
 """
 
 import argparse
@@ -11,22 +11,24 @@ import tracemalloc
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import _datasets
 import numpy as np
-from _measuring import in_own_process, in_turns, peak_gigabytes, timed
+from _dense_sets import load, pipeline
+from _measuring import cpu_timed, in_own_process, in_turns, peak_gigabytes
 from numpy.lib.format import open_memmap
-from sklearn.pipeline import make_pipeline
+from scipy.spatial import KDTree
+from threadpoolctl import threadpool_limits
 
-from sklearn_dtf import DecisionTreeField, IoUDecisionRule
+from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._images.lazy import LazySequence
 from sklearn_dtf._prediction import tiling
 
 SIDE, PIECE, UNLABELLED = 10_000, 500, 255
-
-
-def small_field(**settings: Any) -> DecisionTreeField:
-    return DecisionTreeField(100, n_jobs=2, random_state=0, **settings)
+N_TREES = 100
+CLASS_COUNTS = (2, 5, 10, 25, 50)
+WRONG_SHARE = 0.1
 
 
 def many(root: str) -> None:
@@ -35,13 +37,10 @@ def many(root: str) -> None:
     def both(first: Any, second: Any) -> LazySequence:
         return LazySequence(lambda i: first[i] if i < 100 else second[(i - 100) % 845], range(1000))
 
-    images, labels = both(X, more_X), both(y, more_y)
-    pipeline = make_pipeline(small_field(), IoUDecisionRule(n_jobs=2))
-    few, more = (timed(pipeline.fit, images[:n], labels[:n])[1] for n in (100, 1000))
-    print(f"pipeline on 1,000 lazy photographs: {more:.0f} s, {more / few:.1f} times that on 100")
-    print(f"peak resident memory: {peak_gigabytes():.1f} GB")
-    _, (few, more) = in_turns([partial(pipeline.predict, images[:n]) for n in (20, 200)], 3)
-    print(f"labelling 200: {more:.1f} s, {more / few:.1f} times that of 20", flush=True)
+    images, labels, model = both(X, more_X), both(y, more_y), pipeline(y, n_estimators=N_TREES)
+    for n in (100, 1000):
+        seconds = cpu_timed(model.fit, images[:n], labels[:n])[1]
+        print(f"fit on {n} lazy photographs: {seconds:.0f} s, {peak_gigabytes():.2f} GB resident")
 
 
 def fill_with(parts: Any, out: Any) -> None:
@@ -64,40 +63,74 @@ def huge(root: str) -> None:
         fill_with(y, labels)
         kept, labels[:] = np.array(labels[window]), UNLABELLED
         labels[window] = kept
-        field = small_field(ignore_label=UNLABELLED, stride=4)
-        print(f"fit on one labelled window: {timed(field.fit, [image], [labels])[1]:.0f} s")
-
-        def label(side: int) -> None:
-            field.predict([image[:side, :side]], out=[labels[:side, :side]])
-
-        sides = (1000, 3162, SIDE)
-        for n_jobs, own in ((1, sides[:2]), (2, sides[1:])):
-            field.set_params(n_jobs=n_jobs)
-            _, (less, more) = in_turns([partial(label, side) for side in own], 3 // n_jobs)
-            print(
-                f"{n_jobs} thread(s), side {own[1]}: {more:.1f} s, {more / less:.1f} times {own[0]}"
-            )
+        field = DecisionTreeField(N_TREES, ignore_label=UNLABELLED, stride=4, random_state=0)
+        print(f"fit on one labelled window: {cpu_timed(field.fit, [image], [labels])[1]:.0f} s")
         # The process's own peak would count the pages of the memory maps.
         tracemalloc.start()
-        label(SIDE)
-        print(f"allocated at most {tracemalloc.get_traced_memory()[1] / 1e9:.2f} GB", flush=True)
+        for side in (1000, 3162, SIDE):
+            label = partial(field.predict, [image[:side, :side]], out=[labels[:side, :side]])
+            seconds, peak = cpu_timed(label)[1], tracemalloc.get_traced_memory()[1]
+            print(f"label {side} x {side}: {seconds:.2f} s, {peak / 1e9:.2f} GB allocated")
         tracemalloc.stop()
         corner = np.array(image[:5000, :5000])
     tiled = field.predict([corner])[0]
-    tiling.TILE_BYTES = 2**40
-    print(
-        f"labels as without tiles: {np.mean(tiled == field.predict([corner])[0]):.4%}", flush=True
-    )
+    with mock.patch.object(tiling, "TILE_BYTES", 2**40):
+        print(f"labels as without tiles: {np.mean(tiled == field.predict([corner])[0]):.4%}")
+
+
+def mosaics(n_classes: int, n_images: int = 16, side: int = 192) -> tuple[Any, Any]:
+    """Return noisy images of 60 regions each, in the colours of their classes, and the labels."""
+    rng = np.random.default_rng(0)
+    pixels = np.moveaxis(np.indices((side, side)), 0, -1)
+    regions = [KDTree(rng.uniform(0, side, (60, 2))).query(pixels)[1] for _ in range(n_images)]
+    y = np.stack([rng.permutation(np.arange(60) % n_classes)[own] for own in regions])
+    noise = rng.normal(0, 60, (*y.shape, 3))
+    return np.uint8(np.clip(rng.uniform(64, 192, (n_classes, 3))[y] + noise, 0, 255)), y
+
+
+def classes(root: str) -> None:
+    for n_classes in CLASS_COUNTS:
+        X, y = mosaics(n_classes)
+        for name, settings in (("unary", {"offsets": []}), ("field", {})):
+            field = DecisionTreeField(stride=2, random_state=0, **settings)
+            fitting = cpu_timed(field.fit, X[:12], y[:12])[1]
+            (labels,), (seconds,) = in_turns([partial(field.predict, X[12:])], 3)
+            print(
+                f"{n_classes:2} classes, {name}: fit {fitting:.1f} s, {field.n_estimators_} trees; "
+                f"an image {1e3 * seconds / 4:.1f} ms, accuracy {np.mean(labels == y[12:]):.1%}",
+                flush=True,
+            )
+
+
+def noise(root: str) -> None:
+    for name, every in (("isbi", 2), ("stanford1", 10)):
+        X, y, X_test, y_test = (list(part[::every]) for part in load(root, name))
+        rng, n_classes = np.random.default_rng(0), 1 + max(labels.max() for labels in y)
+
+        def spoiled(labels: Any, rng: Any = rng, n_classes: int = n_classes) -> Any:
+            wrong = (rng.random(labels.shape) < WRONG_SHARE) & (labels != _datasets.VOID)
+            others = (labels + rng.integers(1, n_classes, labels.shape)) % n_classes
+            return np.where(wrong, others, labels)
+
+        for kind, labels in (("right", y), ("noisy", list(map(spoiled, y)))):
+            model, seconds = cpu_timed(pipeline(y).fit, X, labels)
+            score = 100 * model.score(X_test, y_test)
+            print(f"{name}, {kind} labels: fit {seconds:.0f} s, mean IoU {score:.1f}", flush=True)
+
+
+def on_one_thread(part: Any, root: str) -> None:
+    with threadpool_limits(1):
+        part(root)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (many, huge)}
+    parts = {part.__name__: part for part in (many, huge, classes, noise)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
     for name in options.parts:
-        in_own_process(parts[name], options.data)
+        in_own_process(on_one_thread, parts[name], options.data)
 
 
 if __name__ == "__main__":

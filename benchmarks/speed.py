@@ -1,173 +1,126 @@
-"""Our time beside each peer's, on the same data and threads, with the quality that each reached.
+"""Our time beside each peer's, on the same data. Both sides take turns in one process.
 
-python benchmarks/speed.py DATA [--model MODEL] [--parts unary photograph ...]
+python benchmarks/speed.py DATA [--models DIR] [--parts unet photograph ...]
 
-MODEL is the default pipeline, as saved by labelmefacade.py; without it one is fitted.
+DIR holds the default pipelines that quality.py kept; without it they are fitted. Times are
+processor time on one thread, except in the part "threads", which needs two idle cores.
 """
 
 import argparse
 from functools import partial
 from typing import Any
-from unittest import mock
 
-import _datasets
-import joblib
 import numpy as np
-import solvers
-from _measuring import in_turns, timed
+from _datasets import VOID
+from _dense_sets import SMALL_SETS, common_settings, fitted_pipeline, load
+from _measuring import cpu_timed, in_turns, timed
 from _peers import ScikitImageForest, dense_crf, tune_crf
 from _scoring import score_marginals, total
+from _tuned_peers import FORESTS
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
-from sklearn_dtf import DecisionTreeField, IoUDecisionRule, PixelClassifier
-from sklearn_dtf._learning.pseudolikelihood import RowLoss
-from sklearn_dtf.metrics import mean_iou_score, pixel_accuracy_score
+from sklearn_dtf import DecisionTreeField, PixelClassifier
+from sklearn_dtf.metrics import pixel_accuracy_score
 
 N_TREES, DEPTH, N_SAMPLES = 100, 10, 100_000
+N_TIMED = 8
+CRF = (3, 2, 60)
 
 
-def report(work: str, ours: float, peer: float, quality: str) -> None:
-    print(
-        f"{work:34} ours {ours:8.4f} s  peer {peer:8.4f} s  {peer / ours:5.1f}x  {quality}",
-        flush=True,
-    )
+def report(work: str, ours: float, peer: float, remark: str = "") -> None:
+    times = f"ours {ours:8.4f} s  peer {peer:8.4f} s  peer / ours {peer / ours:5.2f}"
+    print(f"{work:44} {times}  {remark}", flush=True)
 
 
-def facades(options: Any, every: int) -> tuple[Any, ...]:
-    X, y, X_test, y_test = _datasets.labelmefacade(options.data)
-    return list(X), list(y), list(X_test[::every]), list(y_test[::every])
+def default_and_images(options: Any, name: str) -> tuple[Any, ...]:
+    """Return the default pipeline, a few training images, their labels, and a few test images."""
+    X, y, X_test, _ = load(options.data, name)
+    model = fitted_pipeline(options.models, name, X, y)
+    return model, list(X[:N_TIMED]), list(y[:N_TIMED]), list(X_test[:: len(X_test) // N_TIMED])
 
 
-def unary(options: Any) -> None:
-    X, y, X_test, y_test = facades(options, 40)
-    common = {"stride": 4, "max_samples": N_SAMPLES, "n_jobs": 2, "random_state": 0}
-    forest = RandomForestClassifier(N_TREES, max_depth=DEPTH, n_jobs=2)
-    models = [
-        DecisionTreeField(N_TREES, max_depth=DEPTH, offsets=[], **common),
-        PixelClassifier(forest, **common),
-    ]
-    fitting = [timed(model.fit, X, y)[1] for model in models]
-    # PixelClassifier computes its features on one thread, so both predict with one.
-    models[0].n_jobs = models[1].estimator_.n_jobs = 1
-    labels, predicting = in_turns([partial(model.predict, X_test) for model in models], 3)
-    accuracies = [pixel_accuracy_score(y_test, own) for own in labels]
-    quality = "accuracy {:.1%} against {:.1%}".format(*accuracies)
-    quality += f"; {models[0].n_estimators_} trees kept"
-    report("fit the unary model", *fitting, quality)
-    report("predict with it", *predicting, quality)
+def race(work: str, model: Any, peer: Any, images: list[Any], rounds: int = 3) -> None:
+    """Time the labels of each image: the pipeline's, and the argmax of the peer's marginals."""
+    sides = [partial(model.predict, images), lambda: [peer(own).argmax(-1) for own in images]]
+    seconds = in_turns(sides, rounds)[1]
+    report(work, *np.divide(seconds, len(images)), f"stride {model[0].stride_}")
 
 
-def default_pipeline(options: Any, X: Any, y: Any) -> Any:
-    if options.model:
-        return joblib.load(options.model)
-    return make_pipeline(DecisionTreeField(n_jobs=2, random_state=0), IoUDecisionRule()).fit(X, y)
+def unet(options: Any) -> None:
+    """The U-Net's time does not depend on its weights, so a second of training is enough."""
+    import _unet
+
+    for name in [*SMALL_SETS, "labelmefacade"]:
+        model, X, y, images = default_and_images(options, name)
+        race(f"{name}, U-Net", model, _unet.fit(X, y, 1), images)
 
 
 def photograph(options: Any) -> None:
-    X, y, X_test, y_test = facades(options, 106)
-    pipeline = default_pipeline(options, X, y)
-    pipeline[0].n_jobs = pipeline[1].n_jobs = 1
-    peer = ScikitImageForest().fit(X[::4], y[::4])
-    peer.model.n_jobs = 1
-
-    def theirs() -> list[Any]:
-        return [dense_crf(image, peer.marginals(image), (3, 2, 60)).argmax(-1) for image in X_test]
-
-    labels, seconds = in_turns([partial(pipeline.predict, X_test), theirs], 1)
-    quality = "mean IoU {:.1%} against {:.1%}".format(*(mean_iou_score(y_test, p) for p in labels))
-    report("a new photograph to labels", *np.divide(seconds, len(X_test)), quality)
+    """The forest is that of scikit-image's example, whose depth, and so time, is fixed."""
+    model, X, y, images = default_and_images(options, "labelmefacade")
+    for where, step in (("every pixel", 1), ("our lattice", model[0].stride_)):
+        peer = ScikitImageForest(VOID, step=step)
+        peer.fit_sample(peer.sample(X, y), **FORESTS[0])
+        race(f"scikit-image on {where}", model, peer.marginals, images, rounds=min(step, 3))
+    race("the same, and a dense CRF", model, lambda x: dense_crf(x, peer.marginals(x), CRF), images)
 
 
-class Given:
-    """Probabilities to refine, from a small unary model that has seen none of the images."""
-
-    ignore = _datasets.STANFORD_VOID
-
-    def __init__(self, X: Any, y: Any) -> None:
-        settings = {"offsets": [], "max_samples": 50_000, "n_jobs": 2, "random_state": 0}
-        model = DecisionTreeField(100, ignore_label=self.ignore, **settings).fit(X, y)
-        self.predict_proba, self.classes_ = model.predict_proba, model.classes_
-
-    def stacked(self, X: Any) -> list[Any]:
-        return [np.dstack(pair) for pair in zip(X, self.predict_proba(X), strict=True)]
+def trees(options: Any) -> None:
+    """Our unary model, head included, and a random forest, on the same features and cells."""
+    X, y, X_test, y_test = load(options.data, "labelmefacade")
+    X, y, X_test, y_test = list(X), list(y), list(X_test[::40]), list(y_test[::40])
+    common = {"stride": 4, "max_samples": N_SAMPLES, **common_settings(y)}
+    models = [
+        DecisionTreeField(N_TREES, max_depth=DEPTH, offsets=[], **common),
+        PixelClassifier(RandomForestClassifier(N_TREES, max_depth=DEPTH), **common),
+    ]
+    fitting = [cpu_timed(model.fit, X, y)[1] for model in models]
+    labels, predicting = in_turns([partial(model.predict, X_test) for model in models], 2)
+    accuracies = [pixel_accuracy_score(y_test, own) for own in labels]
+    quality = "accuracy {:.1%} against {:.1%}".format(*accuracies)
+    report("fit 100 trees", *fitting, quality)
+    report("predict with them", *np.divide(predicting, len(X_test)))
 
 
 def refine(options: Any) -> None:
-    X, y, X_test, y_test = (list(part) for part in _datasets.stanford(options.data, 1))
-    given, X, y, X_test, y_test = Given(X[::4], y[::4]), X[1::4], y[1::4], X_test[::3], y_test[::3]
-    field = DecisionTreeField(
-        init="precomputed", ignore_label=given.ignore, n_jobs=2, random_state=0
+    """A small unary model gives the probabilities; it has seen none of the images."""
+    X, y, X_test, y_test = load(options.data, "stanford1")
+    common = common_settings(y)
+    given = DecisionTreeField(100, offsets=[], max_samples=50_000, **common).fit(X[::4], y[::4])
+    X, y, X_test, y_test = list(X[1::4]), y[1::4], list(X_test), list(y_test)
+    pairs, test_pairs = (
+        list(zip(own, given.predict_proba(own), strict=True)) for own in (X, X_test)
     )
-    field.fit(given.stacked(X), y).set_params(n_jobs=1)
-    setting = tune_crf(given, X[::12], y[::12])
-    pairs = list(zip(X_test, given.predict_proba(X_test), strict=True))
-    ours = partial(field.predict_proba, given.stacked(X_test))
-    marginals, seconds = in_turns([ours, lambda: [dense_crf(*pair, setting) for pair in pairs]], 3)
+    field = DecisionTreeField(init="precomputed", **common).fit(list(map(np.dstack, pairs)), y)
+    setting = tune_crf(*zip(*pairs[::12], strict=True), y[::12])
+    ours = partial(field.predict_proba, list(map(np.dstack, test_pairs)))
+    sides = [ours, lambda: [dense_crf(*pair, setting) for pair in test_pairs]]
+    marginals, seconds = in_turns(sides, 1)
+    marginals.append([own for _, own in test_pairs])
     scores = [total(score_marginals(own, y_test, given.classes_)).figures()[3] for own in marginals]
-    quality = "mean IoU with the rule {:.1f}% against {:.1f}%".format(*scores)
+    quality = "mean IoU with the rule {:.1f} against {:.1f}, from {:.1f}".format(*scores)
     report("refine given probabilities", *np.divide(seconds, len(X_test)), quality)
 
 
-def pseudolikelihood(options: Any) -> None:
-    """On the last step of a real fit, and on the same with its rows drawn at random."""
-    X, y, _, _ = facades(options, 845)
-    settings = {"unary_sigma": 0.1, "pairwise_sigma": 0.01, "inference": "bp", "random_state": 0}
-    field = DecisionTreeField(objective="pseudolikelihood", stride=8, n_jobs=2, **settings)
-    with mock.patch.object(RowLoss, "__call__", autospec=True, side_effect=RowLoss.__call__) as spy:
-        field.fit(X, y)
-    loss, rows = spy.call_args.args
-    entries, labels, weights = loss.sample
-    scattered = np.random.default_rng(0).integers(len(rows), size=entries.shape, dtype=np.int32)
-    print("{} variables in {} factors; {} rows of {} classes".format(*entries.shape, *rows.shape))
-    compare_losses("pseudo-likelihood and gradient", rows, entries, labels, weights)
-    compare_losses("the same, on random rows", rows, scattered, labels, weights)
-
-
-def compare_losses(work: str, rows: Any, entries: Any, labels: Any, weights: Any) -> None:
-    columns, by_class = entries.T.astype(np.intp, order="C"), rows.T.copy()
-    every, n_rows = np.arange(len(labels)), len(rows)
-
-    def in_numpy() -> tuple[float, Any]:
-        energies = sum(by_class.take(column, axis=1) for column in columns)
-        energies -= energies.min(axis=0)
-        odds = np.exp(-energies)
-        totals = odds.sum(axis=0)
-        loss = (energies[labels, every] + np.log(totals)) @ weights
-        residuals = odds * (-weights / totals)
-        residuals[labels, every] += weights
-        sums = [sum(np.bincount(c, own, n_rows) for c in columns) for own in np.float64(residuals)]
-        return loss, np.transpose(sums)
-
-    loss = RowLoss(entries, labels, weights, rows.shape)
-    ((_, gradient), (_, expected)), seconds = in_turns([partial(loss, rows), in_numpy], 30)
-    gap = np.abs(gradient - expected).max()
-    report(work, *seconds, f"gradients differ by {gap:.0e}")
-
-
-def inference(options: Any) -> None:
-    result = solvers.potts_map()
-    report("MAP on a Potts grid", result.ours, result.peer, result.quality)
-
-
 def threads(options: Any) -> None:
-    X, y, X_test, _ = facades(options, 20)
-    fields = [DecisionTreeField(n_jobs=n, random_state=0) for n in (2, 1)]
-    _, fitting = in_turns([partial(field.fit, X, y) for field in fields], 2)
-    labels, predicting = in_turns([partial(field.predict, X_test) for field in fields], 5)
-    same = all(map(np.array_equal, *labels))
-    report("fit, two threads against one", *fitting, f"same labels: {same}")
-    report("predict, two threads against one", *predicting, f"same labels: {same}")
+    for name in ("isbi", "labelmefacade"):
+        model, _, _, images = default_and_images(options, name)
+
+        def predict(n_jobs: int, model: Any = model, images: Any = images[:N_TIMED]) -> Any:
+            model[0].n_jobs = model[1].n_jobs = n_jobs
+            return model.predict(images)
+
+        labels, seconds = in_turns([partial(predict, 2), partial(predict, 1)], 7, timed)
+        same = all(map(np.array_equal, *labels))
+        report(f"{name}, two threads against one", *seconds, f"same labels: {same}")
 
 
 def main() -> None:
-    parts = {
-        p.__name__: p for p in (unary, photograph, refine, pseudolikelihood, inference, threads)
-    }
+    parts = {part.__name__: part for part in (unet, photograph, trees, refine, threads)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("--model")
+    parser.add_argument("--models")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
     with threadpool_limits(1):
