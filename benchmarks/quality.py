@@ -29,7 +29,7 @@ FIELDS: dict[str, dict[str, Any]] = {
 }
 """Each row adds one part to the row before. The last is the default."""
 PEERS = ["skimage", "boosting", "unet"]
-UNET_SETTINGS = {"dubai": {}} | dict.fromkeys(["isbi", "stare", "hippocampus"], {"normalize": True})
+UNET_SETTINGS = {name: {"normalize": name != "dubai"} for name in SMALL_SETS}
 """Medical images are standardised one by one. The sets not named here are upright photographs."""
 
 
