@@ -34,8 +34,11 @@ class Invariants(Family):
     kind: str = "invariant"
 
     def names(self, ndim: int, n_components: int) -> list[PlaneName]:
-        n_shapes = len(self.scales) * (2 + 2 * ndim) + 3 * self.n_pooled * len(self.pools)
-        names = [PlaneName(self.kind, 0, k) for k in range(n_shapes)]
+        kinds = []
+        for index in range(len(self.scales)):
+            n_pooled = 3 * len(self.pools) * (index < self.n_pooled)
+            kinds += [self.kind] * 2 + ["curvature"] * ndim + [self.kind] * (ndim + n_pooled)
+        names = [PlaneName(kind, 0, k) for k, kind in enumerate(kinds)]
         for component in range(n_components):
             names += [PlaneName("tone", component, k) for k in range(len(self.smoothings))]
             names += [PlaneName("spread", component, k) for k in range(len(self.spreads))]

@@ -15,7 +15,7 @@ from .._training_set.training_set import TrainingSet
 from .._trees.forest import Forest, tree_from_splits
 from .._validation.offsets import Scope
 
-TOTAL_REWARD = 3.5
+TOTAL_REWARD = 5.0
 """In a flat region, the energy by which all neighbours together favour their own label."""
 N_PROBES = 2000
 

@@ -21,7 +21,8 @@ def fit_linear_head(
 ) -> Members:
     """Fit a head without units on the whole sample, and one without each of ``folds``."""
     start, keep, bias = starting_point(sample)
-    problem = NetworkProblem(_responses(sample, tests, threads), start, sample)
+    responses = _responses(sample, tests, threads)
+    problem = NetworkProblem(responses, start, sample, _relevance(responses, sample.labels))
 
     def fit(without: int | None) -> Unary:
         weights = problem.fit_linear(problem.loss.take(sample.rows_without(without)), sigma)
@@ -49,6 +50,15 @@ def _responses(sample: CellSample, tests: Tests, threads: Threads) -> NDArray[np
 
     threads.map(fill, range(0, len(sample), ROWS_PER_TASK))
     return rows
+
+
+def _relevance(responses: NDArray[np.float32], labels: NDArray[np.int32]) -> NDArray[np.float64]:
+    """Return how well each test alone parts the classes: the root of Fisher's ratio, about 1."""
+    groups = [responses[labels == label] for label in np.unique(labels)]
+    between = np.var([own.mean(axis=0) for own in groups], axis=0, dtype=np.float64)
+    within = np.mean([own.var(axis=0) for own in groups], axis=0)
+    ratios = between / (within + 0.05 * (within + between) + 1e-6) + 1e-3
+    return np.sqrt(ratios / ratios.mean())
 
 
 def _head(tests: Tests, layers: Layers) -> Head:

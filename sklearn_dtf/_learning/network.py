@@ -80,13 +80,21 @@ class NetworkLoss:
 
 
 class NetworkProblem:
-    """A sample's ``(n, n_features)`` features, which it overwrites. Outputs add to ``offsets``."""
+    """A sample's ``(n, n_features)`` features, which it overwrites. Outputs add to ``offsets``.
+
+    The features are standardised to the deviations ``relevance``, which scale their priors.
+    """
 
     def __init__(
-        self, features: NDArray[np.float32], offsets: NDArray[np.floating], sample: CellSample
+        self,
+        features: NDArray[np.float32],
+        offsets: NDArray[np.floating],
+        sample: CellSample,
+        relevance: NDArray[np.float64] | float = 1.0,
     ) -> None:
         some = features[:: len(features) // MEASURED_ROWS + 1]
         self._mean, deviation = np.asarray(some.mean(0, np.float64), "f4"), deviation_of(some)
+        deviation = deviation / relevance
         variances, axes = principal_axes((some - self._mean) / np.asarray(deviation, np.float32))
         # Uncorrelated and of one size, the features are learned in far fewer steps.
         self._spreads = np.sqrt(np.abs(variances) + NOISE**2)

@@ -86,7 +86,7 @@ def _coarsest(bench: Bench, pilot: UnaryFit, strides: list[int]) -> int | None:
     if not strides or not patches:
         return None
     patches = patches[:: -(-sum(patch.labels.size for patch in patches) // COARSENED_CELLS)]
-    steps = [np.maximum(channels.step_for(s) // channels.step, 1) for s in (1, *strides)]
+    steps = [np.maximum(channels.step_for(s) // channels.step, 1) for s in strides]
     member = pilot.unary.member(fold).scaled(1, -np.log(pilot.sample.emphasis) / 2)
 
     def count(index: int) -> list[NDArray[np.float64]]:
@@ -94,18 +94,19 @@ def _coarsest(bench: Bench, pilot: UnaryFit, strides: list[int]) -> int | None:
         used = (patch.weights > 0) & (patch.folds == fold)
         marginals = np.moveaxis(softmin(member.apply(patch.integrals, patch.prior)), -1, 0)
         grid = (1, 1, 1), whole(patch.labels.shape), tuple(channels.cell_size.tolist())
-        planes, counts = [Gridded(own, *grid) for own in marginals], []
+        planes = [Gridded(own, *grid) for own in marginals]
+        versions = [planes, [plane.blurred(1.0, 1.0) for plane in planes]]
         for step in steps:
-            planes = [plane.on(tuple(step.tolist())) for plane in planes]
-            found = np.argmax([plane.on(grid[0]).values[used] for plane in planes], axis=0)
-            counts.append(confusion(patch.labels[used], found, patch.weights[used], len(planes)))
-        return counts
+            versions.append(planes := [plane.on(tuple(step.tolist())) for plane in planes])
+        found = (np.argmax([p.on(grid[0]).values[used] for p in own], axis=0) for own in versions)
+        return [confusion(patch.labels[used], f, patch.weights[used], len(planes)) for f in found]
 
     counts = np.sum(bench.run.threads.map(count, range(len(patches))), axis=0)
     if not counts[0].any(axis=1)[np.unique(pilot.sample.labels)].all():
         return None  # These cells lack a class, and that may be the thin one.
-    own, *others = map(class_ious, counts)
-    losses = own - np.array(others)
+    # Coarsening also averages the pilot's noise away, which the whole model does on any lattice.
+    plain, blurred, *others = map(class_ious, counts)
+    losses = max(plain, blurred, key=np.mean) - np.array(others)
     bench.run.progress.say(f"strides {strides} would lose an IoU of {losses.mean(1).round(4)}")
     harmless = (losses.mean(axis=1) < COARSENING_LOSS) & (losses.max(axis=1) < 10 * COARSENING_LOSS)
     return [None, *strides][int(np.cumprod(harmless).sum())]

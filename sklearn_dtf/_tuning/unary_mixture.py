@@ -23,12 +23,15 @@ N_TREES = 32
 MAX_DEPTH = 20
 MAX_CELLS = 50_000
 LINEAR_SHARE = 0.5
-LINEAR_VARIANCE = 10.0
+LINEAR_VARIANCE = 4.0
 """The prior's variance on a standardised plane's weight, times the number of cells."""
-COLOUR_ODDS = 3.0
+COLOUR_ODDS = 8.0
+SHAPE_ODDS = 3.0
+"""How much oftener than a texture the trees try a colour, and a smoothing or a curvature."""
 CLICKS = 30
 """Cells of a class so few tell its colour, and hardly its texture."""
 SHARE_POWER = 0.5
+PAINTED_POWER = 0.4
 UNPAINTED_CELLS = 3000
 
 
@@ -80,8 +83,9 @@ def _add_simple_models(
         tests, odds[planes], n_trees, depth, settings.min_samples_leaf, n_tried, bench.seed
     )
     trees, leaves = fit_voters(sample, folds, voters, run.threads)
-    trees = trees.map(lambda own: own.scaled(rest * (1 - LINEAR_SHARE)))
-    parts = [linear.map(lambda own: own.scaled(rest * LINEAR_SHARE))]
+    linear_share = LINEAR_SHARE / _scarcity(sample)
+    trees = trees.map(lambda own: own.scaled(rest * (1 - linear_share)))
+    parts = [linear.map(lambda own: own.scaled(rest * linear_share))]
     parts += [boosted.map(lambda own: own.scaled(bench.capacity))] if boosted else []
     others = Members.sum(parts)
     shift = _class_shift(bench, settings, Unary.sum([others.whole, trees.whole]))
@@ -92,11 +96,16 @@ def _add_simple_models(
     return Members.sum([others, trees])
 
 
+def _scarcity(sample: CellSample) -> float:
+    """Return about 1 for strokes, and far more for clicks."""
+    return float(1 + (CLICKS * len(np.unique(sample.labels)) / len(sample)) ** 2)
+
+
 def _class_shift(bench: Bench, settings: Settings, unary: Unary) -> NDArray[np.float64]:
     """Return the energies that take the classes' shares among the labels to those wanted.
 
-    Strokes do not show the areas' shares, so those are estimated on the unpainted cells. The
-    estimate errs with the model, and only its root is trusted.
+    The areas' shares have two witnesses, and each is trusted only to a power: how much of each
+    class was painted, and how much of it the model finds among the unpainted cells.
     """
     wanted = -np.log(bench.data.class_factors)
     if bench.preset.shows_shares or settings.knows_shares:
@@ -106,7 +115,7 @@ def _class_shift(bench: Bench, settings: Settings, unary: Unary) -> NDArray[np.f
     anywhere = bench.data.anywhere(UNPAINTED_CELLS, np.random.default_rng(bench.seed))
     found = (unary.at(*anywhere) + even).argmin(axis=1)
     shares = np.bincount(found, minlength=len(even)) / len(found)
-    return wanted + even - SHARE_POWER * np.log(shares + 0.01)
+    return wanted + (1 - PAINTED_POWER) * even - SHARE_POWER * np.log(shares + 0.01)
 
 
 def _odds(bench: Bench, settings: Settings, sample: CellSample) -> NDArray[np.float64]:
@@ -119,7 +128,7 @@ def _odds(bench: Bench, settings: Settings, sample: CellSample) -> NDArray[np.fl
         for plane, name in enumerate(channels.names)
         if name.kind in ("tone", "region") and not name.number
     ]
-    cells_a_class = len(sample) / len(np.unique(sample.labels))
-    odds[colours] *= COLOUR_ODDS * (1 + (CLICKS / cells_a_class) ** 2)
+    odds[channels.planes_of("tone", "curvature")] *= SHAPE_ODDS
+    odds[colours] = np.sign(odds[colours]) * COLOUR_ODDS * _scarcity(sample)
     odds[channels.planes_of("position")] = 0
     return odds

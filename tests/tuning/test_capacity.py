@@ -58,7 +58,6 @@ def test_one_click_for_each_class_is_obeyed_and_reaches_beyond_itself(seed, shap
     assert all(np.mean(labels[truth == label] == label) > 0.05 for label in range(n_classes))
 
 
-@pytest.mark.xfail(reason="The linear head follows the textures at the clicks, not their colours.")
 @pytest.mark.parametrize("shape", [(64, 64), (16, 24, 24)], ids=["image", "volume"])
 def test_one_click_for_each_class_is_about_as_good_as_a_forest(shape):
     leads = []
