@@ -19,8 +19,8 @@ from .unary_course import run_pilot
 
 STRIDE_SHARE = 0.6
 """The stride's own mistakes may be at most this share of the model's."""
-COARSENING_LOSS = 0.003
-"""The IoU that a coarser stride may cost: on average, and ten times as much in any class."""
+COARSENING_LOSS = 0.0015
+"""The IoU that a coarser stride may cost: on average, and twenty times as much in any class."""
 COARSENED_CELLS = 600_000
 NORMALIZING_LEAD = 0.95
 """Normalising ties a pixel's label to all that its image shows, so it must clearly help."""
@@ -69,7 +69,7 @@ def _better_stride(loader: Loader, trial: Trial) -> int:
     if pilot is None or not loader.preset.shows_shapes:
         return stride
     fine = max(s for s, loss in loader.strides.items() if loss <= STRIDE_SHARE * pilot.error)
-    if fine < stride:
+    if stride > 1:
         return fine
     coarser = [s for s in STRIDES if stride < s <= loader.side / MIN_SIDE]
     return _coarsest(trial.bench, pilot, coarser) or stride
@@ -78,7 +78,8 @@ def _better_stride(loader: Loader, trial: Trial) -> int:
 def _coarsest(bench: Bench, pilot: UnaryFit, strides: list[int]) -> int | None:
     """Return the last stride on whose lattice the pilot's held-out marginals lose nothing.
 
-    Detail in the labels that the images do not show, such as noise, is not worth a fine lattice.
+    Detail in the labels that the images do not show, such as noise, is not worth the finest
+    lattice. The pilot sees less detail than the whole model, so it is asked about no other.
     """
     data, channels = bench.data, bench.data.featurizer.channels
     fold = int(pilot.unary.owners[0])
@@ -108,5 +109,5 @@ def _coarsest(bench: Bench, pilot: UnaryFit, strides: list[int]) -> int | None:
     plain, blurred, *others = map(class_ious, counts)
     losses = max(plain, blurred, key=np.mean) - np.array(others)
     bench.run.progress.say(f"strides {strides} would lose an IoU of {losses.mean(1).round(4)}")
-    harmless = (losses.mean(axis=1) < COARSENING_LOSS) & (losses.max(axis=1) < 10 * COARSENING_LOSS)
+    harmless = (losses.mean(axis=1) < COARSENING_LOSS) & (losses.max(axis=1) < 20 * COARSENING_LOSS)
     return [None, *strides][int(np.cumprod(harmless).sum())]
