@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
 
 from sklearn_dtf._images.lazy import LazySequence
 from sklearn_dtf.datasets import load_folder
@@ -40,7 +39,6 @@ VOID = STANFORD_VOID = -1
 
 STROKES_PER_CLASS = 8
 STROKE_LENGTH = 40
-STROKE_MARGIN = 2
 
 
 def snakes(root: str | Path) -> Split:
@@ -177,28 +175,6 @@ def trace_strokes(label_map: NDArray[Any], rng: np.random.Generator) -> NDArray[
                     break
                 row, column = onward[rng.integers(len(onward))]
     return painted
-
-
-def simulate_strokes(
-    label_map: NDArray[Any], rng: np.random.Generator, ignore: Any = None
-) -> np.ma.MaskedArray:
-    """Mask all but simulated brush strokes.
-
-    Each class gets 8 straight lines of 40 pixels, one pixel wide, centred on random points of its
-    interior and clipped to it. The interior is what two erosions of the region leave.
-    """
-    painted = np.zeros(label_map.shape, dtype=bool)
-    along = np.arange(STROKE_LENGTH) - STROKE_LENGTH // 2
-    for label in np.unique(label_map):
-        interior = ndimage.binary_erosion(label_map == label, iterations=STROKE_MARGIN)
-        if label == ignore or not interior.any():
-            continue
-        for centre in rng.choice(np.argwhere(interior), STROKES_PER_CLASS):
-            angle = rng.uniform(0, np.pi)
-            line = np.rint(centre + np.outer(along, [np.sin(angle), np.cos(angle)])).astype(int)
-            rows, columns = line[((line >= 0) & (line < label_map.shape)).all(axis=1)].T
-            painted[rows, columns] |= interior[rows, columns]
-    return np.ma.masked_array(label_map, ~painted, copy=True)
 
 
 def sparse_labels(

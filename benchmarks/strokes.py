@@ -1,123 +1,114 @@
-"""Learning from simulated strokes: quality, drifting brightness, and the time of a warm refit.
+"""Quality from strokes, scribbles and polygons, beside the simple ways.
 
-python benchmarks/strokes.py DATA --cache DIR [--parts isbi stanford brightness refit]
+python benchmarks/strokes.py DATA [--sets grabcut1 acdc ...] [--rows field peers] [--seeds 3]
 """
 
 import argparse
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import _datasets
+import _stroke_peers as peers
 import numpy as np
-from _measuring import timed
-from _peers import N_JOBS, LinearOnNetwork, ScikitImageForest, basic_features
-from _scoring import describe, score_marginals, score_pipeline, total
-from scipy import ndimage
-from skimage.future import fit_segmenter, predict_segmenter
-from sklearn.ensemble import RandomForestClassifier
+from _datasets import VOID, Split
 from sklearn.pipeline import make_pipeline
 
-from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
+from sklearn_dtf import DecisionTreeField, IoUDecisionRule
+from sklearn_dtf.metrics import pixel_confusion_matrix
 
-N_DRAWS = 3
-SLICES = (0, 9, 19)
-MAJORITY_SIDE = 5
-
-
-def stroked(X: Any, y: Any, chosen: Any, rng: Any, ignore: Any = None) -> tuple[Any, Any]:
-    return [X[i] for i in chosen], [_datasets.simulate_strokes(y[i], rng, ignore) for i in chosen]
+CUT = np.s_[:600, :600]
 
 
-def pipeline(seed: int, ignore: Any = None, **settings: Any) -> Any:
-    field = DecisionTreeField(ignore_label=ignore, n_jobs=N_JOBS, random_state=seed, **settings)
-    return make_pipeline(field, IoUDecisionRule(ignore_label=ignore))
+def field(X: Any, y: Any, X_test: Any, seed: int) -> dict[str, list[Any]]:
+    model = DecisionTreeField(ignore_label=VOID, random_state=seed)
+    pipeline = make_pipeline(model, IoUDecisionRule(ignore_label=VOID)).fit(X, y)
+    return {"field": model.predict(X_test), "field and rule": pipeline.predict(X_test)}
 
 
-def report(name: str, rows: dict[str, list[Any]]) -> None:
-    for row, draws in rows.items():
-        figures = np.mean([total(scores).figures() for scores in draws], axis=0)
-        print(f"{name:10} {row:26} {describe(figures)}", flush=True)
+def cut_out(X: Any, y: Any, X_test: Any, seed: int) -> dict[str, list[Any]]:
+    model = DecisionTreeField(ignore_label=VOID, spread=1, random_state=seed)
+    return {"field, spread=1": model.fit(X, y).predict(X_test, known=y)}
 
 
-def majority(marginals: Any) -> Any:
-    votes = np.eye(marginals.shape[-1], dtype=np.float32)[marginals.argmax(axis=-1)]
-    return ndimage.uniform_filter(votes, (MAJORITY_SIDE, MAJORITY_SIDE, 0)).clip(0, 1)
+def photographs(effort: int, root: str, seed: int) -> Iterator[Split]:
+    for own in zip(*_datasets.grabcut(root, effort), strict=True):
+        yield tuple([part] for part in own)
 
 
-def isbi(options: Any) -> None:
-    X, y, X_test, y_test = _datasets.isbi(options.data)
-    rows = defaultdict(list)
-    for seed in range(N_DRAWS):
-        train = stroked(X, y, SLICES, np.random.default_rng(seed))
-        peer = ScikitImageForest().fit(*train)
-        marginals = peer.predict_proba(X_test)
-        rows["scikit-image forest"].append(score_marginals(marginals, y_test, peer.classes_))
-        filtered = [majority(own) for own in marginals]
-        rows["+ majority filter"].append(score_marginals(filtered, y_test, peer.classes_))
-        rows["field"].append(score_pipeline(pipeline(seed).fit(*train), X_test, y_test))
-        shares = np.mean([np.mean(y[i] == 0) for i in SLICES])
-        informed = pipeline(seed, class_prior=[shares, 1 - shares]).fit(*train)
-        rows["field with class_prior"].append(score_pipeline(informed, X_test, y_test))
-    report("isbi", rows)
+def whole(reader: Any, root: str, seed: int) -> Iterator[Split]:
+    yield reader(root)
 
 
-def stanford(options: Any) -> None:
-    from network import network_features
-
-    X, y, X_test, y_test = _datasets.stanford(options.data, 1)
-    X_test, y_test, void = list(X_test), list(y_test), _datasets.STANFORD_VOID
-    features, extractor = network_features(options.cache)
-    rows = defaultdict(list)
-    for seed in range(N_DRAWS):
-        rng = np.random.default_rng(seed)
-        train = stroked(X, y, rng.choice(len(X), 20, replace=False), rng, void)
-        peer = LinearOnNetwork(extractor, void).fit(*train)
-        rows["linear"].append(score_marginals(peer.predict_proba(X_test), y_test, peer.classes_))
-        model = pipeline(seed, void, features=features).fit(*train)
-        rows["field"].append(score_pipeline(model, X_test, y_test))
-    report("stanford", rows)
+def traced(reader: Any, n_images: int, root: str, seed: int) -> Iterator[Split]:
+    """Strokes along the classes' middles on evenly spaced images; as many others are scored."""
+    X, y, X_test, y_test = (
+        [own[i][CUT] for i in np.linspace(0, len(own) - 1, n_images).astype(int)]
+        for own in reader(root)
+    )
+    rng = np.random.default_rng(seed)
+    yield X, [_datasets.trace_strokes(labels, rng) for labels in y], X_test, y_test
 
 
-def brightness(options: Any) -> None:
-    X, y, X_test, y_test = _datasets.isbi(options.data)
-    darkened = [np.uint8(np.round(0.7 * image)) for image in X_test]
-    rows = defaultdict(list)
-    for normalize in (None, "image"):
-        model = pipeline(0, features=ImageFeatures(normalize=normalize))
-        model.fit(*stroked(X, y, SLICES, np.random.default_rng(0)))
-        for name, images in (("as they are", X_test), ("darkened", darkened)):
-            rows[f"normalize={normalize}, {name}"].append(score_pipeline(model, images, y_test))
-    report("isbi", rows)
+def membranes(root: str) -> Split:
+    X, y, X_test, y_test = _datasets.isbi(root)
+    return X, list(np.int8(np.array(y) > 0)), X_test, list(np.int8(np.array(y_test) > 0))
 
 
-def refit(options: Any) -> None:
-    X, y, _, _ = _datasets.isbi(options.data)
-    rng = np.random.default_rng(0)
-    first, more = (_datasets.simulate_strokes(y[0], rng) for _ in range(2))
-    labels = np.ma.array(y[0], mask=first.mask & more.mask)
-    field = DecisionTreeField(warm_start=True, random_state=0).fit(X[:1], [first])
-    features, canvas = basic_features(X[0]), np.where(labels.mask, 0, 1 + (y[0] > 0))
+class Job(NamedTuple):
+    splits: Callable[[str, int], Iterator[Split]]
+    field: Any
+    peers: list[Any]
+    scored: slice = np.s_[:]
+    """The classes whose IoU is averaged."""
 
-    def peer() -> Any:
-        return predict_segmenter(
-            features, fit_segmenter(canvas, features, RandomForestClassifier(50))
+
+JOBS = {
+    "grabcut1": Job(partial(photographs, 1), cut_out, [peers.walker, peers.on_filters], np.s_[1:]),
+    "grabcut2": Job(partial(photographs, 2), cut_out, [peers.walker, peers.on_filters], np.s_[1:]),
+    "acdc": Job(partial(whole, _datasets.acdc), field, [peers.unet]),
+    "landsat": Job(partial(whole, _datasets.landsat), field, [peers.on_bands, peers.on_filters]),
+    "isbi": Job(partial(traced, membranes, 3), field, [peers.on_filters]),
+    "stare": Job(partial(traced, _datasets.stare, 3), field, [peers.on_filters]),
+    "dubai": Job(partial(traced, _datasets.dubai, 5), field, [peers.on_filters]),
+}
+
+
+def score(truth: list[Any], maps: list[Any], scored: slice) -> tuple[float, float]:
+    """Return the accuracy and the mean IoU, in percent."""
+    confusion = pixel_confusion_matrix(truth, maps, ignore_label=VOID)
+    right = np.diag(confusion)
+    ious = right / (confusion.sum(axis=0) + confusion.sum(axis=1) - right)
+    return 100 * right.sum() / confusion.sum(), 100 * ious[scored].mean()
+
+
+def run(name: str, options: Any) -> None:
+    job, rows = JOBS[name], defaultdict(list)
+    methods = [job.field] * ("field" in options.rows) + job.peers * ("peers" in options.rows)
+    for seed in range(options.seeds):
+        for X, y, X_test, y_test in job.splits(options.data, seed):
+            for method in methods:
+                for row, maps in method(X, y, X_test, seed).items():
+                    rows[row].append(score(y_test, maps, job.scored))
+    for row, scores in rows.items():
+        accuracy, iou = np.reshape(scores, (options.seeds, -1, 2)).T
+        print(
+            f"{name:9} {row:30} accuracy {accuracy.mean():5.2f}   IoU {iou.mean():5.2f}"
+            f"   least {iou.min():5.2f}   by seed {iou.mean(axis=0).round(1)}",
+            flush=True,
         )
-
-    ours = min(timed(lambda: field.fit(X[:1], [labels]).predict(X[:1]))[1] for _ in range(5))
-    theirs = min(timed(peer)[1] for _ in range(5))
-    print(f"refit and predict, one thread: ours {ours:.2f} s, scikit-image {theirs:.2f} s")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (isbi, stanford, brightness, refit)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("--cache", help="where to keep the network's maps")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--sets", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--rows", nargs="+", choices=["field", "peers"], default=["field", "peers"])
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    print("accuracy / mean IoU, in percent")
-    for name in options.parts:
-        parts[name](options)
+    for name in options.sets:
+        run(name, options)
 
 
 if __name__ == "__main__":
