@@ -4,8 +4,9 @@ Find more like this, or cut this out?
 
 One fit on the same strokes serves both jobs. At ``spread=0`` appearance decides, and strokes on two
 coins find the others. With more, a stroke claims what is joined to it, and the unpainted coins go
-to the ground around them. The photograph is from the Brooklyn Museum, with no known copyright
-restrictions, and ships with scikit-image.
+to the ground around them, more surely at 2 than at 1. Strokes travel badly through strong texture,
+so a painted coin can lose its rim to the plain ground: paint there next. The photograph is from the
+Brooklyn Museum, with no known copyright restrictions, and ships with scikit-image.
 """
 
 import matplotlib.pyplot as plt
@@ -19,7 +20,8 @@ image = data.coins()
 strokes = np.zeros(image.shape, np.uint8)
 strokes[88:92, 10:370] = strokes[157:160, 10:310] = strokes[225:228, 10:370] = 1
 strokes[8:12, 10:370] = strokes[10:295, 76:79] = 1
-strokes[50:54, 197:234] = strokes[184:188, 320:375] = 2
+strokes[50:54, 196:235] = strokes[33:70, 213:217] = 2
+strokes[184:188, 320:375] = strokes[160:213, 345:349] = 2
 
 field = DecisionTreeField(ignore_label=0, random_state=0).fit([image], [strokes])
 

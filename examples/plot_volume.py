@@ -4,7 +4,8 @@ Is a volume better labelled whole than slice by slice?
 
 With ``spatial_ndim=3``, boxes and neighbours extend across slices. In a noisy volume that gives
 each voxel more evidence. Both models learn from the same voxels; the lower row cuts across the
-slices, and shows where those labelled one by one disagree.
+slices, and shows where those labelled one by one disagree. The gain in mean IoU is small, and from
+so few training volumes a single new one can come out worse.
 """
 
 import matplotlib.pyplot as plt
@@ -12,11 +13,11 @@ import numpy as np
 
 from sklearn_dtf import DecisionTreeField, ImageFeatures
 from sklearn_dtf.datasets import make_shapes
-from sklearn_dtf.metrics import mean_iou_score
+from sklearn_dtf.metrics import mean_iou_score, pixel_accuracy_score
 from sklearn_dtf.neighborhoods import rings
 
 X_train, y_train = make_shapes(4, shape=(24, 32, 32), noise=0.35, random_state=0)
-X_test, y_test = make_shapes(3, shape=(24, 32, 32), noise=0.35, random_state=1)
+X_test, y_test = make_shapes(8, shape=(24, 32, 32), noise=0.35, random_state=1)
 
 
 def make_field(spatial_ndim):
@@ -41,9 +42,10 @@ predictions = {
 colours = np.uint8([(47, 62, 86), (61, 168, 107), (240, 210, 90), (240, 69, 106)])
 columns = {"volume": X_test[0], "truth": colours[y_test[0]]}
 for name, labels in predictions.items():
-    columns[f"{name}: mean IoU {mean_iou_score(y_test, labels):.1%}"] = colours[labels[0]]
+    accuracy, iou = pixel_accuracy_score(y_test, labels), mean_iou_score(y_test, labels)
+    columns[f"{name}\naccuracy {accuracy:.1%}, mean IoU {iou:.1%}"] = colours[labels[0]]
 
-figure, grid = plt.subplots(2, 4, figsize=(12, 5.6), height_ratios=[4, 3], layout="constrained")
+figure, grid = plt.subplots(2, 4, figsize=(13, 6.2), height_ratios=[4, 3], layout="constrained")
 for (top, bottom), (title, volume) in zip(grid.T, columns.items(), strict=True):
     top.imshow(volume[12])
     bottom.imshow(volume[:, 16])
