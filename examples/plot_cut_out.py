@@ -3,10 +3,9 @@ Find more like this, or cut this out?
 =====================================
 
 One fit on the same strokes serves both jobs. At ``spread=0`` appearance decides, and strokes on two
-coins find the others. With more, a stroke claims what is joined to it, and the unpainted coins go
-to the ground around them, more surely at 2 than at 1. Strokes travel badly through strong texture,
-so a painted coin can lose its rim to the plain ground: paint there next. The photograph is from the
-Brooklyn Museum, with no known copyright restrictions, and ships with scikit-image.
+coins find the others. At 1, a stroke claims what is joined to it, and the unpainted coins go
+to the ground around them. The photograph is from the Brooklyn Museum, with no known copyright
+restrictions, and ships with scikit-image.
 """
 
 import matplotlib.pyplot as plt
@@ -25,7 +24,7 @@ strokes[184:188, 320:375] = strokes[160:213, 345:349] = 2
 
 field = DecisionTreeField(ignore_label=0, random_state=0).fit([image], [strokes])
 
-figure, (first, *others) = plt.subplots(1, 4, figsize=(13, 2.9), layout="constrained")
+figure, (first, *others) = plt.subplots(1, 3, figsize=(11, 3.2), layout="constrained")
 LabelDisplay(image, strokes, ignore_label=0).plot(first, alpha=1, legend=False)
 first.set_title("strokes")
 for spread, ax in enumerate(others):

@@ -3,9 +3,8 @@ What lies behind the grey box?
 ==============================
 
 The field learns from drawings of bars, each with a part hidden. ``known=`` then holds the visible
-pixels fixed, and the field fills in the rest. A bar that enters and leaves the box is joined up, at
-times with a nick. Where one ends inside it, nothing says how far it goes, and the probability
-fades.
+pixels fixed, and the field fills in the rest. A bar that enters and leaves the box is joined up.
+Where one ends inside it, nothing says how far it goes, and the probability fades.
 """
 
 import matplotlib.pyplot as plt
@@ -38,9 +37,8 @@ field = DecisionTreeField(
     offsets=[*rings(1), *rings([2, 4], diagonal=False)],
     random_state=0,
 )
-# The visible pixels count a little too: a known pixel that the model has wrong is taken for a
-# correction, and claims its surroundings.
-field.fit(X_train, y_train, sample_weight=[np.where(hidden, 1, 0.1)] * len(X_train))
+# Only the hidden pixels are worth learning from.
+field.fit(X_train, y_train, sample_weight=[hidden] * len(X_train))
 
 known = [np.ma.array(ink, mask=hidden) for ink in y_test]
 rows = {

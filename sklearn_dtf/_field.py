@@ -134,8 +134,8 @@ class DecisionTreeField(PixelEstimator):
         Likewise, of ``features``.
     validation_score_ : float
         The mean IoU of the most probable class on held-out labels, on the lattice. NaN where too
-        little is labelled to tell, and with pseudo-likelihood. Strokes are easier than the pixels
-        between them, so on strokes it is too high.
+        little is labelled to tell, and with pseudo-likelihood. On many strokes it is too high, as
+        they are easier than the pixels between them. From a few, it can be far off either way.
     n_weights_ : int
         The number of weights in the model.
     feature_importances_ : ndarray of shape (n_features_in_,)

@@ -12,7 +12,7 @@ from .integral_features import IntegralFeatures
 from .integrals import N_KNOTS
 from .invariants import are_sound, local_shape
 from .pyramid import Gridded
-from .regions import smooth_within_edges
+from .regions import WithinEdges
 
 PROBABILITY_KNOTS = np.linspace(0, 1, N_KNOTS, dtype=np.float32)
 SIGNED_KNOTS = np.sinh(np.linspace(-3, 3, N_KNOTS, dtype=np.float32)) / np.float32(np.sinh(3))
@@ -45,7 +45,7 @@ class Context:
         """Write the planes of ``(d, h, w, n_classes)`` marginals to the last of ``integrals``."""
         shown = marginals[..., : self.n_shown]
         views = [shown] + [
-            smooth_within_edges(shown, integrals.guide, integrals.valid, integrals.cell_size, *own)
+            WithinEdges(integrals.guide, integrals.cell_size, *own).means(shown, integrals.valid)
             for own in zip(self.distances, self.contrasts, strict=True)
         ]
         for label in range(self.n_shown):

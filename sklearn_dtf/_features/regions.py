@@ -10,6 +10,8 @@ from .family import Family, Material, PlaneName, Planes
 from .filters import N_TEXTURES, spread
 from .textures import mirrored_texture
 
+Weights = NDArray[np.bool_] | NDArray[np.float32] | None
+
 
 @dataclass(frozen=True)
 class Regions(Family):
@@ -28,8 +30,8 @@ class Regions(Family):
     def planes(self, material: Material) -> Planes:
         guide, finest = material.guide, range(N_TEXTURES * self.textured)
         fine = [material.earlier[PlaneName("texture", 0, k)][..., None] for k in finest]
-        values, reach = np.concatenate([guide, *fine], axis=-1), (self.distance, self.contrast)
-        means = smooth_within_edges(values, guide, material.valid, material.cell_size, *reach)
+        regions = WithinEdges(guide, material.cell_size, self.distance, self.contrast)
+        means = regions.means(np.concatenate([guide, *fine], axis=-1), material.valid)
         return np.moveaxis(means, -1, 0)
 
     def mirrored(self, name: PlaneName, bit: int) -> tuple[int, int]:
@@ -39,33 +41,45 @@ class Regions(Family):
         return self.distance > 0 and self.contrast > 0
 
 
-def smooth_within_edges(
-    values: NDArray[np.float32],
-    guide: NDArray[np.float32],
-    valid: NDArray[np.bool_] | None,
-    cell_size: NDArray[np.float64],
-    distance: float,
-    contrast: float,
-) -> NDArray[np.float32]:
-    """Average ``(d, h, w, n)`` values with weights that decay along paths through the guide.
+class WithinEdges:
+    """Averages with weights that decay along paths through a ``(d, h, w, m)`` guide.
 
     A weight falls by the factor e over ``distance`` cells, or over a change of ``contrast`` in the
-    ``(d, h, w, m)`` guide. Paths run along the axes, in one order and then in the other.
+    guide. Paths run along the axes, in one order and then in the other.
     """
-    shape = values.shape[:3]
-    # The last channel carries the weights; the rest is padding for vector loops.
-    work = np.zeros((*shape, -(-(values.shape[3] + 1) // 4) * 4), np.float32)
-    work[..., : values.shape[3]] = values
-    work[..., -1] = 1
-    if valid is not None:
-        work *= valid[..., None]
-    links = {}
-    for axis in range(3):
-        if shape[axis] > 1:
+
+    def __init__(
+        self,
+        guide: NDArray[np.float32],
+        cell_size: NDArray[np.float64],
+        distance: float,
+        contrast: float,
+    ) -> None:
+        self._shape, self._links = guide.shape[:3], {}
+        for axis in np.flatnonzero(np.array(self._shape) > 1).tolist():
             change = np.einsum("...m->...", np.abs(np.diff(guide, axis=axis)))
             cost = change * np.float32(1 / contrast) + np.float32(cell_size[axis] / distance)
-            links[axis] = np.exp(-np.minimum(cost, 20))
-    for axis in [*links, *reversed(links)]:
-        outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-        spread(work.reshape(outer, shape[axis], inner, -1), links[axis].reshape(outer, -1, inner))
-    return np.divide(work[..., : values.shape[3]], work[..., -1:].clip(1e-20))
+            self._links[axis] = np.exp(-np.minimum(cost, 20))
+
+    def means(self, values: NDArray[np.float32], weights: Weights) -> NDArray[np.float32]:
+        """Average ``(d, h, w, n)`` values, of cells that count by their ``weights``."""
+        sums = self._sums(values, weights)
+        return np.divide(sums[..., : values.shape[3]], sums[..., -1:].clip(1e-20))
+
+    def sizes(self, weights: Weights) -> NDArray[np.float32]:
+        """Return the weight of all that each cell averages over."""
+        return self._sums(np.empty((*self._shape, 0), np.float32), weights)[..., -1]
+
+    def _sums(self, values: NDArray[np.float32], weights: Weights) -> NDArray[np.float32]:
+        # The last channel carries the weights; the rest is padding for vector loops.
+        shape, links = self._shape, self._links
+        work = np.zeros((*shape, -(-(values.shape[3] + 1) // 4) * 4), np.float32)
+        work[..., : values.shape[3]] = values
+        work[..., -1] = 1
+        if weights is not None:
+            work *= weights[..., None]
+        for axis in [*links, *reversed(links)]:
+            outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+            lines = work.reshape(outer, shape[axis], inner, -1)
+            spread(lines, links[axis].reshape(outer, -1, inner))
+        return work

@@ -5,9 +5,10 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from .._features.integral_features import IntegralFeatures
-from .._features.regions import smooth_within_edges
+from .._features.regions import WithinEdges
 from .._graph.energies import ABSENT
 from .._graph.geodesic import path_lengths
 from .._graph.probabilities import softmin
@@ -41,6 +42,11 @@ class Spreader:
     """Added to what appearance says, so that distance can overrule it."""
     region: tuple[float, ...] = (30.0, 3.0)
     """Over how many cells, and across how many typical steps, the outcome is averaged."""
+    fairness: float = 0.5
+    """In that average a cell counts less by this power of its region's size. Otherwise a wide flat
+    region would outvote the textured cells beside it, whose regions are small."""
+    island: float = 0.1
+    """The factor on a class's odds in a part of it that holds none of its known cells."""
 
     def __call__(
         self,
@@ -52,29 +58,33 @@ class Spreader:
         """Return the ``(d, h, w, n_classes)`` unary energies, given the cells' known classes."""
         if integrals.valid is not None:
             known = np.where(integrals.valid, known, ABSENT)
-        if not (self.mending or spread) or not (known != ABSENT).any():
+        share = float(np.mean(known != ABSENT))
+        # Corrections are few. Where most is known, that is the setting of a hole to be filled.
+        reach = self.mending * float(np.interp(share, [0.25, 0.5], [1, 0]))
+        if not (reach or spread) or not share:
             return energies
         paths = _Paths(integrals)
-        if self.mending:
-            energies = self._mended(energies, known, paths)
+        if reach:
+            energies = self._mended(energies, known, paths, reach)
         return self._claimed(energies, known, paths, spread) if spread else energies
 
     def check(self) -> None:
-        sound = len(self.region) == 2 and min(self.mending, self.power) >= 0
+        sound = len(self.region) == 2 and min(self.mending, self.power, self.fairness) >= 0
         sound = sound and len(self.evenness) > 0 and 0 <= self.colour_share <= 1
+        sound = sound and 0 < self.island <= 1
         positive = min(self.mending_toll, self.toll, self.nearness, self.floor, *self.region) > 0
         require(sound and positive, "its way to spread known pixels is impossible")
 
     def _mended(
-        self, energies: NDArray[np.float32], known: NDArray[np.int32], paths: "_Paths"
+        self, energies: NDArray[np.float32], known: NDArray[np.int32], paths: "_Paths", reach: float
     ) -> NDArray[np.float32]:
         """Let the known cells that the model got wrong claim what is near them, and no more."""
         wrong, energies = (known != ABSENT) & (known != energies.argmin(axis=-1)), energies.copy()
         for label in np.unique(known[wrong]):
             own = known == label
-            lengths = paths(wrong & own, own | (known == ABSENT), self.mending_toll, self.mending)
-            near = lengths < self.mending
-            shares = 1 - lengths[near] / np.float32(self.mending)
+            lengths = paths(wrong & own, own | (known == ABSENT), self.mending_toll, reach)
+            near = lengths < reach
+            shares = 1 - lengths[near] / np.float32(reach)
             mixed = softmin(energies[near]) * (1 - shares[:, None])
             mixed[:, label] += shares
             energies[near] = -np.log(mixed + np.float32(1e-6))
@@ -97,19 +107,29 @@ class Spreader:
         by_model, colours = softmin(energies), ColourOdds(paths.guide, paths.valid)
         mass = np.float32(self.colour_share) * by_model[..., labels].sum(axis=-1, keepdims=True)
         by_model[..., labels] *= np.float32(1 - self.colour_share)
-        found = known
+        found, regions = known, WithinEdges(paths.guide, paths.cell_size, *self.region)
+        weights = regions.sizes(paths.valid).clip(1) ** np.float32(-self.fairness)
+        weights *= True if paths.valid is None else paths.valid
         for evenness in self.evenness:
             odds = by_model + np.float32(self.floor)
             odds[..., labels] += mass * colours([found == k for k in labels], evenness)
             odds *= by_distance
             odds /= np.einsum("...k->...", odds)[..., None]
             odds[painted] = np.eye(odds.shape[-1], dtype=np.float32)[known[painted]]
-            lattice = paths.guide, paths.valid, paths.cell_size
-            smooth = smooth_within_edges(odds, *lattice, *self.region)
+            smooth = regions.means(odds, weights)
+            _weaken_islands(smooth, known, self.island**spread)
             found = smooth.argmax(axis=-1)
             found = found if paths.valid is None else np.where(paths.valid, found, ABSENT)
         share = np.float32(min(4 * spread, 1))  # So that a small spread is near to none.
         return (1 - share) * energies - share * np.log(smooth + np.float32(1e-6))
+
+
+def _weaken_islands(odds: NDArray[np.float32], known: NDArray[np.int32], factor: float) -> None:
+    found = odds.argmax(axis=-1)
+    for label in np.unique(known[known != ABSENT]):
+        parts, n_parts = ndimage.label(found == label)
+        holds_none = np.bincount(parts[known == label], minlength=n_parts + 1) == 0
+        odds[holds_none[parts] & (parts > 0), label] *= factor
 
 
 class _Paths:

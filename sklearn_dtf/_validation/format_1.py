@@ -15,7 +15,7 @@ def field(attributes: Plain) -> Plain:
     model["unary"] = model["unary"] | {"head": None, "doubt": 0.0}
     model["spreader"] = {"mending": 0.0, "mending_toll": 1.5, "toll": 0.6, "power": 2.3}
     model["spreader"] |= {"nearness": 10.0, "colour_share": 0.7, "evenness": [1.0, 0.35]}
-    model["spreader"] |= {"floor": 0.01, "region": [30.0, 3.0]}
+    model["spreader"] |= {"floor": 0.01, "region": [30.0, 3.0], "fairness": 0.5, "island": 0.1}
     settings |= dict.fromkeys(["n_estimators", "max_depth", "min_samples_leaf", "reach"])
     style, ndim = state["situation"].split()[0], attributes["spatial_ndim_"]
     situation = {"style": style, "ndim": ndim, "n_classes": n_classes, "n_labelled": None}

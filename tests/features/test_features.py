@@ -16,7 +16,7 @@ from sklearn_dtf._features.channels import AnyFamily, Channels
 from sklearn_dtf._features.filters import pool, pool_texture, spread
 from sklearn_dtf._features.integral_features import IntegralFeatures
 from sklearn_dtf._features.integrals import MAX_BOX_CELLS, N_KNOTS, integrate
-from sklearn_dtf._features.regions import smooth_within_edges
+from sklearn_dtf._features.regions import WithinEdges
 from sklearn_dtf._features.split_tests import Proposer, box_tests, boxes_of, check_tests, reach_of
 from sklearn_dtf._images.image import Image, whole
 
@@ -80,7 +80,7 @@ def test_region_means_stop_at_edges_and_leave_out_no_data():
     rng = np.random.default_rng(0)
     valid = rng.random(sides.shape[:3]) < 0.8
     values = np.where(valid[..., None], sides + rng.standard_normal(sides.shape, np.float32), 1e6)
-    means = smooth_within_edges(np.float32(values), sides, valid, np.ones(3), 12.0, 0.3)
+    means = WithinEdges(sides, np.ones(3), 12.0, 0.3).means(np.float32(values), valid)
     assert_allclose(means, sides, atol=0.4)
 
 

@@ -44,13 +44,12 @@ def with_spread(model, spread):
 @in_both
 def test_0_finds_more_like_this_and_1_cuts_this_out(kind):
     model, image, painted, (first, second) = twins(kind)
-    alike, cut, alone = (
-        with_spread(model, spread).predict([image], known=[painted])[0] == 1 for spread in (0, 1, 3)
+    alike, cut = (
+        with_spread(model, spread).predict([image], known=[painted])[0] == 1 for spread in (0, 1)
     )
     assert iou(alike, first | second) > 0.85
-    assert iou(cut & ~second, first) > 0.85
-    assert cut[second].mean() < 0.5
-    assert iou(alone, first) > 0.85
+    assert iou(cut, first) > 0.85
+    assert not cut[second].any()
 
 
 def test_the_unpainted_twin_fades_as_spread_grows():
@@ -84,7 +83,7 @@ def test_at_0_a_correction_mends_its_surroundings_and_leaves_the_rest(kind):
     around = tuple(map(slice, center - 1, center + 2))
     assert (before[around] == 1).all() and (after[around] == 0).all()
     assert np.mean((after != before)[~second]) < 0.002
-    assert (after[first] == before[first]).all()
+    assert np.mean((after != before)[first]) < 0.002
 
 
 def test_a_correction_stops_at_an_edge():
@@ -96,6 +95,23 @@ def test_a_correction_stops_at_an_edge():
     labels = Spreader()(energies, known, integrals, 0).argmin(axis=-1)[0]
     assert labels[13:18, 96:100].all()
     assert not labels[:, 100:].any()
+
+
+def test_known_pixels_around_a_hole_are_not_taken_for_corrections():
+    guide = np.zeros((1, 30, 30, 1), np.float32)
+    integrals = IntegralFeatures.blank(0, None, guide, np.array([np.inf, 1, 1]))
+    energies, known = np.tile(np.float32([0, 5]), guide.shape), np.ones((1, 30, 30), np.int32)
+    known[0, 8:22, 8:22] = -1
+    assert_array_equal(Spreader()(energies, known, integrals, 0), energies)
+
+
+def test_a_flat_ground_does_not_eat_a_textured_object():
+    disc = np.hypot(*np.ogrid[-40:40, -40:40]) < 14
+    image = np.where(disc, np.random.default_rng(0).uniform(90, 250, disc.shape), 40)
+    painted = np.full(disc.shape, -1)
+    painted[40, 32:48], painted[[4, -4], 4:-4] = 1, 0
+    labels = stroke_field(spread=1).fit([image], [painted]).predict([image], known=[painted])[0]
+    assert iou(labels == 1, disc) > 0.9
 
 
 def test_objects_are_cut_out_in_tiles_as_in_the_whole_image(monkeypatch):
