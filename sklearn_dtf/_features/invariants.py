@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class Invariants(Family):
 
     scales: tuple[float, ...] = (0.7, 1.4, 2.8, 5.6)
     """The first component's local shape is measured at each: see `local_shape`."""
+    colour_scales: tuple[float, ...] = ()
+    """The other components' curvatures are measured at these."""
     n_pooled: int = 3
     pools: tuple[float, ...] = (4.0, 12.0)
     """At so many of the scales, its ridges, valleys and edges are averaged over these widths."""
@@ -39,6 +41,9 @@ class Invariants(Family):
             n_pooled = 3 * len(self.pools) * (index < self.n_pooled)
             kinds += [self.kind] * 2 + ["curvature"] * ndim + [self.kind] * (ndim + n_pooled)
         names = [PlaneName(kind, 0, k) for k, kind in enumerate(kinds)]
+        for component in range(1, n_components):
+            n_planes = ndim * len(self.colour_scales)
+            names += [PlaneName("curvature", component, k) for k in range(n_planes)]
         for component in range(n_components):
             names += [PlaneName("tone", component, k) for k in range(len(self.smoothings))]
             names += [PlaneName("spread", component, k) for k in range(len(self.spreads))]
@@ -57,6 +62,9 @@ class Invariants(Family):
         ]
         for plane in self._shapes(bases[0]):
             yield plane.on(step).values
+        for base, sigma in product(bases[1:], self.colour_scales):
+            smooth = base.blurred(sigma, self.least)
+            yield from (smooth.holding(own).on(step).values for own in local_shape(smooth)[2])
         for base in bases:
             tones = [base.blurred(sigma, self.least).on(step).values for sigma in self.smoothings]
             yield from [*tones[:1], *(fine - coarse for fine, coarse in pairwise(tones))]
@@ -67,7 +75,7 @@ class Invariants(Family):
                 yield mean.holding(np.sqrt(variance)).on(step).values
 
     def is_sound(self) -> bool:
-        widths = (*self.scales, *self.pools, *self.smoothings, *self.spreads)
+        widths = (*self.scales, *self.colour_scales, *self.pools, *self.smoothings, *self.spreads)
         return self.n_pooled <= len(self.scales) and are_sound(widths, self.least)
 
     def _shapes(self, base: Gridded) -> Iterator[Gridded]:

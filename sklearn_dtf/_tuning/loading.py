@@ -158,7 +158,10 @@ class Loader:
             return []
         families: list[AnyFamily] = [Components()] if len(self._channels.center) > 1 else []
         if (settings.stride or 1) <= 2:
-            families += [Invariants(), Textures(blurs=(1.0,), other_level=0)]
+            families += [
+                Invariants(colour_scales=(1.4, 2.8)),
+                Textures(blurs=(1.0,), other_level=0),
+            ]
         else:
             families += [Invariants(scales=(1.4, 2.8), n_pooled=0), Textures()]
         return [*families, Regions(), *[Position()] * bool(settings.position)]

@@ -25,6 +25,7 @@ MAX_STEPS = 1200
 ROWS_PER_STEP = 128
 BOX_HALVES = (2, 6, 16)
 PROBE_CELLS = 40_000
+SCALES = 0.9 ** np.arange(10)
 SPARED_ERRORS = 0.08
 """The share of the held-out errors that may lie in cells which later steps skip."""
 
@@ -95,7 +96,9 @@ def _tests(bench: Bench, settings: Settings) -> Tests:
 
 
 def _loss(probe: CellSample, energies: NDArray[np.float32]) -> float:
-    return mean_log_loss(softmin(energies - np.log(probe.emphasis)), probe.labels, probe.weights)
+    """Return the loss at the best scale: later steps mend overconfidence, but not mistakes."""
+    shifted = energies - np.log(probe.emphasis)
+    return min(mean_log_loss(softmin(s * shifted), probe.labels, probe.weights) for s in SCALES)
 
 
 def _least_doubt(probe: CellSample, energies: NDArray[np.float32]) -> float:
