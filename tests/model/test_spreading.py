@@ -75,7 +75,7 @@ def test_spread_acts_only_on_known_pixels_and_needs_no_refit():
 
 @in_both
 def test_at_0_a_correction_mends_its_surroundings_and_leaves_the_rest(kind):
-    model, image, painted, (first, second) = twins(kind)
+    model, image, painted, (_, second) = twins(kind)
     before, known = model.predict([image])[0], np.full_like(painted, -1)
     center = np.argwhere(second).mean(axis=0).round().astype(int)
     known[tuple(center)] = 0
@@ -83,7 +83,7 @@ def test_at_0_a_correction_mends_its_surroundings_and_leaves_the_rest(kind):
     around = tuple(map(slice, center - 1, center + 2))
     assert (before[around] == 1).all() and (after[around] == 0).all()
     assert np.mean((after != before)[~second]) < 0.002
-    assert np.mean((after != before)[first]) < 0.002
+    assert_array_equal(after[..., :10], before[..., :10])
 
 
 def test_a_correction_stops_at_an_edge():
