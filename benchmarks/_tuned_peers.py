@@ -15,7 +15,6 @@ from _datasets import VOID
 from _dense_sets import common_settings
 from _peers import TRAINING_PIXELS, Peer, ScikitImageForest, dense_crf, tune_crf
 from sklearn.base import clone
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from sklearn_dtf import ImageFeatures, IoUDecisionRule, PixelClassifier
 from sklearn_dtf.metrics import mean_iou_score
@@ -27,7 +26,14 @@ FORESTS = [{"max_depth": 10, "max_samples": 0.05}, {}, {"min_samples_leaf": 8}]
 """The forest of scikit-image's example on trainable segmentation, and two larger ones."""
 STEPS = (4, 2, 1)
 BOOSTED_TREES = 800
-BOOSTING_CHANGES = [{"features__normalize": "image"}, {"estimator__learning_rate": 0.05}]
+BOOSTING = {
+    "learning_rate": 0.1,
+    "colsample_bytree": 0.3,
+    "reg_lambda": 10,
+    "max_bin": 64,
+    "n_jobs": 1,
+}
+BOOSTING_CHANGES = [{"features__normalize": "image"}, {"estimator__learning_rate": 0.2}]
 """Each is tried in turn, and kept if it helps."""
 UNET_SECONDS = 120
 
@@ -56,12 +62,12 @@ def judge(marginals: list[Any], y: list[Any]) -> tuple[float, IoUDecisionRule]:
 
 
 def boosting(X: Any, y: Any, seed: int) -> Tuned:
-    """Scikit-learn's histogram boosting, on the box means and differences that our trees see."""
+    """XGBoost, on the box means and differences that our trees see."""
+    from xgboost import XGBClassifier
+
     (X_pilot, X_held), (y_pilot, y_held) = held_out(X), held_out(y)
     n_classes = 1 + max(int(labels.max()) for labels in y)
-    classifier = HistGradientBoostingClassifier(
-        max_iter=BOOSTED_TREES // n_classes, max_features=0.3, l2_regularization=10
-    )
+    classifier = XGBClassifier(n_estimators=BOOSTED_TREES // n_classes, **BOOSTING)
     base = PixelClassifier(classifier, features=ImageFeatures(), **common_settings(y, seed))
     best, chosen = (-np.inf, None), {}
     for change in [{}, *BOOSTING_CHANGES]:

@@ -39,7 +39,7 @@ class Comparison:
     quality: str
 
     def __str__(self) -> str:
-        times = f"ours {1e3 * self.ours:.3g} ms, peer {1e3 * self.peer:.3g} ms"
+        times = f"ours {1e3 * self.ours:.0f} ms, peer {1e3 * self.peer:.0f} ms"
         return f"{times}, peer / ours {self.peer / self.ours:.2f}; {self.quality}"
 
 

@@ -26,6 +26,8 @@ MAX_RENEWALS = 14
 ROUNDS_PER_TASK = 7
 """Threads wait for each other after so many trees, and go on that long after an interrupt."""
 PATIENCE = 2
+PLATEAU_TURNS, PLATEAU_GAIN = 3, 0.9965
+"""Every tree costs time in prediction: so many turns must bring the loss below this share."""
 MAX_STEP = 3.0
 SCALES = (0.6, 0.75, 0.87, 1.0, 1.3)
 
@@ -143,7 +145,7 @@ def boost(
     best_loss, best_by_member = _held_out_loss(sample, members, start, threads)
     best_rounds, best_energies = 0, start.copy()
     period = max(MIN_ROUNDS_PER_RENEWAL, n_rounds // MAX_RENEWALS)
-    no_gains = np.zeros(growth.n_candidates)
+    losses, no_gains = list[float](), np.zeros(growth.n_candidates)
     turns = [range(at, min(at + period, n_rounds)) for at in range(0, n_rounds, period)]
 
     def advance(rounds: range, index: int) -> NDArray[np.float64]:
@@ -165,7 +167,13 @@ def boost(
             best_by_member = np.minimum(by_member, best_by_member)
             for member in members:
                 best_energies[member.held_out] = member.energies[member.held_out]
-        if done == n_rounds or done - best_rounds >= PATIENCE * period:
+        losses.append(loss)
+        is_flat = len(losses) > PLATEAU_TURNS and loss > PLATEAU_GAIN * losses[-1 - PLATEAU_TURNS]
+        if (
+            done == n_rounds
+            or done - best_rounds >= PATIENCE * period
+            or (growth.stops and is_flat)
+        ):
             break
         candidates.renew(gains, proposer)
     return Boosted([member.trees[:best_rounds] for member in members], best_loss, best_energies)

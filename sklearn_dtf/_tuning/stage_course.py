@@ -18,8 +18,9 @@ from .unary_course import BALANCE, sample_size
 MIN_PIXELS = 30_000
 """On fewer labelled pixels a head adds nothing to the trees."""
 MAX_STAGES = 3
-STAGE_GAIN = 0.97
-"""A later stage costs as much as the first, so it must bring the held-out loss below this share."""
+KEEPING_GAIN, TRYING_GAIN = 0.995, 0.96
+"""A stage is kept if it brings the held-out loss below the first share. Each gains less than the
+one before, so another is tried only after the second."""
 N_UNITS = 48
 MAX_STEPS = 1200
 ROWS_PER_STEP = 128
@@ -55,13 +56,12 @@ def fit_stages(bench: Bench, settings: Settings) -> tuple[Bench, float]:
         energies = probe.gather(priors)
         before, loss = loss, _loss(probe, energies)
         run.progress.say(f"stage {index + 1}: held-out loss {loss:.4f}")
-        if settings.n_stages is None and not loss < STAGE_GAIN * before:
+        if settings.n_stages is None and not loss < KEEPING_GAIN * before:
             break
         stage, chains[None] = _add_stage(bench, settings, chains[None], None, doubt)
         held_out, stages = priors, [*stages, stage]
         doubt = _least_doubt(probe, energies) if bench.capacity == 1 else 0.0
-        # Each stage gains less than the one before.
-        if settings.n_stages is None and not loss < STAGE_GAIN**2 * before:
+        if settings.n_stages is None and not loss < TRYING_GAIN * before:
             break
     featurizer = replace(data.featurizer, stages=tuple(stages))
     return replace(bench, data=data.with_priors(featurizer, held_out, run.threads)), doubt
