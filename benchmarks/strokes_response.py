@@ -43,7 +43,7 @@ def refit(root: str) -> None:
         return predict_segmenter(features, fit_segmenter(y[0] + 1, features, forest))
 
     for name, forest in {
-        "its default forest": None,
+        "a forest of 50 trees": RandomForestClassifier(50),
         "its example's forest": RandomForestClassifier(50, max_depth=10, max_samples=0.05),
     }.items():
         compare(

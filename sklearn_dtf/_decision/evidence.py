@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import coo_array
 
 from .._images.label_style import no_contacts, style_of
 from .._runtime.threads import Threads
@@ -145,8 +147,13 @@ class Evidence:
             return
         proba, weights, labels, _ = part
         believed = np.average(proba.max(axis=0), weights=weights)
-        actual = np.average(proba.argmax(axis=0) == labels, weights=weights)
-        if actual < min(believed - 0.25, 0.65 * believed):
+        guessed = proba.argmax(axis=0)
+        actual = np.average(guessed == labels, weights=weights)
+        if actual >= min(believed - 0.25, 0.65 * believed):
+            return
+        # A model that is merely too sure of itself is no more often right in another order.
+        confusion = coo_array((weights / weights.sum(), (labels, guessed))).toarray()
+        if confusion[linear_sum_assignment(confusion, maximize=True)].sum() > actual + 0.1:
             warnings.warn(
                 f"The argmax of X believes itself right on {believed:.0%} of the labelled pixels, "
                 f"but is right on {actual:.0%}. Are the columns in the order "

@@ -204,6 +204,13 @@ def test_misaligned_columns_warn():
     assert record[0].filename == __file__
 
 
+def test_a_model_that_is_only_too_sure_of_itself_is_not_taken_for_misaligned_columns():
+    rng = np.random.default_rng(0)
+    guessed = np.where(rng.random(Y.shape) < 0.25, Y, rng.integers(4, size=Y.shape))
+    with warnings.catch_warnings(action="error"):
+        IoUDecisionRule().fit(0.96 * np.eye(4)[guessed] + 0.01, Y)
+
+
 def with_nan():
     X = P.copy()
     X[2, 5, 6, 1] = np.nan
