@@ -113,8 +113,9 @@ def test_a_stroke_that_agrees_with_the_map_changes_little_of_it():
     image, painted = picture(TRUTH, noise=40), paint(TRUTH, 8)
     first, changes = stroke_field().fit([image], [painted]).predict([image])[0], []
     for label in range(3):
-        stroke = (paint(first, 1, seed=1) == label) & ndimage.binary_erosion(label == TRUTH)
-        assert (stroke & (painted < 0)).any()
+        free = ndimage.binary_erosion(label == TRUTH) & (painted < 0)
+        strokes = ((paint(first, 1, seed=seed) == label) & free for seed in range(1, 20))
+        stroke = next(stroke for stroke in strokes if stroke.any())
         labels = stroke_field().fit([image], [np.where(stroke, label, painted)]).predict([image])
         changes.append(np.mean(labels[0] != first))
     assert np.mean(changes) < 0.01
