@@ -27,7 +27,7 @@ ROUNDS_PER_TASK = 7
 """Threads wait for each other after so many trees, and go on that long after an interrupt."""
 PATIENCE = 2
 PLATEAU_TURNS, PLATEAU_GAIN = 3, 0.9965
-"""Every tree costs time in prediction: so many turns must bring the loss below this share."""
+"""Where trees are dear, so many turns must bring the loss below this share."""
 MAX_STEP = 3.0
 SCALES = (0.6, 0.75, 0.87, 1.0, 1.3)
 
@@ -47,6 +47,8 @@ class Growth:
     """The share of a member's cells from which one tree's splits are chosen."""
     stops: bool = True
     """Whether the held-out cells are enough to stop by."""
+    is_dear: bool = False
+    """Whether the trees' time in prediction outweighs a small gain."""
 
 
 @dataclass(frozen=True)
@@ -172,7 +174,7 @@ def boost(
         if (
             done == n_rounds
             or done - best_rounds >= PATIENCE * period
-            or (growth.stops and is_flat)
+            or (growth.stops and growth.is_dear and is_flat)
         ):
             break
         candidates.renew(gains, proposer)

@@ -16,6 +16,8 @@ from .settings import Settings
 BALANCE = 0.5
 PILOT_TREES = 48
 PILOT_SAMPLES = 40_000
+DEAR_STRIDE = 2
+"""Beyond this stride, further trees add little to the time that a pixel takes."""
 
 
 def sample_size(bench: Bench, settings: Settings) -> int:
@@ -63,6 +65,7 @@ def boost_trees(
         ridge=(settings.unary_sigma or default_sigma(size)) ** -2,
         share=min(40_000 / len(sample), 0.3),
         stops=bench.capacity == 1,
+        is_dear=(settings.stride or 1) <= DEAR_STRIDE,
     )
     fit = fit_unary(sample, folds[:n_trees], growth, bench.proposer(settings), run)
     return replace(fit, unary=replace(fit.unary, doubt=doubt))
