@@ -4,8 +4,9 @@ Is a volume better labelled whole than slice by slice?
 
 With ``spatial_ndim=3``, boxes and neighbours extend across slices. In a noisy volume that gives
 each voxel more evidence. Both models learn from the same voxels; the lower row cuts across the
-slices, and shows where those labelled one by one disagree. The gain in mean IoU is small, and from
-so few training volumes a single new one can come out worse.
+slices, and shows where those labelled one by one disagree. The whole volume's labels are smoother,
+and more of them are right. Its mean IoU need not be higher: from so few training volumes, it can
+miss small objects.
 """
 
 import matplotlib.pyplot as plt
