@@ -51,15 +51,6 @@ def folders(tmp_path):
 
 
 @pytest.fixture
-def read_image(tmp_path):
-    def read(name, content, **options):
-        save(tmp_path / name, content, **options)
-        return load_folder(tmp_path, None)[0][0]
-
-    return read
-
-
-@pytest.fixture
 def read_mask(tmp_path):
     def read(name, content, palette=None, **options):
         save(tmp_path / "images" / "a.png", IMAGE)

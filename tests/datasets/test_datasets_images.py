@@ -22,15 +22,6 @@ WATER = np.s_[10:20, :8, 0]
 
 
 @pytest.fixture
-def read_image(tmp_path):
-    def read(name, content, **options):
-        save(tmp_path / name, content, **options)
-        return load_folder(tmp_path, None)[0][0]
-
-    return read
-
-
-@pytest.fixture
 def read_raster(tmp_path):
     def read(pixels, **options):
         save_raster(tmp_path / "a.tif", pixels, **options)

@@ -120,3 +120,12 @@ def test_what_has_no_stages_has_one_or_says_so():
     for params in ({"objective": "pseudolikelihood"}, {"decoder": "trws"}):
         with pytest.raises(ValueError, match="Only objective='marginal' has stages"):
             field(n_stages=2, **params).fit(X, Y)
+
+
+def test_a_plateau_ends_boosting_only_on_a_fine_lattice():
+    X, y = make_shapes(8, shape=(96, 96), noise=0.3, random_state=0)
+    fine, coarse = (
+        DecisionTreeField(stride=stride, offsets=[], n_stages=1, random_state=0).fit(X, y)
+        for stride in (2, 3)
+    )
+    assert 0 < 2 * fine.n_estimators_ < coarse.n_estimators_
