@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 from sklearn_dtf import DecisionTreeField, ImageFeatures
 from sklearn_dtf._prediction import tiling
+from sklearn_dtf.datasets import make_shapes
 
 TRUTH = np.array([regions((64, 64), seed, sigma=6) for seed in range(14)])
 IMAGES = picture(TRUTH, noise=110)
