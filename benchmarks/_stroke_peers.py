@@ -46,7 +46,8 @@ def on_bands(X: Any, y: Any, X_test: Any, seed: int) -> dict[str, list[Any]]:
 
 
 def walk(image: Any, strokes: Any) -> Any:
-    return random_walker(image, strokes + 1, channel_axis=-1) - 1
+    """On every fifth GrabCut photograph, these settings beat the defaults and other betas."""
+    return random_walker(image, strokes + 1, beta=1000, mode="bf", channel_axis=-1) - 1
 
 
 def walker(X: Any, y: Any, X_test: Any, seed: int) -> dict[str, list[Any]]:

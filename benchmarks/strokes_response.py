@@ -5,13 +5,14 @@ python benchmarks/strokes_response.py DATA [--parts refit cut points steadiness]
 
 import argparse
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import _datasets
 import numpy as np
 from _datasets import VOID
-from _measuring import in_turns
+from _measuring import cpu_timed, in_turns
 from _peers import basic_features
 from _stroke_peers import on_bands, walk
 from scipy import ndimage
@@ -35,7 +36,7 @@ def compare(what: str, peer: str, ours: Any, theirs: Any, rounds: int = ROUNDS) 
 
 
 def refit(root: str) -> None:
-    """Scikit-image's filters are computed beforehand, and its forest is that of its example."""
+    """Scikit-image's filters are computed beforehand, and timed on their own."""
     X, y, _, _ = next(JOBS["isbi"].splits(root, 0))
     field, features = new_field().fit(X[:1], y[:1]), basic_features(X[0])
 
@@ -52,6 +53,7 @@ def refit(root: str) -> None:
             lambda: field.fit(X[:1], y[:1]).predict(X[:1]),
             partial(peer, forest),
         )
+    print(f"scikit-image's filters: {cpu_timed(basic_features, X[0])[1]:.2f} s")
 
 
 def cut(root: str) -> None:
@@ -81,11 +83,11 @@ def points(root: str) -> None:
 
 def steadiness(root: str) -> None:
     """Add the longest of eight strokes traced on one class of the result, and fit again."""
-    for name in ("isbi", "stare", "dubai"):
+    for name, n_trees in product(("isbi", "stare", "dubai"), ("auto", 256)):
         obeyed, changed = [], []
         X, y, _, _ = next(JOBS[name].splits(root, 0))
         for seed, (image, strokes) in enumerate(zip(X, y, strict=True)):
-            field, rng = new_field(), np.random.default_rng(seed)
+            field, rng = new_field().set_params(n_estimators=n_trees), np.random.default_rng(seed)
             before = field.fit([image], [strokes]).predict([image])[0]
             label = rng.choice(np.unique(before))
             traced = _datasets.trace_strokes(np.where(before == label, label, VOID), rng)
@@ -95,8 +97,9 @@ def steadiness(root: str) -> None:
             obeyed.append(np.mean(after[more != VOID] == more[more != VOID]))
             changed.append(np.mean(after != before))
         print(
-            f"{name}: at least {min(obeyed):.1%} as painted; an agreeing stroke changes "
-            f"{np.mean(changed):.1%} of the map, at most {max(changed):.1%}"
+            f"{name}, {field.n_estimators_} trees: at least {min(obeyed):.1%} as painted; "
+            f"an agreeing stroke changes {np.mean(changed):.1%} of the map, "
+            f"at most {max(changed):.1%}"
         )
 
 
