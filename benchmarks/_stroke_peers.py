@@ -7,6 +7,7 @@ import numpy as np
 from _datasets import VOID
 from _peers import basic_features
 from scipy import ndimage
+from skimage.color import rgb2lab
 from skimage.segmentation import random_walker
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -46,8 +47,10 @@ def on_bands(X: Any, y: Any, X_test: Any, seed: int) -> dict[str, list[Any]]:
 
 
 def walk(image: Any, strokes: Any) -> Any:
-    """On every fifth GrabCut photograph, these settings beat the defaults and other betas."""
-    return random_walker(image, strokes + 1, beta=1000, mode="bf", channel_axis=-1) - 1
+    """On every fifth GrabCut photograph, these settings beat the defaults, RGB and other betas."""
+    return (
+        random_walker(rgb2lab(image) / 100, strokes + 1, beta=4000, mode="bf", channel_axis=-1) - 1
+    )
 
 
 def walker(X: Any, y: Any, X_test: Any, seed: int) -> dict[str, list[Any]]:
