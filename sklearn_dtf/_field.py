@@ -85,7 +85,8 @@ class DecisionTreeField(PixelEstimator):
     n_stages : int or "auto", default="auto"
         How often the unary model is applied, each time also seeing the last marginals around the
         pixel. A stage is a small network; the trees add to the last. ``"auto"`` takes up to three,
-        while held-out images gain. Pseudo-likelihood and tables have one.
+        while held-out images gain, and one with ``init`` or an extractor. Pseudo-likelihood and
+        tables have one.
     label_style : {"auto", "dense", "strokes", "points"}, default="auto"
         How ``y`` was made. Strokes and polygons keep away from boundaries, and do not show the
         classes' shares of the area; points are scattered at random.

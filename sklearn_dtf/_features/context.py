@@ -41,8 +41,8 @@ class Context:
     def n_planes(self) -> int:
         return (1 + len(self.distances) + len(self.scales) * (2 + self.ndim)) * self.n_shown
 
-    def show(self, marginals: NDArray[np.float32], integrals: IntegralFeatures) -> None:
-        """Write the planes of ``(d, h, w, n_classes)`` marginals to the last of ``integrals``."""
+    def show(self, marginals: NDArray[np.float32], integrals: IntegralFeatures, first: int) -> None:
+        """Write the planes of ``(d, h, w, n_classes)`` marginals, from the plane ``first`` on."""
         shown = marginals[..., : self.n_shown]
         views = [shown] + [
             WithinEdges(integrals.guide, integrals.cell_size, *own).means(shown, integrals.valid)
@@ -52,7 +52,7 @@ class Context:
             planes = [(view[..., label], PROBABILITY_KNOTS) for view in views]
             planes += self._shapes(np.ascontiguousarray(shown[..., label]), integrals)
             for view, (plane, knots) in enumerate(planes):
-                integrals.write(view * self.n_shown + label - self.n_planes, plane, knots)
+                integrals.write(first + view * self.n_shown + label, plane, knots)
 
     def check(self) -> None:
         sound = len(self.distances) == len(self.contrasts) and are_sound(self.scales, self.least)

@@ -91,7 +91,7 @@ class Featurizer:
 
     def show_prior(self, prior: NDArray[np.float32] | None, integrals: IntegralFeatures) -> None:
         if prior is not None and self.context is not None:
-            self.context.show(softmin(prior), integrals)
+            self.context.show(softmin(prior), integrals, self.n_planes - self.n_context)
 
     def believed_energies(self, crop: Crop) -> NDArray[np.float32] | None:
         """Return the energies, on the lattice, of the probabilities that came with the crop."""

@@ -34,10 +34,12 @@ def fit_field(
     loader = Loader(inputs, given, run, seed)
     learns = given.objective != "pseudolikelihood" and np.count_nonzero(inputs.summary.counts) > 1
     plenty = inputs.ndim and loader.capacity and inputs.summary.n_labelled >= MIN_PIXELS
-    staged = bool(learns and (plenty or (given.n_stages or 1) > 1))
+    # On the energies of ``init`` or an extractor's head, trees alone do better than after a stage.
+    has_priors = refines or bool(loader.extractor)
+    staged = bool(learns and ((plenty and not has_priors) or (given.n_stages or 1) > 1))
     is_open = None in (given.objective, given.stride, given.symmetries, given.unary_sigma)
     pilots = bool(learns and is_open and loader.capacity)
-    trial = choose_lattice(loader, given, refines or staged or bool(loader.extractor), pilots)
+    trial = choose_lattice(loader, given, has_priors or staged, pilots)
     bench, settings, pilot = trial.bench, trial.settings, trial.pilot
     del trial
     joined = settings.scopes is None or len(settings.scopes) > 0

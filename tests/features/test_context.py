@@ -19,7 +19,7 @@ def test_the_last_planes_show_each_class_plain_by_region_and_blurred(shape, n_cl
     context = Context(n_classes, ndim, scales=(1.0,), distances=(1e6,), contrasts=(0.1,))
     guide = np.float32(10 * (np.indices(shape)[2] >= 6))[..., None]
     integrals = IntegralFeatures.blank(2 + context.n_planes, None, guide, cell_size)
-    context.show(marginals, integrals)
+    context.show(marginals, integrals, 2)
     responses = integrals.respond(box_tests(np.arange(2 + context.n_planes)), all_cells(shape))
     assert not responses[:2].any()
     views = (responses[2:].reshape(-1, context.n_shown, *shape) / HALF_RANGE + 1) / 2

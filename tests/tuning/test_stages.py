@@ -130,3 +130,21 @@ def test_a_plateau_ends_boosting_only_on_a_fine_lattice():
         for stride in (2, 3)
     )
     assert 0 < 2 * fine.n_estimators_ < coarse.n_estimators_
+
+
+def coarse_brightness(image):
+    return np.atleast_3d(image)[::4, ::4].mean(axis=-1)
+
+
+def test_an_extractor_of_few_features_leaves_the_planes_of_marginals_in_place():
+    model = staged(n_stages=2, features=ImageFeatures(extractor=coarse_brightness))
+    model.fit(IMAGES[:10], TRUTH[:10])
+    believed = model.predict_proba(NEW[0]).max(axis=-1).mean()
+    assert model.score(*NEW) > with_stages(2)[0].score(*NEW) - 0.02
+    assert believed == pytest.approx(np.mean(model.predict(NEW[0]) == NEW[1]), abs=0.03)
+
+
+@pytest.mark.parametrize(("n_stages", "expected"), [("auto", 0), (1, 0), (2, 2)])
+def test_on_an_extractor_stages_are_fitted_only_on_request(n_stages, expected):
+    model = staged(n_stages=n_stages, features=ImageFeatures(extractor=coarse_brightness))
+    assert len(model.fit(IMAGES[:10], TRUTH[:10])._labeller().featurizer.stages) == expected
