@@ -21,7 +21,7 @@ from sklearn_dtf.metrics import mean_iou_score
 
 PILOT_PIXELS = 40_000
 MAX_HELD_OUT = 32
-CRF_IMAGES = 4
+CRF_IMAGES = 16
 FORESTS = [{"max_depth": 10, "max_samples": 0.05}, {}, {"min_samples_leaf": 8}]
 """The forest of scikit-image's example on trainable segmentation, and two larger ones."""
 STEPS = (4, 2, 1)
