@@ -105,15 +105,16 @@ def best_pilot(peer: Peer, grid: list[Any], X: Any, y: Any) -> Pilot:
     return max(map(pilot, grid), key=lambda own: own.score)
 
 
-def with_crf_if_it_helps(pilot: Pilot, X: Any, y: Any, choices: str) -> Tuned:
+def without_and_with_crf(pilot: Pilot, X: Any, y: Any, choices: str) -> list[tuple[float, Tuned]]:
+    """Return the peer alone and with a tuned dense CRF, each with its held-out score."""
     peer, X_held, y_held = pilot.completed(), held_out(X)[1], held_out(y)[1]
     score, rule = judge(marginals := pilot.peer.predict_proba(X_held), y_held)
     every = -(-len(X_held) // CRF_IMAGES)
     crf = tune_crf(X_held[::every], marginals[::every], y_held[::every])
     crf_score, crf_rule = judge(smooth(X_held, marginals, crf), y_held)
-    if crf_score <= score:
-        return Tuned(peer.predict_proba, rule, f"{choices}, no CRF")
-    return Tuned(lambda X: smooth(X, peer.predict_proba(X), crf), crf_rule, f"{choices}, CRF {crf}")
+    alone = Tuned(peer.predict_proba, rule, f"{choices}, no CRF")
+    both = Tuned(lambda X: smooth(X, peer.predict_proba(X), crf), crf_rule, f"{choices}, CRF {crf}")
+    return [(score, alone), (crf_score, both)]
 
 
 def scikit_image(X: Any, y: Any, seed: int) -> Tuned:
@@ -126,7 +127,8 @@ def scikit_image(X: Any, y: Any, seed: int) -> Tuned:
         if best and pilot.score <= best.score:
             break
         best = pilot
-    return with_crf_if_it_helps(best, X, y, f"step {best.peer.step}, {best.settings}")
+    peers = without_and_with_crf(best, X, y, f"step {best.peer.step}, {best.settings}")
+    return max(peers, key=lambda scored: scored[0])[1]
 
 
 def scikit_image_on_volumes(X: Any, y: Any, seed: int) -> Tuned:
