@@ -56,9 +56,13 @@ class Featurizer:
         return 0 if self.context is None else self.context.n_planes
 
     @property
-    def n_planes(self) -> int:
+    def first_context(self) -> int:
         n_components = 0 if self.components is None else len(self.components.bias)
-        return len(self.channels.knots) + n_components + self.n_context
+        return len(self.channels.knots) + n_components
+
+    @property
+    def n_planes(self) -> int:
+        return self.first_context + self.n_context
 
     def view(self, crop: Crop, extractor: Extractor | None, threads: Threads = SERIAL) -> View:
         channels = self.channels
@@ -91,7 +95,7 @@ class Featurizer:
 
     def show_prior(self, prior: NDArray[np.float32] | None, integrals: IntegralFeatures) -> None:
         if prior is not None and self.context is not None:
-            self.context.show(softmin(prior), integrals, self.n_planes - self.n_context)
+            self.context.show(softmin(prior), integrals, self.first_context)
 
     def believed_energies(self, crop: Crop) -> NDArray[np.float32] | None:
         """Return the energies, on the lattice, of the probabilities that came with the crop."""

@@ -49,7 +49,7 @@ class Bench:
     def proposer(self, settings: Settings) -> Proposer:
         """Return a source of tests; half of them read the prior's marginals, if there are any."""
         featurizer, channels = self.data.featurizer, self.data.featurizer.channels
-        n_channels, n_own = len(channels.knots), featurizer.n_planes - featurizer.n_context
+        n_channels, n_own = len(channels.knots), featurizer.first_context
         odds = np.full(featurizer.n_planes, n_own / max(featurizer.n_context, 1))
         odds[:n_channels], odds[n_channels:n_own] = settings.textures is not False, 3
         odds[channels.planes_of("component")] = 1

@@ -89,7 +89,7 @@ def _tests(bench: Bench, settings: Settings) -> Tests:
     featurizer = bench.data.featurizer
     tests = [box_tests(np.flatnonzero(bench.proposer(settings).plane_odds))]
     if bench.data.priors and featurizer.context is not None:
-        shown = featurizer.n_planes - featurizer.n_context + np.arange(featurizer.context.n_shown)
+        shown = featurizer.first_context + np.arange(featurizer.context.n_shown)
         halves = {min(half, settings.reach or 0) for half in BOX_HALVES} - {0}
         tests += [box_tests(shown, 0, h // featurizer.channels.cell_size) for h in sorted(halves)]
     return np.concatenate(tests)
