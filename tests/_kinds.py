@@ -1,15 +1,18 @@
 """Every kind of model that can be saved, and the results by which a loaded one is compared.
 
-It uses only the public interface of format 1, so that any release can write these models.
+It uses only released names, so that the release of a format can write that format's models.
 """
 
+import copy
 from functools import partial
 
 import numpy as np
 from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 
-from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
+from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule, PixelClassifier
 from sklearn_dtf.datasets import make_shapes
+from sklearn_dtf.extractors import PretrainedExtractor
 
 FOUR = [(0, 1), (1, 0)]
 
@@ -90,6 +93,38 @@ FIELDS = {
 }
 
 
+def _larger(n_images=10, rows=None, **params):
+    """Return enough labels for stages; with ``rows``, strokes along every so many rows."""
+    X, y = make_shapes(n_images + 1, shape=(64, 64), noise=0.3, random_state=0)
+    painted = y[1:]
+    if rows:
+        inside = (painted == np.roll(painted, 2, axis=2)) & (
+            painted == np.roll(painted, -2, axis=2)
+        )
+        painted = np.where(inside & (np.arange(64)[:, None] % rows == 3), painted, 255)
+    field = DecisionTreeField(12, max_depth=3, ignore_label=255, random_state=0, **params)
+    return field, X[1:], painted, X[:1, 1:40], y[:1, 1:40]
+
+
+def _classifier(make=_on_shapes, **params):
+    linear = LogisticRegression(solver="newton-cholesky", C=1e-6)
+    return PixelClassifier(linear, random_state=0, **params), *make()[1:]
+
+
+FIELDS_SINCE_FORMAT_2 = {
+    "stages": partial(_larger, n_stages=2, stride=2, offsets=FOUR),
+    "coarse lattice": partial(_larger, stride=4, pairwise_depth=1),
+    "many strokes": partial(_larger, 60, rows=8, label_style="strokes", offsets=FOUR),
+    "normalised": partial(_on_shapes, features=ImageFeatures(normalize="image"), offsets=FOUR),
+    "pretrained": partial(
+        _on_shapes, features=ImageFeatures(extractor=PretrainedExtractor()), offsets=FOUR
+    ),
+    "classifier": _classifier,
+    "classifier on an extractor": partial(_classifier, features=ImageFeatures(extractor=halved)),
+    "classifier on a table": partial(_classifier, _table),
+}
+
+
 def _rule(**params):
     _, y, _, y_new = _shapes()
     X, X_new = (_noisy_logits(labels, 1) for labels in (y[:3], y_new))
@@ -115,11 +150,17 @@ RULES = {
 
 
 def field_results(model, X, y):
-    return {
-        "marginals": model.predict_proba(X),
-        "labels": model.predict(X),
-        "energy": model.energy(X, y),
-    }
+    results = {"marginals": model.predict_proba(X), "labels": model.predict(X)}
+    # Some pixels of one row are known, and those of one class wrongly, as after a correction.
+    unknown = np.indices(y.shape)[-1] % 9 > 2
+    if model.spatial_ndim_ > 1:
+        unknown |= np.indices(y.shape)[-2] != 10
+    known = np.ma.array(np.where(y == 1, 0, y), mask=unknown)
+    results["known"] = model.predict_proba(X, known=known)
+    if isinstance(model, DecisionTreeField):
+        results["energy"] = model.energy(X, y)
+        results["spread"] = copy.copy(model).set_params(spread=1).predict_proba(X, known=known)
+    return results
 
 
 def rule_results(rule, X):

@@ -14,12 +14,12 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from _kinds import FIELDS, RULES, field_results, rule_results
+from _kinds import FIELDS, FIELDS_SINCE_FORMAT_2, RULES, field_results, rule_results
 
 
 def main(stem):
     models, arrays = {}, {}
-    for name, make in FIELDS.items():
+    for name, make in (FIELDS | FIELDS_SINCE_FORMAT_2).items():
         model, X, y, X_new, y_new = make()
         models[name] = model.fit(X, y)
         arrays |= {f"{name}/X": X_new, f"{name}/y": y_new}

@@ -1,15 +1,19 @@
 """Models that a released version saved load whole, and give what they gave then."""
 
 import gzip
+import inspect
 import pickle
+import warnings
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from _kinds import FIELDS, RULES, field_results, rule_results
+from _kinds import FIELDS, FIELDS_SINCE_FORMAT_2, RULES, field_results, rule_results
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import InconsistentVersionWarning
 
 from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
 from sklearn_dtf._validation import migrations
@@ -18,48 +22,60 @@ SAVED = Path(__file__).parents[1] / "saved"
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+ALL_FIELDS = FIELDS | FIELDS_SINCE_FORMAT_2
+SAVED_FIELDS = [(1, name) for name in FIELDS] + [
+    pytest.param(2, name, marks=[pytest.mark.network] * (name == "pretrained"))
+    for name in ALL_FIELDS
+]
+SAVED_RULES = list(product((1, 2), RULES))
+
 
 @cache
-def format_1():
-    models = pickle.loads(gzip.decompress((SAVED / "format_1_kinds.pickle.gz").read_bytes()))
-    with np.load(SAVED / "format_1_kinds.npz") as file:
-        return models, dict(file)
+def golden(number):
+    saved = gzip.decompress((SAVED / f"format_{number}_kinds.pickle.gz").read_bytes())
+    with warnings.catch_warnings(), np.load(SAVED / f"format_{number}_kinds.npz") as file:
+        # A PixelClassifier holds one of scikit-learn's own estimators.
+        warnings.simplefilter("ignore", InconsistentVersionWarning)
+        return pickle.loads(saved), dict(file)
 
 
-@pytest.mark.parametrize("name", FIELDS)
-def test_a_field_of_format_1_gives_its_results(name):
-    models, saved = format_1()
+@pytest.mark.parametrize(("number", "name"), SAVED_FIELDS)
+def test_a_saved_field_gives_its_results(number, name):
+    models, saved = golden(number)
     results = field_results(models[name], saved[f"{name}/X"], saved[f"{name}/y"])
     # Another processor may round a response to the other side of a threshold, at a few cells;
     # a sampler's chains then part ways.
-    errors = np.abs(results["marginals"] - saved[f"{name}/marginals"])
-    assert np.quantile(errors, 0.97) < (0.1 if models[name].inference_ == "gibbs" else 1e-3)
+    tolerance = 0.1 if getattr(models[name], "inference_", None) == "gibbs" else 1e-3
+    for key in results.keys() & ({"marginals", "known", "spread"} if number > 1 else {"marginals"}):
+        assert np.quantile(np.abs(results[key] - saved[f"{name}/{key}"]), 0.97) < tolerance, key
     assert np.mean(results["labels"] == saved[f"{name}/labels"]) > 0.98
-    assert_allclose(results["energy"], saved[f"{name}/energy"], rtol=2e-3, atol=0.5)
+    if "energy" in results:
+        assert_allclose(results["energy"], saved[f"{name}/energy"], rtol=2e-3, atol=0.5)
 
 
-@pytest.mark.parametrize("name", RULES)
-def test_a_rule_of_format_1_gives_its_results(name):
-    models, saved = format_1()
+@pytest.mark.parametrize(("number", "name"), SAVED_RULES)
+def test_a_saved_rule_gives_its_results(number, name):
+    models, saved = golden(number)
     results = rule_results(models[name], saved[f"{name}/X"])
     assert np.mean(results["labels"] == saved[f"{name}/labels"]) > 0.999
     assert results["believed"] == pytest.approx(saved[f"{name}/believed"], abs=1e-3)
 
 
-@pytest.mark.parametrize("name", [*FIELDS, *RULES])
-def test_a_model_of_format_1_is_a_whole_estimator(name):
-    models, saved = format_1()
+@pytest.mark.parametrize(("number", "name"), SAVED_FIELDS + SAVED_RULES)
+def test_a_saved_model_is_a_whole_estimator(number, name):
+    models, saved = golden(number)
     model, X = models[name], saved[f"{name}/X"]
     assert repr(model).startswith(type(model).__name__)
-    assert model.get_params(deep=False).keys() == type(model)().get_params().keys()
+    assert model.get_params(deep=False).keys() == inspect.signature(type(model)).parameters.keys()
     assert repr(clone(model)) == repr(model)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
 
 
 @pytest.mark.filterwarnings("default")
+@pytest.mark.parametrize("number", [1, 2])
 @pytest.mark.parametrize("name", ["strokes", "extractor", "likelihood by bp", "table"])
-def test_a_field_of_format_1_is_refitted_with_its_choices(name):
-    model = pickle.loads(pickle.dumps(format_1()[0][name]))
+def test_a_saved_field_is_refitted_with_its_choices(number, name):
+    model = pickle.loads(pickle.dumps(golden(number)[0][name]))
     before = model.stride_, model.objective_, model.offsets_
     model.set_params(warm_start=True).fit(*FIELDS[name]()[1:3])
     assert (model.stride_, model.objective_, model.offsets_) == before
