@@ -20,6 +20,8 @@ from ._images.named_columns import with_classes
 from ._images.table import is_table, read_table
 from ._model.fitted_field import Known
 from ._model.labelling import Labeller, hold
+from ._persistence.migrations import FORMAT, Saved
+from ._persistence.state import require
 from ._prediction.jobs import Job, known_labels
 from ._prediction.out_of_fold import HeldOutImages
 from ._prediction.tiling import Compute, Tiler
@@ -31,9 +33,7 @@ from ._training_set.label_summary import summarize_labels
 from ._training_set.plausibility import check_plausible
 from ._validation.array_output import ArrayOutput
 from ._validation.labels import check_classes
-from ._validation.migrations import FORMAT, Saved
 from ._validation.params import check_count_or_share, check_int
-from ._validation.state import require
 from .metrics import pixel_accuracy_score
 
 MAX_STRIDE = 64

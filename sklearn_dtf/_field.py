@@ -30,6 +30,7 @@ from ._inference import trws
 from ._model.fitted_field import Field, Known
 from ._model.importances import channel_importances
 from ._model.labelling import FieldLabeller
+from ._persistence.state import from_plain, require, to_plain
 from ._prediction.jobs import known_labels, stack
 from ._prediction.out_of_fold import HeldOutImages
 from ._runtime.progress import Progress
@@ -40,7 +41,6 @@ from ._tuning.settings import Choices, Settings
 from ._tuning.situation import Situation
 from ._validation.offsets import write_offsets
 from ._validation.params import check_choice, check_int
-from ._validation.state import from_plain, require, to_plain
 
 
 class DecisionTreeField(PixelEstimator):

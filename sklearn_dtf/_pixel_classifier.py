@@ -16,6 +16,7 @@ from ._images.image import whole
 from ._images.table import read_rows, read_table
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
 from ._model.upsampling import Upsampler
+from ._persistence.state import from_plain, require, to_plain
 from ._prediction.out_of_fold import HeldOutImages
 from ._prediction.output import check_out
 from ._runtime.threads import SERIAL, Threads
@@ -24,7 +25,6 @@ from ._tuning.loading import Loader
 from ._tuning.settings import Settings
 from ._validation.labels import encode_labels
 from ._validation.params import check_classifier
-from ._validation.state import from_plain, require, to_plain
 
 DEFAULT_SAMPLES = 100_000
 

@@ -24,11 +24,11 @@ from ._decision.objective import SCALE_AND_OVERLAP, affine_rule
 from ._decision.report import Areas, measure
 from ._decision.scopes import Decided, each_image, each_pixel, together
 from ._decision.solver import BASELINES, METHODS, Solver
+from ._persistence.migrations import FORMAT, Saved, check_format
 from ._runtime.progress import Progress
 from ._runtime.threads import Threads
 from ._validation.array_output import ArrayOutput
 from ._validation.labels import class_weights
-from ._validation.migrations import FORMAT, Saved, check_format
 from ._validation.params import check_choice, check_int
 
 

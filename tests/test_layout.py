@@ -15,11 +15,11 @@ import sklearn_dtf
 
 ROOT = Path(sklearn_dtf.__file__).parent
 ORDER = [
-    *("_runtime", "_validation", "_images", "_features", "_trees", "_graph", "_inference"),
-    *("_model", "_prediction", "_training_set", "_learning", "_tuning"),
+    *("_runtime", "_persistence", "_validation", "_images", "_features", "_trees", "_graph"),
+    *("_inference", "_model", "_prediction", "_training_set", "_learning", "_tuning"),
 ]
 MAY_IMPORT = {folder: set(ORDER[:place]) for place, folder in enumerate(ORDER)}
-MAY_IMPORT["_decision"] = {"_runtime", "_validation", "_images"}
+MAY_IMPORT["_decision"] = {"_runtime", "_persistence", "_validation", "_images"}
 MAY_IMPORT["_napari"] = {"DecisionTreeField", "ImageFeatures", "datasets"}
 PUBLIC = {
     "": ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"],

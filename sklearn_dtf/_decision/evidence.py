@@ -11,9 +11,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 
 from .._images.label_style import no_contacts, style_of
+from .._persistence.state import require
 from .._runtime.threads import Threads
 from .._validation.labels import UNLABELLED
-from .._validation.state import require
 from .correction import FEWEST_GROUPS, FEWEST_PIXELS
 from .input.aligned import Aligned
 from .input.chunks import Place

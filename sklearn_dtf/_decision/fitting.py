@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._validation.state import require
+from .._persistence.state import require
 from .calibration import calibrate, fit_calibration
 from .correction import Correction, correct, shown_classes
 from .evidence import Evidence

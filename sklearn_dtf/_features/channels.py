@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from .._images.image import Crop, pixel_rows
+from .._persistence.state import require
 from .._runtime.threads import SERIAL, Threads
-from .._validation.state import require
 from .family import Material, Plane, PlaneName, Planes
 from .filters import pool
 from .integrals import N_KNOTS

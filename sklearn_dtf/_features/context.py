@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._validation.state import require
+from .._persistence.state import require
 from .family import Plane
 from .integral_features import IntegralFeatures
 from .integrals import N_KNOTS

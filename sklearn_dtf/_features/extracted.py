@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Crop, Shape
-from .._validation.state import require
+from .._persistence.state import require
 from .channels import fill_no_data
 from .principal import deviation_of, principal_axes
 

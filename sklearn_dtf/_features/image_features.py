@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_memory
 
-from .._validation.migrations import Saved
+from .._persistence.migrations import Saved
 from .._validation.params import check_choice, check_int
 from .digest import digest
 from .extracted import Extractor

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._validation.state import require
+from .._persistence.state import require
 from .integrals import MAX_BOX_CELLS
 
 Tests = NDArray[np.int32]

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.integral_features import IntegralFeatures
+from .._persistence.state import require
 from .._trees.forest import Forest
-from .._validation.state import require
 from .energies import ABSENT, Factors
 from .lattice import shifted
 

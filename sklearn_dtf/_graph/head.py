@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from .._features.cell_blocks import CellBlocks
 from .._features.split_tests import check_tests
+from .._persistence.state import require
 from .._runtime.threads import Threads
 from .._trees.forest import spans_of
-from .._validation.state import require
 from .head_kernel import add_outputs
 
 

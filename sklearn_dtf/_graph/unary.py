@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from .._features.cell_blocks import CellBlocks
 from .._features.integral_features import IntegralFeatures
+from .._persistence.state import require
 from .._runtime.padding import padded_rows
 from .._runtime.threads import SERIAL, Threads
 from .._trees.candidates import Sites
 from .._trees.forest import Forest
-from .._validation.state import require
 from .head import Head
 from .probabilities import doubt_of
 

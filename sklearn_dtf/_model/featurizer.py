@@ -16,8 +16,8 @@ from .._features.split_tests import reach_of
 from .._graph.probabilities import softmin
 from .._graph.unary import Unary
 from .._images.image import Crop, Shape
+from .._persistence.state import require
 from .._runtime.threads import SERIAL, Threads
-from .._validation.state import require
 from .._validation.value_range import ValueRange
 
 FILTER_CELLS = 32

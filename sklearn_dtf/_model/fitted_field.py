@@ -15,8 +15,8 @@ from .._graph.unary import Unary
 from .._images.label_maps import MAX_CLASSES
 from .._inference import R_HAT_THRESHOLD
 from .._inference.methods import METHODS
+from .._persistence.state import require
 from .._runtime.threads import SERIAL, Threads
-from .._validation.state import require
 from .featurizer import Featurizer
 from .spreading import Spreader
 from .upsampling import Upsampler

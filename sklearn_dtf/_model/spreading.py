@@ -12,7 +12,7 @@ from .._features.regions import WithinEdges
 from .._graph.energies import ABSENT
 from .._graph.geodesic import path_lengths
 from .._graph.probabilities import softmin
-from .._validation.state import require
+from .._persistence.state import require
 from .colour_odds import ColourOdds
 
 FAR = 1e12

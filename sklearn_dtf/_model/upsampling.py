@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from .._features.family import Planes
 from .._features.filters import pool
 from .._graph.lattice import Step
-from .._validation.state import require
+from .._persistence.state import require
 from .upsampling_kernel import upsample
 
 NO_DATA_COST = 1e4

@@ -13,8 +13,8 @@ from scipy import sparse
 from .._features.cell_blocks import CellBlocks
 from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import PLANE, SIGN, TEST_SIZE, Tests, boxes_of, check_tests
+from .._persistence.state import require
 from .._runtime.threads import SERIAL, Threads
-from .._validation.state import require
 from .route import Route
 from .walker import BLOCK_CELLS, Walk
 

@@ -1,1 +1,1 @@
-"""Checks of labels and parameters; saved state and its migrations."""
+"""Checks of parameters, labels and value ranges."""

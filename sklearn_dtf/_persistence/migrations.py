@@ -9,16 +9,18 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from . import format_1, format_1_rule
+from . import format_1, format_1_rule, format_2
 from .state import require
 
 Attributes = dict[str, Any]
 
-FORMAT = 2
+FORMAT = 3
 MIGRATIONS: dict[tuple[str, int], Callable[[Attributes], Attributes]] = {
     ("field", 1): format_1.field,
     ("classifier", 1): format_1.classifier,
     ("rule", 1): format_1_rule.rule,
+    ("field", 2): format_2.field,
+    ("classifier", 2): format_2.classifier,
 }
 """By the kind of estimator and the format that is read. Without a row, nothing has changed."""
 

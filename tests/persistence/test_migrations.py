@@ -16,7 +16,7 @@ from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
-from sklearn_dtf._validation import migrations
+from sklearn_dtf._persistence import migrations
 
 SAVED = Path(__file__).parents[1] / "saved"
 

@@ -1,0 +1,1 @@
+"""Fitted state as plain values, and loading what earlier releases saved."""
