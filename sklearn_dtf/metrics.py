@@ -1,17 +1,19 @@
 """Scores for label maps.
 
-Every function reads its input image by image, and works with
+Every function reads its input image by image, and every score works with
 :func:`sklearn.metrics.make_scorer`. One-hot and colour maps are refused, and so are two maps that
 plainly code their classes differently, such as 0 and 255 beside 0 and 1.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._images.label_pairs import NO_PAIRS, Counts, Pairs, count_pairs
+from ._images.sequences import as_batch, length
+from ._score_table import ScoreTable
 from ._validation.labels import check_classes
 from ._validation.params import check_choice
 
@@ -21,6 +23,7 @@ __all__ = [
     "mean_iou_score",
     "pixel_accuracy_score",
     "pixel_confusion_matrix",
+    "pixel_report",
 ]
 
 # From the weight of a class in both maps, in the truth and in the prediction, to the numerator
@@ -242,12 +245,100 @@ def pixel_confusion_matrix(
     return result if scope == "image" else result[0]
 
 
+def pixel_report(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    ignore_label: Any = None,
+    labels: Any = None,
+    target_names: Mapping[Any, str] | None = None,
+    spacing: Any = None,
+    unit: str | None = None,
+) -> ScoreTable:
+    """Tabulate each class's IoU, Dice, precision, recall and area, with all images pooled.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_images, ...), or sequence of arrays
+        True and predicted label maps.
+    ignore_label, labels : optional
+        As in :func:`mean_iou_score`.
+    target_names : dict, default=None
+        The name to show for a label.
+    spacing : sequence of float, or one for each image, default=None
+        A pixel's size along each axis. It changes the areas, which for volumes are volumes, and
+        not the scores. Without it, areas are numbers of pixels.
+    unit : str, default=None
+        The unit of ``spacing``, such as ``"mm"``.
+
+    Returns
+    -------
+    report : dict of lists
+        The columns ``"class"``, ``"iou"``, ``"dice"``, ``"precision"``, ``"recall"``,
+        ``"true_area"`` and ``"predicted_area"``, of the pixels that are scored. The last row,
+        ``"all"``, has the means over classes and the sums of the areas. A score of 0 / 0 is NaN,
+        and is left out of the mean. The report prints as a table, ``pandas.DataFrame`` takes it,
+        and its attribute ``unit`` is that of the areas.
+
+    Examples
+    --------
+    >>> from sklearn_dtf.metrics import pixel_report
+    >>> truth, found = [[[0, 0], [1, 1]]], [[[0, 1], [1, 1]]]
+    >>> pixel_report(truth, found, target_names={1: "cell"}, spacing=(0.5, 0.5), unit="mm")
+    class     iou    dice  precision  recall  true_area (mm^2)  predicted_area (mm^2)
+    0      0.5000  0.6667     1.0000  0.5000               0.5                   0.25
+    cell   0.6667  0.8000     0.6667  1.0000               0.5                   0.75
+    all    0.5833  0.7333     0.8333  0.7500                 1                      1
+    """
+    sizes, unit = _pixel_sizes(y_true, spacing, unit)
+    scope = "image" if len(sizes) > 1 else "batch"
+    groups, _, labels = _counted(y_true, y_pred, ignore_label, labels, scope, None)
+    counts = np.array([_by_class(pairs.counts(ignore_label), labels) for pairs in groups])
+    names = target_names or {}
+    report = ScoreTable({"class": [*(names.get(label, label) for label in labels), "all"]})
+    ratios = {"iou": _iou, "dice": _dice, "precision": _precision, "recall": _recall}
+    for name, ratio in ratios.items():
+        scores = _divide(*ratio(*counts.sum(axis=0)))
+        report[name] = [*scores.tolist(), float(_mean_of_defined(scores, np.ones(len(labels))))]
+    _, true, predicted = np.tensordot(sizes, counts, 1)
+    for name, areas in (("true_area", true), ("predicted_area", predicted)):
+        report[name] = [*areas.tolist(), float(areas.sum())]
+    report.unit = unit
+    return report
+
+
+def _pixel_sizes(y_true: Any, spacing: Any, unit: str | None) -> tuple[NDArray[Any], str | None]:
+    """Return the area of a pixel, once or for each image, and its unit."""
+    if spacing is None:
+        if unit is not None:
+            raise ValueError(f"unit is {unit!r}, but spacing is missing. Give a pixel's size too.")
+        return np.ones(1), "pixels"
+    maps, is_stack = as_batch(y_true, "y_true")
+    sides = np.asarray(spacing, np.float64)
+    if sides.ndim not in (1, 2) or not (np.isfinite(sides) & (sides > 0)).all():
+        raise ValueError(
+            f"spacing must be a positive number for each axis, such as (0.5, 0.5); got {spacing!r}."
+        )
+    if sides.ndim == 2 and len(sides) != length(maps):
+        raise ValueError(
+            f"spacing is given for {len(sides)} images, but y_true has {length(maps)}."
+        )
+    shape, ndim = np.shape(maps[0]) if length(maps) else (), sides.shape[-1]
+    if not sum(n > 1 for n in shape) <= ndim <= len(shape) + is_stack:
+        raise ValueError(f"spacing has {ndim} axes, but the first label map has the shape {shape}.")
+    return np.atleast_2d(sides).prod(axis=1), unit and f"{unit}^{ndim}"
+
+
 def _iou(both: Any, true: Any, predicted: Any) -> tuple[Any, Any]:
     return both, true + predicted - both
 
 
 def _dice(both: Any, true: Any, predicted: Any) -> tuple[Any, Any]:
     return 2 * both, true + predicted
+
+
+def _precision(both: Any, true: Any, predicted: Any) -> tuple[Any, Any]:
+    return both, predicted
 
 
 def _recall(both: Any, true: Any, predicted: Any) -> tuple[Any, Any]:
@@ -297,8 +388,13 @@ def _counted(
     return images or [pooled], np.array(weights or [1.0]), labels
 
 
+def _by_class(counts: Counts, labels: list[Any]) -> NDArray[np.float64]:
+    """Return three rows: each class's weight in both maps, in the truth and in the prediction."""
+    return np.array([counts.get(label, np.zeros(3)) for label in labels]).T
+
+
 def _averaged(ratio: _Ratio, counts: Counts, labels: list[Any], average: str | None) -> Any:
-    both, true, predicted = np.array([counts.get(label, np.zeros(3)) for label in labels]).T
+    both, true, predicted = _by_class(counts, labels)
     numerator, denominator = ratio(both, true, predicted)
     if average == "micro":
         return _divide(numerator.sum(), denominator.sum())

@@ -38,6 +38,7 @@ PUBLIC = {
         "mean_iou_score",
         "pixel_accuracy_score",
         "pixel_confusion_matrix",
+        "pixel_report",
     ],
     "model_selection": ["cross_val_marginals", "split_regions"],
     "neighborhoods": ["nearest", "rings", "window"],

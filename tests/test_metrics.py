@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from _marginals import Counted
 from hypothesis import given, settings
@@ -15,6 +16,7 @@ from sklearn_dtf.metrics import (
     mean_iou_score,
     pixel_accuracy_score,
     pixel_confusion_matrix,
+    pixel_report,
 )
 
 SCORES = [mean_iou_score, dice_score, class_accuracy_score, pixel_accuracy_score]
@@ -209,3 +211,52 @@ def test_maps_that_code_their_labels_differently_are_refused(codes):
 def test_a_class_that_is_taken_for_another_is_scored(true, said, expected):
     truth, _ = blocks()
     assert mean_iou_score(np.take(true, truth), np.take(said, truth)) == pytest.approx(expected)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 1000), st.integers(2, 6))
+def test_the_report_agrees_with_scikit_learn_and_with_the_mean_iou(seed, n_classes):
+    truth, predicted = maps(seed, n_classes)
+    table = pd.DataFrame(pixel_report(truth, predicted)).set_index("class")
+    precision, recall, dice, area = reference.precision_recall_fscore_support(
+        truth.ravel(), predicted.ravel(), zero_division=np.nan
+    )
+    expected = np.array([precision, recall, dice, area, np.bincount(predicted.ravel())]).T
+    columns = ["precision", "recall", "dice", "true_area", "predicted_area"]
+    assert_allclose(table[columns][:-1], expected)
+    assert table.loc["all", "iou"] == mean_iou_score(truth, predicted)
+    assert table.loc["all", "true_area"] == truth.size
+
+
+def test_the_areas_of_the_report_follow_each_images_spacing():
+    truth = [np.array([[1, 1], [2, 9]]), np.array([[1, 2], [2, 2]])]
+    predicted = [np.ones((2, 2), int)] * 2
+    plain = pixel_report(truth, predicted, ignore_label=9)
+    assert (plain["true_area"], plain.unit) == ([3, 4, 7], "pixels")
+    assert np.isnan(plain["precision"][1])
+    report = pixel_report(truth, predicted, ignore_label=9, spacing=[(1, 2), (5, 2)], unit="um")
+    assert (report["true_area"], report.unit) == ([14, 32, 46], "um^2")
+    assert report["predicted_area"] == [46, 0, 46]
+    assert report["iou"] == plain["iou"]
+    volume = pixel_report([np.stack(truth)], [np.stack(truth)], spacing=(3, 1, 2), unit="mm")
+    assert (volume["true_area"][-1], volume.unit) == (48, "mm^3")
+
+
+def test_a_name_stays_on_its_line_of_the_report():
+    text = str(pixel_report([0, 1], [0, 1], target_names={1: "a\nb\x1b[2J"}))
+    assert [line.split()[0] for line in text.split("\n")] == ["class", "0", r"a\nb\x1b[2J", "all"]
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ({"spacing": 0.5}, "for each axis"),
+        ({"spacing": (1, 0)}, "positive"),
+        ({"spacing": (1,)}, "1 axes"),
+        ({"spacing": [(1, 1)] * 2}, "2 images"),
+        ({"unit": "mm"}, "spacing is missing"),
+    ],
+)
+def test_a_spacing_that_does_not_fit_is_refused(options, told):
+    with pytest.raises(ValueError, match=told):
+        pixel_report(*maps(), **options)
