@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
-from ._backbone import IMAGENET, Network, load_network
+from ._backbone import load_network
 from ._colours import to_colours
+from ._patch_network import IMAGENET, Network
 
 # Attention is quadratic in the patches of one pass, so larger images are cut into windows.
 WINDOW = 52

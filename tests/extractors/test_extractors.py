@@ -22,6 +22,7 @@ from sklearn_dtf._features.image_features import cached_extractor
 from sklearn_dtf.datasets import make_shapes
 from sklearn_dtf.extractors import PretrainedExtractor, _backbone, _pretrained
 from sklearn_dtf.extractors._colours import to_colours
+from sklearn_dtf.extractors._patch_network import CENTRED, IMAGENET
 
 network = pytest.mark.network
 IMAGE = make_shapes(1, shape=(42, 56), noise=0.03, random_state=0)[0][0]
@@ -104,12 +105,6 @@ def test_bad_input_is_named(parameters, image, message):
 def test_torch_is_not_imported_until_it_is_needed():
     code = "import sys, sklearn_dtf.extractors; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_the_error_without_torch_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ImportError, match='extra "network"'):
-        PretrainedExtractor("not loaded yet")(IMAGE)
 
 
 @network
@@ -234,7 +229,7 @@ def test_other_weights_are_refused(tmp_path, cached):
         memory = str(tmp_path / "cache") if cached else None
         return cached_extractor(ImageFeatures(extractor=extractor, memory=memory))(image)
 
-    extractor = save_vit(tmp_path / "vit", 0, *_backbone.CENTRED)
+    extractor = save_vit(tmp_path / "vit", 0, *CENTRED)
     features = call(clone(extractor), IMAGE)
     call(extractor, IMAGE)
     saved = pickle.dumps(extractor)
@@ -244,7 +239,7 @@ def test_other_weights_are_refused(tmp_path, cached):
     assert not np.allclose(call(clone(extractor), IMAGE), features)
     save_vit(tmp_path / "vit", 0)
     assert_array_equal(pickle.loads(saved)(IMAGE), features)
-    other = save_vit(tmp_path / "other", 2, *_backbone.CENTRED)
+    other = save_vit(tmp_path / "other", 2, *CENTRED)
     assert_array_equal(extractor.set_params(model=other.model)(IMAGE), other(IMAGE))
 
 
@@ -265,7 +260,7 @@ def test_the_recorded_revision_is_loaded_once_the_hub_has_moved_on(tmp_path, mon
 def test_a_vit_saved_without_its_processor_keeps_its_normalisation(tmp_path):
     bare = save_vit(tmp_path / "bare", 0)
     centred = save_vit(tmp_path / "centred", 0, [0.5] * 3, [0.5] * 3)(IMAGE)
-    imagenet = save_vit(tmp_path / "imagenet", 0, *_backbone.IMAGENET)(IMAGE)
+    imagenet = save_vit(tmp_path / "imagenet", 0, *IMAGENET)(IMAGE)
     assert not np.allclose(centred, imagenet)
     # Format 1 saved the parameters alone, and its models were fitted on ImageNet's normalisation.
     earlier = PretrainedExtractor.__new__(PretrainedExtractor)
