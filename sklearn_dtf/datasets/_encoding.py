@@ -1,100 +1,146 @@
 """Labels of any type, in memory or not, as the numbers that a file can hold."""
 
 import math
-import pickle
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import pairwise, product
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.image import Window
+from .._images.image import Window, load_masked, relative
 from .._images.lazy import is_dask
-from .._images.sequences import load
-from .._validation.labels import UNLABELLED, check_classes, distinct_labels, encode_labels
+from .._validation.labels import UNLABELLED, check_classes, distinct_labels
+from ._record import Colour, Raster, to_colour
 
 PIECE_VALUES = 2**22
 INTEGER_TYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32, np.int64, np.uint64)
 """In the order in which other programs take them."""
 
-Pieces = Iterator[tuple[Window, NDArray[Any]]]
+
+class Spool:
+    """Pieces of an array that wait in a file: they may be costly to compute, and many."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._pieces: list[tuple[Window, int, np.dtype[Any], tuple[int, ...]]] = []
+
+    def add(self, window: Window, values: NDArray[Any]) -> None:
+        self._pieces.append((window, self._file.tell(), values.dtype, values.shape))
+        self._file.write(np.ascontiguousarray(values).data)
+        self._file.flush()
+
+    def read(self, window: Window) -> NDArray[Any]:
+        _, _, dtype, shape = self._pieces[-1]  # The last piece has the widest type.
+        values = np.empty([part.stop - part.start for part in window] + [shape[-1]], dtype)
+        for own, offset, dtype, shape in self._pieces:
+            ends = zip(own, window, strict=True)
+            both = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in ends)
+            if all(part.start < part.stop for part in both):
+                piece = np.memmap(self._file, dtype, "r", offset, shape)
+                values[relative(both, window)] = piece[relative(both, own)]
+        return values
 
 
-@dataclass(frozen=True)
-class Encoded:
-    """What is to be written: labels, or for each pixel one or more real numbers."""
+def encode_reals(grid: Raster, array: Any, classes: Any, spool: Spool) -> Raster:
+    """Return the record of marginals or another map of real numbers, with NaN for no data."""
+    ndim, dtype = len(grid.shape), np.promote_types(array.dtype, np.float32)
+    has_bands = len(array.shape) > ndim
+    names = classes.values() if isinstance(classes, Mapping) else classes
+    names = tuple(map(str, names)) if has_bands and classes is not None else ()
+    if names and len(names) != array.shape[-1]:
+        raise ValueError(
+            f"classes has {len(names)} labels, but the marginals have {array.shape[-1]}."
+        )
 
-    shape: tuple[int, ...]
-    ndim: int
-    """The number of spatial axes. Marginals have one more."""
-    dtype: np.dtype[Any]
-    no_data: float | None
-    names: list[str]
-    """Of the values 0, 1, ... or of the last axis; empty where the values are the labels."""
-    pieces: Callable[[], Pieces]
+    def filled(values: NDArray[Any]) -> NDArray[Any]:
+        values = np.ma.filled(values.astype(dtype, copy=False), np.nan)
+        return values if has_bands else values[..., None]
 
-    def whole(self) -> NDArray[Any]:
-        array = np.empty(self.shape, self.dtype)
-        for window, values in self.pieces():
-            array[window] = values
-        return array
-
-
-def encode_reals(array: Any, ndim: int, classes: Any) -> Encoded:
-    """Encode marginals or another map of real numbers, with NaN for no data."""
-    shape, dtype = tuple(array.shape), np.promote_types(array.dtype, np.float32)
-    names = [] if classes is None or len(shape) == ndim else [str(name) for name in classes]
-    if names and len(names) != shape[-1]:
-        raise ValueError(f"classes has {len(names)} labels, but the marginals have {shape[-1]}.")
-
-    def pieces() -> Pieces:
-        for window, values in _read(array, ndim):
-            yield window, np.ma.filled(values.astype(dtype, copy=False), np.nan)
-
-    return Encoded(shape, ndim, dtype, math.nan, names, pieces)
+    if is_dask(array):
+        for window, values in _pieces(array, ndim):
+            spool.add(window, filled(values))
+    return replace(
+        grid,
+        read=spool.read if is_dask(array) else lambda window: filled(load_masked(array[window])),
+        n_bands=array.shape[-1] if has_bands else 1,
+        bands="bands" if has_bands else None,
+        band_names=names,
+        names=dict(enumerate(names)),
+        no_data=math.nan,
+    )
 
 
-def encode_label_map(array: Any, classes: Any, spool: IO[bytes]) -> Encoded:
-    """Encode labels in the smallest type that holds them and a value for no data.
+def encode_label_map(grid: Raster, array: Any, classes: Any, colors: Any, spool: Spool) -> Raster:
+    """Return the record of labels, in the smallest type that holds them and a value for no data.
 
-    That type is known only when all are, and they may be costly to compute and too many to hold.
-    So each piece waits in ``spool``, as indices into its own labels.
+    That type is known only when all labels are, so the pieces wait as indices into those found.
     """
-    found, has_gaps = [], False
-    for window, values in _read(array, len(array.shape)):
-        data, labelled = np.ma.getdata(values), ~np.ma.getmaskarray(values)
-        found.append(distinct_labels(data[labelled]))
-        indices = encode_labels(data, labelled, found[-1], "labels")
-        pickle.dump((window, indices.astype(np.min_scalar_type(-1 - len(found[-1])))), spool)
+    found: dict[Any, int] = {}
+    has_gaps = False
+    for window, values in _pieces(array, len(array.shape)):
+        labelled = ~np.ma.getmaskarray(values)
+        used = np.ma.getdata(values)[labelled]
+        # Label maps are mostly long runs, and text is slow to look up.
+        starts = np.flatnonzero(np.concatenate([[True], used[1:] != used[:-1]])[: len(used)])
+        own = distinct_labels(used[starts])
+        codes = np.array([found.setdefault(label, len(found)) for label in own.tolist()], int)
+        indices = np.full(values.shape, UNLABELLED, np.min_scalar_type(-1 - len(found)))
+        runs = codes.astype(indices.dtype)[np.searchsorted(own, used[starts])]
+        indices[labelled] = runs.repeat(np.diff(starts, append=len(used)))
+        spool.add(window, indices[..., None])
         has_gaps |= not labelled.all()
-    present = distinct_labels(np.concatenate(found))
-    labels = present if classes is None else check_classes(classes, None)
-    if unknown := set(present.tolist()) - set(labels.tolist()):
+    labels = sorted(found) if classes is None else check_classes(list(classes), None).tolist()
+    if unknown := found.keys() - set(labels):
         raise ValueError(f"The labels {sorted(unknown)[:5]} are not among classes.")
-    names = []
-    if any(isinstance(label, str | bytes) for label in labels.tolist()):
-        names = labels.astype(str).tolist()
-        if classes is None:
-            warnings.warn(
-                f"The file holds numbers for the names: {dict(enumerate(names))}. For the same "
-                "numbers in every file, pass classes=model.classes_.",
-                stacklevel=3,
-            )
-    numbers = {label: n if names else int(label) for n, label in enumerate(labels.tolist())}
+    is_text = any(isinstance(label, str | bytes) for label in labels)
+    numbers = {label: n if is_text else int(label) for n, label in enumerate(labels)}
+    names = dict(enumerate(np.array(labels).astype(str).tolist())) if is_text else {}
+    if isinstance(classes, Mapping):
+        names = {numbers[label]: str(name) for label, name in classes.items()}
+    elif is_text and classes is None and grid.path.suffix.lower() not in (".geojson", ".gpkg"):
+        warnings.warn(
+            f"The file holds numbers for the names: {names}. For the same numbers in every file, "
+            "pass classes=model.classes_.",
+            stacklevel=3,
+        )
+    shown = _colours(colors, numbers, classes is not None)
     dtype, no_data = _smallest_type(set(numbers.values()), has_gaps)
+    table = np.array([*(numbers[label] for label in found), no_data or 0], dtype)
+    return replace(
+        grid,
+        read=lambda window: table[spool.read(window)],
+        no_data=no_data,
+        names=names,
+        colors=shown,
+    )
 
-    def pieces() -> Pieces:
-        spool.seek(0)
-        for own in found:
-            table = np.array([*(numbers[label] for label in own.tolist()), 0], dtype)
-            table[UNLABELLED] = no_data or 0
-            window, indices = pickle.load(spool)
-            yield window, table[indices]
 
-    return Encoded(tuple(array.shape), len(array.shape), dtype, no_data, names, pieces)
+def _colours(colors: Any, numbers: dict[Any, int], are_listed: bool) -> dict[int, Colour]:
+    """Return the colour of each number in the file."""
+    if colors is None:
+        return {}
+    if not isinstance(colors, Mapping):
+        colors, values = list(colors), numbers.values()
+        if len(colors) == len(numbers):
+            colors = dict(zip(numbers, colors, strict=True))
+        elif not are_listed and all(n in range(len(colors)) for n in numbers):
+            colors = {n: colors[n] for n in values}
+        else:
+            raise ValueError(
+                f"colors has {len(colors)} colours for {len(numbers)} classes. Give one for each, "
+                "in the order of classes, or a dict from label to colour."
+            )
+    if colors and numbers and are_listed and not colors.keys() & numbers.keys():
+        raise ValueError(
+            f"colors names {list(colors)[:5]}, but the labels are {list(numbers)[:5]}."
+        )
+    try:
+        return {numbers[label]: to_colour(own) for label, own in colors.items() if label in numbers}
+    except ValueError as error:
+        raise ValueError(f"colors has an entry that is no colour: {error}") from None
 
 
 def _smallest_type(numbers: set[int], has_gaps: bool) -> tuple[np.dtype[Any], int | None]:
@@ -109,14 +155,14 @@ def _smallest_type(numbers: set[int], has_gaps: bool) -> tuple[np.dtype[Any], in
     raise ValueError(f"Labels from {min(numbers)} to {max(numbers)} fit no type of 64 bits.")
 
 
-def _read(array: Any, ndim: int) -> Pieces:
+def _pieces(array: Any, ndim: int) -> Iterator[tuple[Window, NDArray[Any]]]:
     """Yield an array in pieces, of which each is computed once and has all of any last axis."""
     if not is_dask(array):
         rows = max(PIECE_VALUES // math.prod(array.shape[1:]), 1)
         for start in range(0, array.shape[0], rows):
             window = tuple(slice(0, n) for n in array.shape[1:ndim])
             window = (slice(start, min(start + rows, array.shape[0])), *window)
-            yield window, load(array[window])
+            yield window, load_masked(array[window])
         return
     import dask
 
@@ -128,4 +174,4 @@ def _read(array: Any, ndim: int) -> Pieces:
     for start in range(0, len(windows), n_workers):
         batch = windows[start : start + n_workers]
         parts = dask.compute(*(array[window] for window in batch), scheduler=scheduler)
-        yield from zip(batch, map(load, parts), strict=True)
+        yield from zip(batch, map(load_masked, parts), strict=True)

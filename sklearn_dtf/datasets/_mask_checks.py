@@ -8,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._validation.labels import distinct_labels
+from ._record import Raster
 
 SAMPLE_PIXELS = 250_000
 LEAST_RANGE = 100
 """Where labels are closer, smoothing is told from thin classes only between two that fill areas."""
 LEAST_FRINGES = 3
+LEAST_INVENTED = 8
+"""So many values that fill no area show that a compression which can be either was lossy."""
 
 
 class Legend:
@@ -25,7 +28,7 @@ class Legend:
         """Warn if this mask and an earlier one disagree; ``table`` is its palette."""
         if labels.dtype not in (np.uint8, bool):
             return
-        has_palette = table is not None and table.ndim == 2
+        has_palette = table is not None and table.shape[1] == 3
         if table is None:
             table = np.array([0, 255]) if labels.dtype == bool else np.arange(256)
         rows = np.broadcast_to(table.reshape(len(table), -1), (len(table), 3))
@@ -48,23 +51,28 @@ class Legend:
             self._seen.setdefault(label, (shown[label], has_palette, path))
 
 
+def check_lossless(mask: Raster) -> None:
+    is_lossy = mask.is_lossy
+    if is_lossy is None:
+        values = mask.values()[..., 0] if mask.has_bands else mask.values()
+        centre, least, most = _neighbourhoods(values)
+        is_lossy = len(np.setdiff1d(centre, centre[least == most])) >= LEAST_INVENTED
+    if is_lossy:
+        raise ValueError(
+            f"{mask.path} is a JPEG file, or has another lossy compression, which invents labels "
+            "along every edge. Export the mask as PNG or plain TIFF, or threshold it and pass the "
+            "arrays."
+        )
+
+
 def warn_if_smoothed(labels: NDArray[Any], path: Path) -> None:
     """Warn of many values that fill no area, and lie between those of their neighbours."""
-    values = np.ma.getdata(labels)
-    if values.ndim < 2 or min(values.shape[-2:]) < 3:
+    if labels.ndim < 2 or min(labels.shape[-2:]) < 3:
         return
-    step = int(np.sqrt(values.size / SAMPLE_PIXELS)) + 1
-    height, width = values.shape[-2:]
-    around = [
-        values[..., row : height - 2 + row : step, column : width - 2 + column : step]
-        for row in range(3)
-        for column in range(3)
-    ]
-    centre = around[4]
+    centre, least, most = _neighbourhoods(labels)
     extent = int(centre.max()) - int(centre.min())
     if extent <= LEAST_FRINGES:
         return
-    least, most = np.minimum.reduce(around), np.maximum.reduce(around)
     solid = distinct_labels(centre[least == most])
     is_fringe = ~np.isin(centre, solid)
     if len(solid) and extent < LEAST_RANGE:
@@ -79,3 +87,17 @@ def warn_if_smoothed(labels: NDArray[Any], path: Path) -> None:
             "nearest neighbour; for two classes, threshold: [labels > 127 for labels in y].",
             stacklevel=2,
         )
+
+
+def _neighbourhoods(labels: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """Return a sample of pixels, and the least and the greatest value in the square around each."""
+    values, (height, width) = np.ma.getdata(labels), labels.shape[-2:]
+    step = int(np.sqrt(values.size / SAMPLE_PIXELS)) + 1
+    around = [
+        values[
+            ..., row : max(height - 2, 0) + row : step, column : max(width - 2, 0) + column : step
+        ]
+        for row in range(3)
+        for column in range(3)
+    ]
+    return around[4], np.minimum.reduce(around), np.maximum.reduce(around)

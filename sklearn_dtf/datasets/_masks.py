@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._picture import Picture
+from .._images.image import whole
+from ._record import Raster, look_up, masked
 
 
 class Palette:
@@ -30,12 +31,15 @@ class Palette:
             is_mixed = len({isinstance(label, str) for label in palette.values()}) > 1
             if is_mixed or labels.ndim != 1 or labels.dtype == object:
                 raise problem
+            if labels.dtype.kind == "U":  # So that long names take no more memory than short ones.
+                labels = labels.astype(object)
         else:
             labels = np.arange(len(colours), dtype=np.min_scalar_type(len(colours) - 1))
         self._codes, order = np.unique(_pack(colours), return_index=True)
         if len(order) < len(colours):
             raise problem
         self._labels = labels[order]
+        self.colors = dict(zip(labels.tolist(), map(tuple, colours.tolist()), strict=True))
 
     def labels(self, colours: NDArray[Any], hidden: NDArray[np.bool_], path: Path) -> NDArray[Any]:
         """Return the label of each pixel; those that are ``hidden`` may have any colour."""
@@ -50,32 +54,40 @@ class Palette:
         return self._labels[found]
 
 
-def mask_labels(picture: Picture, palette: Palette | None, path: Path) -> NDArray[Any]:
+def with_class_axis(mask: Raster, shape: tuple[int, ...]) -> Raster:
+    """Find the channels of a mask whose file does not name them, by the shape of its image."""
+    if mask.has_bands or mask.shape == shape or len(mask.shape) < 3:
+        return mask
+    values = mask.values()
+    if mask.shape == (1, *shape):
+        return mask.holding(values[0, ..., None])
+    for axis in (-1, 0):
+        moved = np.moveaxis(values, axis, -1)
+        if moved.shape[:-1] in (shape, shape[:-1], shape[1:]) and is_one_hot(moved):
+            return mask.holding(moved, bands="bands")
+    return mask
+
+
+def mask_labels(mask: Raster, palette: Palette | None) -> NDArray[Any]:
     """Return the label map of a mask file, masked where it is transparent or has no data."""
-    if picture.is_lossy:
-        raise ValueError(
-            f"{path} is a JPEG file, or has another lossy compression, which invents labels along "
-            "every edge. Export the mask as PNG or plain TIFF, or threshold it and pass the arrays."
-        )
-    if picture.is_inverted and palette is None:
+    path, stored = mask.path, mask.read(whole(mask.shape))
+    if mask.is_inverted and palette is None:
         warnings.warn(
             f"{path} is shown inverted (WhiteIsZero). Its labels are the values that it stores, so "
             "0 is white. To go by black and white, pass palette.",
             stacklevel=2,
         )
-    pixels = picture.pixels if palette is None else picture.colours()
-    if picture.channels is None and pixels.ndim == picture.pixels.ndim:
-        pixels = pixels[..., None]
+    pixels = stored if palette is None or mask.table is None else look_up(mask.table, stored)
     values = np.ma.getdata(pixels)
     hidden: Any = np.zeros(values.shape[:-1], dtype=bool)
     if np.ma.is_masked(pixels):
         hidden = np.ma.getmaskarray(pixels).all(axis=-1)
-    if picture.transparent is not None:
-        hidden = hidden | picture.transparent
+    for value in mask.transparent:
+        hidden |= (np.ma.getdata(stored) == value).all(axis=-1)
     n_channels = values.shape[-1]
-    if palette is None and is_one_hot(values, picture.channels == "colours"):
+    if palette is None and is_one_hot(values, mask.bands == "colours"):
         return _from_channels(values, hidden, path)
-    if n_channels > 4 or (picture.channels == "bands" and _lacks_alpha(values)):
+    if n_channels > 4 or (mask.bands == "bands" and _lacks_alpha(values)):
         raise ValueError(
             f"{path} has {n_channels} channels, but a mask is grey, has colours, or has one "
             "channel for each class, with a pixel in at most one. If these are classes that "
@@ -95,7 +107,7 @@ def mask_labels(picture: Picture, palette: Palette | None, path: Path) -> NDArra
         )
     else:
         labels = values[..., 0]
-    return np.ma.masked_array(labels, hidden) if hidden.any() else labels
+    return masked(labels, hidden)
 
 
 def is_one_hot(values: NDArray[Any], has_colours: bool = False) -> bool:
@@ -111,12 +123,22 @@ def is_one_hot(values: NDArray[Any], has_colours: bool = False) -> bool:
     return bool(on.sum(axis=-1).max() <= 1 and (values[on] == values.max()).all())
 
 
+def whole_numbers(labels: NDArray[Any]) -> NDArray[Any]:
+    """Return labels that were saved as floats, or scaled to fill their type, as integers."""
+    rounded = np.round(np.ma.filled(labels, 0))
+    is_whole = np.allclose(np.ma.filled(labels, 0), rounded, rtol=0, atol=0.05)
+    if not is_whole or np.abs(rounded).max() >= 2**63:
+        return labels
+    numbers = rounded.astype(np.uint8 if 0 <= rounded.min() <= rounded.max() < 256 else np.int64)
+    return masked(numbers, np.ma.getmaskarray(labels))
+
+
 def _from_channels(values: NDArray[Any], hidden: NDArray[np.bool_], path: Path) -> NDArray[Any]:
     labels = values.argmax(axis=-1).astype(np.min_scalar_type(values.shape[-1]))
     in_none = ~values.any(axis=-1)
     if not in_none.any() or (in_none.all() and values.shape[-1] == 3):
         # Three empty channels are a grey mask of zeros.
-        return np.ma.masked_array(labels, hidden) if hidden.any() else labels
+        return masked(labels, hidden)
     if (in_none & ~hidden).any():
         warnings.warn(
             f"{path} has one channel for each class, and the pixels that are in none are taken "

@@ -4,10 +4,12 @@ import glob
 import os
 import re
 from collections import defaultdict
+from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from ._files import FORMATS, PICTURES, absolute, extension
+from ._formats import ANNOTATIONS, FORMATS, PICTURES, absolute, conversions, extension, open_raster
 
 Named = list[tuple[str, Path]]
 """Files, each with the name by which it is paired."""
@@ -36,9 +38,18 @@ def list_images(images: Any) -> list[Channels]:
     return list(_by_channel(sources).values())
 
 
-def pair_files(images: Any, masks: Any, partial: bool) -> tuple[list[Channels], list[Path]]:
-    """Return the images and, in the same order, their masks."""
-    sources, mask_files = [_find(source) for source in _sources(images, "images")], _find(masks)
+def pair_files(
+    images: Any, masks: Any, partial: bool, strays: list[Path] | None = None
+) -> tuple[list[Channels], list[Path]]:
+    """Return the images and, in the same order, their masks.
+
+    Masks without an image are an error, unless there is a list ``strays`` to add them to.
+    """
+    sources = [_find(source) for source in _sources(images, "images")]
+    found = _find(masks, ANNOTATIONS)
+    if absolute(masks).is_file() and all(len(named) == 1 for named in sources):
+        return [tuple(named[0][1] for named in sources)], [absolute(masks)]
+    mask_files = [file for file in found if extension(file[1]) not in ANNOTATIONS]
     if len(sources) == 1 and sources[0] == mask_files:
         mask_files = [(name, path) for name, path in mask_files if MASK_AFFIX.search(name)]
     taken = {path for _, path in mask_files}
@@ -46,14 +57,17 @@ def pair_files(images: Any, masks: Any, partial: bool) -> tuple[list[Channels], 
         taken -= {path for _, path in sources[0]}  # The images' pattern is the narrower.
     mask_files = [file for file in mask_files if file[1] in taken]
     sources = [[file for file in named if file[1] not in taken] for named in sources]
+    # Beside masks, annotation files are what those were made from, or some other work.
+    drawn = [file for file in found if extension(file[1]) in ANNOTATIONS]
     try:
-        return _pair(sources, mask_files, partial)
+        return _pair(sources, mask_files or drawn, partial, strays)
     except ValueError as error:
         try:  # Arrays that do not pair up are some other work, kept beside the pictures.
             sources = [_pictures(named) or named for named in sources]
-            return _pair(sources, _pictures(mask_files) or mask_files, partial)
+            return _pair(sources, _pictures(mask_files) or drawn or mask_files, partial, strays)
         except ValueError:
-            raise error from None
+            beside = absolute(masks).iterdir() if absolute(masks).is_dir() else []
+            raise ValueError(f"{error}{conversions(beside)}") from None
 
 
 def band_files(bands: Any, name: str) -> list[Path]:
@@ -72,20 +86,23 @@ def _sources(given: Any, name: str) -> list[Any]:
     return sources
 
 
-def _matches(path: Path) -> list[Path]:
+def _matches(path: Path, also: tuple[str, ...] = ()) -> list[Path]:
     if path.exists() or "*" not in str(path):
         return [path]
     found = map(Path, glob.glob("*".join(map(glob.escape, str(path).split("*")))))
     # Where the extension is left open, a pattern also matches notes and what GDAL keeps beside.
-    wanted = {*FORMATS, extension(path) or None}
+    wanted = {*FORMATS, *also, extension(path) or None}
     files = [file for file in found if extension(file) in wanted and not file.is_dir()]
     if not files:
         raise FileNotFoundError(f"No image file matches the pattern {path}.")
-    return sorted(files, key=lambda file: (_natural_order(str(file.parent)), *_file_order(file)))
+    return sorted(files, key=lambda file: (natural_order(str(file.parent)), *_file_order(file)))
 
 
-def _find(source: Any) -> Named:
+def _find(source: Any, also: tuple[str, ...] = ()) -> Named:
+    """Return the image files of a folder, a pattern or a path, and those that end in ``also``."""
     place = absolute(source)
+    if place.is_file():
+        return [(_stem(place), place)]
     if not place.is_dir():
         if "*" not in str(place):
             raise FileNotFoundError(
@@ -93,25 +110,44 @@ def _find(source: Any) -> Named:
             )
         pattern = "(.*)".join(map(re.escape, re.split(r"\*+", str(place))))
         named = []
-        for path in _matches(place):
+        for path in _matches(place, also):
             match = re.fullmatch(pattern, str(path), re.IGNORECASE)
             assert match is not None
             *folders, last = match.groups()
             last = _stem(Path(last)) if str(place).endswith("*") else last
             # A case's name often stands twice, for its folder and in its file.
             named.append(("/".join(dict.fromkeys([*folders, last])).casefold(), path))
-        return named
-    files = [
-        path
-        for path in place.iterdir()
-        if extension(path) in FORMATS and not path.name.startswith(".") and not path.is_dir()
-    ]
+        return _one_for_each_image(named)
+    visible = [path for path in place.iterdir() if not path.name.startswith(".")]
+    files = [path for path in visible if extension(path) in (*FORMATS, *also) and not path.is_dir()]
     if not files:
         raise ValueError(
-            f"{place} holds no image files ({', '.join(FORMATS)}). To search its subfolders, give "
-            f"a pattern such as {os.path.join(source, '*', '*.png')}."
+            f"{place} holds no image files ({', '.join([*FORMATS, *also])}). To search its "
+            f"subfolders, give a pattern such as {os.path.join(source, '*', '*.png')}."
+            + conversions(visible)
         )
-    return [(_stem(path), path) for path in sorted(files, key=_file_order)]
+    return _one_for_each_image([(_stem(path), path) for path in sorted(files, key=_file_order)])
+
+
+def _one_for_each_image(named: Named) -> Named:
+    """Keep the first of the files over which an OME image is spread, under the name they share."""
+    kept, taken = [], set[Path]()
+    for name, path in named:
+        if ".ome." in path.name.lower():
+            if path.resolve() in taken:
+                continue
+            with suppress(ValueError, OSError):  # A damaged file is named when it is read.
+                if len(group := open_raster(path).companions) > 1:
+                    names = [name for name, other in named if other.resolve() in group]
+                    name = (len(names) > 1 and _shared_words(names)) or name
+                    taken |= group
+        kept.append((name, path))
+    return kept
+
+
+def _shared_words(names: list[str]) -> str:
+    words = zip(*(re.split(r"(?=[_.\- ])", name) for name in names), strict=False)
+    return "".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, words))
 
 
 def _pictures(named: Named) -> Named:
@@ -130,10 +166,11 @@ def _by_channel(sources: list[Named]) -> dict[str, Channels]:
 
 
 def _pair(
-    sources: list[Named], mask_files: Named, partial: bool
+    sources: list[Named], mask_files: Named, partial: bool, strays: list[Path] | None
 ) -> tuple[list[Channels], list[Path]]:
     images = _by_channel(sources)
     owners = {files[0].name.casefold(): name for name, files in images.items()}
+    owners |= {_stem(files[0]): name for name, files in images.items()}
     owners |= {name: name for name in images}
     owned = [
         (owners.get(name, owners.get(MASK_AFFIX.sub("", name))), name, path)
@@ -154,7 +191,11 @@ def _pair(
         named.append((f"{name}/" if owner is None else owner, path))
     masks = _by_name(named)
     bare = [files[0].name for name, files in images.items() if name not in masks]
-    stray = [path.name for name, path in masks.items() if name not in images]
+    unowned = [path for name, path in masks.items() if name not in images]
+    is_paired = len(unowned) < len(masks)
+    # Notes on the data set are often JSON too.
+    unowned = [path for path in unowned if not (is_paired and extension(path) == ".json")]
+    stray = [] if is_paired and strays is not None else [path.name for path in unowned]
     if stray or not masks or (bare and not partial):
         problems = [
             f"{len(alone)} {what}: {', '.join(alone[:5])}{', ...' if len(alone) > 5 else ''}. "
@@ -169,6 +210,8 @@ def _pair(
             else "To load only the images that have one, pass partial=True."
         )
         raise ValueError("".join(problems) + remedy)
+    if strays is not None:
+        strays += unowned
     names = [name for name in images if name in masks]
     return [images[name] for name in names], [masks[name] for name in names]
 
@@ -188,9 +231,9 @@ def _by_name(files: Named) -> dict[str, Path]:
     return found
 
 
-def _natural_order(name: str) -> list[str | int]:
+def natural_order(name: str) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def _file_order(path: Path) -> tuple[list[str | int], str]:
-    return _natural_order(_stem(path)), path.name
+    return natural_order(_stem(path)), path.name

@@ -1,93 +1,102 @@
-"""PNG, JPEG and the other formats of pictures, through Pillow."""
+"""PNG, JPEG, GIF and WebP, through Pillow."""
 
-import colorsys
 import json
-import math
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.image import COLOUR_SPACES
-from ._encoding import Encoded
-from ._picture import UPRIGHT, Header, Picture, require
+from .._images.image import COLOUR_SPACES, Window
+from . import _gdal
+from ._record import MICRONS, UPRIGHT, Raster, colour_table, read_legend, require, write_legend
 
 ORIENTATION = 274
 PACKED_GREY = {"L;2": 85, "L;4": 17}
 """The factor by which Pillow stretches grey values of two and four bits."""
-DEEP_COLOUR = ("RGB;16B", "RGBA;16B", "LA;16B")
-MICRONS = {"nm": 1e-3, "um": 1, "micron": 1, "mm": 1e3, "cm": 1e4, "inch": 25400}
+DEEP_COLOUR = {"RGB;16B": 3, "RGBA;16B": 4, "LA;16B": 2}
+"""The number of channels of the layouts whose low byte Pillow would drop."""
 
 
-def read_header(path: Path) -> Header:
+def open_picture(path: Path) -> Raster:
     with _open(path) as image:
-        dpi = image.info.get("dpi", (0, 0))
-        spacing = (1 / float(dpi[1]), 1 / float(dpi[0])) if min(dpi) > 0 else None
-        return Header(image.size[::-1], len(image.getbands()), _orientation(image), spacing, "inch")
+        layout, info = image.tile[0][3] if image.format == "PNG" else None, image.info
+        n_bands = 3 if image.mode in COLOUR_SPACES else len(image.getbands())
+        n_bands = DEEP_COLOUR.get(layout or "", n_bands)
+        table: Any = None
+        if layout in PACKED_GREY:
+            table = np.arange(0, 256, PACKED_GREY[layout]).astype(np.uint8)[:, None]
+        elif image.mode == "P":
+            table, entries = np.zeros((256, 3), np.uint8), list(image.palette.getdata()[1])
+            table.flat[: len(entries)] = entries
+        clear = info.get("transparency")
+        if isinstance(clear, bytes):  # The alpha of each entry of the palette.
+            transparent = tuple(index for index, alpha in enumerate(clear) if not alpha)
+        else:
+            transparent = () if clear is None else (bool(clear) if image.mode == "1" else clear,)
+        dpi = info.get("dpi", (0, 0))
+        legend = ", ".join(f'"{key}": {info.get(key, "null")}' for key in ("classes", "colors"))
+        raster = Raster(
+            path,
+            partial(_read, path, layout),
+            image.size[::-1],
+            "YX",
+            n_bands,
+            "colours" if n_bands > 1 else None,
+            spacing=(1 / float(dpi[1]), 1 / float(dpi[0])) if min(dpi) > 0 else None,
+            unit="inch" if min(dpi) > 0 else None,
+            # The method of the base class reads the header alone; that of PNG decodes the pixels.
+            orientation=require("PIL.Image").Image.getexif(image).get(ORIENTATION, UPRIGHT),
+            table=table,
+            is_lossy=_gdal.is_lossy(path) if image.format == "WEBP" else _is_jpeg(image),
+            transparent=transparent,
+            **read_legend(f"{{{legend}}}"),
+        )
+    return _gdal.placed(raster)
 
 
-def read(path: Path) -> Picture:
+def _read(path: Path, layout: str | None, window: Window) -> NDArray[Any]:
     with _open(path) as image:
-        orientation, is_jpeg = _orientation(image), image.format in ("JPEG", "MPO")
-        is_lossy = None if image.format == "WEBP" else is_jpeg
-        layout = image.tile[0][3] if image.format == "PNG" else None
-        if getattr(image, "is_animated", False) and not is_jpeg:
+        if getattr(image, "is_animated", False) and not _is_jpeg(image):
             warnings.warn(
                 f"{path} has several frames, of which only the first is read. For a volume, save "
                 "them as the pages of a TIFF.",
                 stacklevel=2,
             )
-        if layout in DEEP_COLOUR:  # Pillow would drop the low byte.
-            pixels = require("imagecodecs").png_decode(path.read_bytes())
-        else:
-            pixels = np.array(image.convert("RGB") if image.mode in COLOUR_SPACES else image)
-        table: Any = None
-        if image.mode == "1":
-            pixels = pixels.view(np.uint8) != 0  # Pillow stores True as the byte 255.
-        elif layout in PACKED_GREY:
-            pixels //= PACKED_GREY[layout]
-            table = np.arange(0, 256, PACKED_GREY[layout]).astype(np.uint8)
-        elif image.mode == "P":
-            table, entries = np.zeros((256, 3), dtype=np.uint8), image.getpalette()
-            table.flat[: len(entries)] = entries
-        transparent = None
-        if "transparency" in image.info and image.mode in ("P", "1", "RGB"):
-            transparent = np.array(image.convert("RGBA"))[..., 3] == 0
-        elif "transparency" in image.info and pixels.ndim == 2:
-            transparent = pixels == image.info["transparency"]
-    channels: Any = "colours" if pixels.ndim == 3 else None
-    return Picture(pixels, channels, orientation, table, is_lossy=is_lossy, transparent=transparent)
+        if layout in DEEP_COLOUR:
+            values = require("imagecodecs").png_decode(path.read_bytes())
+            return values[window][..., : DEEP_COLOUR[layout]]
+        values = np.array(image.convert("RGB") if image.mode in COLOUR_SPACES else image)
+    if values.dtype == bool:
+        values = values.view(np.uint8) != 0  # Pillow stores True as the byte 255.
+    elif layout in PACKED_GREY:
+        values //= PACKED_GREY[layout]
+    return np.atleast_3d(values)[window]
 
 
-def write(path: Path, labels: Encoded, like: Header | None) -> None:
+def write_png(raster: Raster) -> None:
     """Write a PNG whose palette indices, or 16-bit grey values, are the labels."""
-    if len(labels.shape) != 2 or labels.dtype not in (np.uint8, np.uint16):
+    dtype = raster.read(tuple(slice(0, 1) for _ in raster.shape)).dtype
+    if len(raster.shape) != 2 or raster.has_bands or dtype not in (np.uint8, np.uint16):
         raise ValueError(
-            f"A PNG holds one image of whole labels from 0 to 65535, but these need {labels.dtype} "
-            f"and have the shape {labels.shape}. Save them as .tif or .nii.gz."
+            f"A PNG holds one image of whole labels from 0 to 65535, but these need {dtype} and "
+            f"have {raster.shape} pixels. Save them as .tif or .nii.gz."
         )
-    image = require("PIL.Image").fromarray(labels.whole())
-    if labels.dtype == np.uint8:
-        image.putpalette(_label_colours().tobytes())
+    image = require("PIL.Image").fromarray(raster.values())
+    if dtype == np.uint8:
+        image.putpalette(colour_table(raster).tobytes())
     options = {"pnginfo": require("PIL.PngImagePlugin").PngInfo()}
-    if labels.names:
-        options["pnginfo"].add_itxt("classes", json.dumps(labels.names))
-    if labels.no_data is not None:
-        options["transparency"] = labels.no_data
-    if like is not None and like.spacing and like.unit in MICRONS:
-        dpi = [MICRONS["inch"] / MICRONS[like.unit] / size for size in like.spacing[::-1]]
-        if max(dpi) < 1e8:  # The format counts pixels to the metre, in 32 bits.
-            options["dpi"] = dpi
-    image.save(path, **options)
-
-
-def _label_colours() -> NDArray[np.uint8]:
-    """Return 256 distinct colours: black, then hues that are far from those just before."""
-    golden = (math.sqrt(5) - 1) / 2
-    colours = [colorsys.hsv_to_rgb(n * golden % 1, 0.75, 1 - n % 3 / 6) for n in range(255)]
-    return np.round(255 * np.array([(0, 0, 0), *colours])).astype(np.uint8)
+    for key, content in write_legend(raster).items():
+        options["pnginfo"].add_itxt(key, json.dumps(content))
+    if raster.no_data is not None:
+        options["transparency"] = raster.no_data
+    if raster.spacing and all(raster.spacing) and raster.unit in MICRONS and not raster.place:
+        dpi = MICRONS["inch"] / MICRONS[raster.unit] / np.array(raster.spacing[::-1])
+        if dpi.max() < 1e8:  # The format counts pixels to the metre, in 32 bits.
+            options["dpi"] = dpi.tolist()
+    image.save(raster.path, **options)
 
 
 def _open(path: Path) -> Any:
@@ -102,6 +111,5 @@ def _open(path: Path) -> Any:
         ) from None
 
 
-def _orientation(image: Any) -> int:
-    # The method of the base class reads the header alone; that of PNG files decodes the pixels.
-    return require("PIL.Image").Image.getexif(image).get(ORIENTATION, UPRIGHT)
+def _is_jpeg(image: Any) -> bool:
+    return image.format in ("JPEG", "MPO")

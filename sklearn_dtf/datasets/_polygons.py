@@ -1,12 +1,8 @@
-"""Labels from the polygons, lines and points of a vector file."""
+"""The polygons, lines and points of a drawing, on the pixels of its image."""
 
-import json
-import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,46 +10,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Window
-from ._picture import Header, require
-from ._rasters import FILTERS_LOCK, describe, moved, reproject
+from ._annotations import Drawing
+from ._gdal import FILTERS_LOCK, blocks
+from ._grids import in_words, moved, reproject
+from ._record import Raster, Read, require
 
-CLASS_COLUMNS = ("class", "classification", "label")
-QUPATH_COLUMNS = {"objectType", "object_type", "isLocked"}
-"""Each of its versions writes one of these. Its coordinates are always pixels."""
-LONGITUDE_LATITUDE = ("EPSG:4326", "EPSG:4979")
-"""What GDAL reports for GeoJSON that names no system, whatever its coordinates are."""
 BLOCK_SIDE = 2048
 LEAST_EXTENT = 3
 """In pixels. Several shapes that together span less were drawn in degrees."""
 FAR_AWAY = -1e15
-
-Read = Callable[[Window], NDArray[Any]]
+MOST_TESTED_PIXELS = 2**16
+"""A polygon whose bounding box is larger is taken to hold the centre of a pixel."""
+VOID = "__ignore__"
+"""The class with which labelme's users leave pixels unlabelled."""
 
 
 @dataclass(frozen=True)
 class Polygons:
-    """Shapes in pixel coordinates, sorted by class."""
+    """Shapes in pixel coordinates, in the order in which they are drawn."""
 
     path: Path
     tree: Any
-    codes: NDArray[np.intp]
-    """The place in ``classes`` of each shape's class, from 1."""
+    codes: NDArray[Any]
+    """The place in ``classes`` of each shape's class, from 1; 0 leaves pixels unlabelled."""
+    planes: NDArray[np.intp]
+    """Each shape's index along the axes before the last two."""
     classes: NDArray[Any]
+    is_layered: bool
+    image: Read | None
+    """Where it has no data, there is no label."""
 
-    def labels(self, read: Read, window: Window) -> NDArray[Any]:
-        """Return the label map of a window, masked also where ``read`` gives no data."""
-        lowest, highest = self._burn(read, window)
-        table = np.concatenate([np.zeros(1, self.classes.dtype), self.classes])
-        codes = np.where(lowest == highest, lowest, 0)
-        return np.ma.masked_array(table[codes], codes == 0)
+    def __call__(self, window: Window) -> NDArray[Any]:
+        lowest, highest = self._burn(window)
+        return decoded(np.where(lowest == highest, lowest, 0), self.classes)
 
-    def report(self, shape: tuple[int, ...], read: Read) -> None:
+    def report(self, shape: tuple[int, ...]) -> None:
         """Warn of classes that overlap, and of those that label nothing."""
         overlaps: Counter[tuple[int, int]] = Counter()
         present: set[int] = set()
-        for corner in product(*(range(0, n, BLOCK_SIDE) for n in shape)):
-            window = (slice(a, min(a + BLOCK_SIDE, n)) for a, n in zip(corner, shape, strict=True))
-            lowest, highest = self._burn(read, tuple(window))
+        for window in blocks(shape, BLOCK_SIDE):
+            lowest, highest = self._burn(window)
             lowest, highest = lowest[lowest > 0], highest[lowest > 0]
             clear = lowest == highest
             present.update(np.unique(lowest[clear]).tolist())
@@ -71,185 +67,161 @@ class Polygons:
             )
         if lost := [name for code, name in names.items() if code not in present]:
             warnings.warn(
-                f"The classes {lost[:10]} of {self.path} label no pixel: their polygons are too "
-                "small to hold a pixel's centre, overlap others, or lie where there is no data. "
-                "Draw them larger, or as points.",
+                f"The classes {lost[:10]} of {self.path} label no pixel: their shapes lie under "
+                "those of other classes, or where there is no data.",
                 stacklevel=3,
             )
 
-    def _burn(self, read: Read, window: Window) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _burn(self, window: Window) -> NDArray[Any]:
         """Return the lowest and the highest code on each pixel that has data, and 0 elsewhere."""
-        rows, columns = window
-        shape = (rows.stop - rows.start, columns.stop - columns.start)
+        *_, rows, columns = window
+        starts = np.array([part.start for part in window])
+        burnt = np.zeros((2, *([part.stop for part in window] - starts)), self.codes.dtype)
         box = require("shapely").box(columns.start, rows.start, columns.stop, rows.stop)
         near = np.sort(self.tree.query(box))
-        if not len(near):
-            return np.zeros(shape, np.uint8), np.zeros(shape, np.uint8)
-        shapes = list(zip(self.tree.geometries[near], self.codes[near].tolist(), strict=True))
+        planes = self.planes[near] - starts[:-2]
         place = require("rasterio").Affine(1, 0, columns.start, 0, 1, rows.start)
-        burn = require("rasterio.features").rasterize
-        has_data = ~np.ma.getmaskarray(read(window)).any(axis=-1)
-        with FILTERS_LOCK:
-            lowest, highest = (
-                burn(order, shape, transform=place, dtype=np.int32) * has_data
-                for order in (shapes[::-1], shapes)
-            )
-        return lowest, highest
+        for plane in set(map(tuple, planes.tolist())) & set(np.ndindex(burnt.shape[1:-2])):
+            own = near[(planes == plane).all(axis=1)]
+            shapes = list(zip(self.tree.geometries[own], self.codes[own].tolist(), strict=True))
+            for end, order in enumerate([shapes if self.is_layered else shapes[::-1], shapes]):
+                with FILTERS_LOCK:
+                    require("rasterio.features").rasterize(
+                        order, out=burnt[(end, *plane)], transform=place
+                    )
+        if self.image is not None and len(near):
+            burnt *= ~np.ma.getmaskarray(self.image(window)).any(axis=-1)
+        return burnt
 
 
-def read_polygons(path: Path, column: str | None, layer: str | None, grid: Header) -> Polygons:
-    """Read the shapes that have a class and touch the scene; name the others."""
-    shapely = require("shapely")
-    shapes, columns, crs = _read_layer(path, layer)
-    labels, has_class = _labels(columns, _class_column(columns, column, path), path)
-    usable = has_class & ~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)
-    if not usable.any():
-        raise ValueError(f"{path} has no feature with both a shape and a class.")
+def label_table(labels: Any) -> NDArray[Any]:
+    """Return sorted classes in a type that takes little memory, however long their names are."""
+    classes = sorted(set(labels))
+    if not classes or isinstance(classes[0], str):
+        return np.array(classes, object)
+    is_byte = not isinstance(classes[0], bool) and classes[0] >= 0 and classes[-1] < 256
+    return np.array(classes, np.uint8 if is_byte else None)
+
+
+def decoded(codes: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
+    """Return the class of each code from 1 as one band, masked where the code is 0."""
+    table = np.concatenate(
+        [np.full(1, "" if classes.dtype == object else 0, classes.dtype), classes]
+    )
+    return np.ma.masked_array(table[codes], codes == 0)[..., None]
+
+
+def place_drawing(drawing: Drawing, path: Path, grid: Raster, image: Read | None) -> Polygons:
+    """Return the shapes that have a class and touch the image; name the others."""
+    shapely, shapes = require("shapely"), drawing.shapes
+    labels = np.array(drawing.labels, object)
+    usable = np.array([label is not None for label in labels], bool)
+    usable &= ~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)
     if not usable.all():
+        if not usable.any():
+            raise ValueError(f"{path} has no feature with both a shape and a class.")
         warnings.warn(
             f"{_features(~usable)} of {path} have no class or no shape, and are left out.",
             stacklevel=3,
         )
-    extent = shapely.total_bounds(shapes[usable]).round(6).tolist()
-    place = {} if QUPATH_COLUMNS & columns.keys() else grid.place or {}
-    if "transform" in place:
-        if crs is None or (crs in LONGITUDE_LATITUDE and np.abs(extent).max() > 360):
-            crs = place["crs"]
-            if crs:
-                warnings.warn(
-                    f"{path} names no coordinate system (CRS), so the scene's is assumed.",
-                    stacklevel=3,
-                )
-        shapes = _in_pixels(np.where(usable, shapes, None), crs, place)
-    elif place:
+    if drawing.size and tuple(drawing.size) != grid.shape[-2:]:
         raise ValueError(
-            "The scene is placed by control points, so polygons do not fit its pixels. Warp it to "
-            "a map grid first, as gdalwarp does."
+            f"{path} was drawn on {drawing.size[0]} by {drawing.size[1]} pixels, but "
+            f"{grid.path.name} has {in_words(grid)}. Use the image at the size that it had then."
         )
-    elif usable.sum() > 1 and np.ptp(np.reshape(extent, (2, 2)), axis=0).max() < LEAST_EXTENT:
+    planes, shapes = _planes(drawing, path, grid), np.where(usable, shapes, np.array(None))
+    extent = shapely.total_bounds(shapes).round(6).tolist() if len(shapes) else []
+    if extent and not drawing.in_pixels:
+        shapes = _in_pixels(shapes, extent, drawing.crs, path, grid)
+    inside = usable & shapely.intersects(shapely.box(0, 0, *grid.shape[:-3:-1]), shapes)
+    inside &= (planes < grid.shape[:-2]).all(axis=1)
+    if extent and not inside.any():
+        system = "pixels" if drawing.in_pixels else drawing.crs
         raise ValueError(
-            f"{path} spans {extent}, which look like degrees, but the scene has no georeferencing. "
-            "Use the file that has it, or draw in pixels."
-        )
-    elif extent[1] + extent[3] < 0:  # A GIS shows an image without a place below the x axis.
-        shapes = shapely.transform(shapes, lambda points: points * (1, -1))
-    height, width = grid.upright_shape
-    inside = usable & shapely.intersects(shapely.box(0, 0, width, height), shapes)
-    if not inside.any():
-        raise ValueError(
-            f"Everything in {path} lies outside the scene: it spans {extent} in {crs}, and the "
-            f"scene has {describe(grid)}. Check the coordinate system (CRS) of both."
+            f"Everything in {path} lies outside the scene: it spans {extent} in {system}, and the "
+            f"scene has {in_words(grid)}. Check the coordinate system (CRS) of both."
         )
     if (outside := usable & ~inside).any():
         warnings.warn(
             f"{_features(outside)} of {path} lie outside the scene, and are left out. Their "
-            f"classes are {np.unique(labels[outside])[:10].tolist()}.",
+            f"classes are {sorted(set(labels[outside]))[:10]}.",
             stacklevel=3,
         )
-    classes, codes = np.unique(labels[inside], return_inverse=True)
-    order = np.argsort(codes, kind="stable")
-    return Polygons(path, shapely.STRtree(shapes[inside][order]), codes[order] + 1, classes)
+    classes = label_table(set(labels[inside]) - ({VOID} if drawing.is_layered else set()))
+    code_of = {label: code for code, label in enumerate(classes.tolist(), start=1)}
+    parts, owners = shapely.get_parts(shapes[inside], return_index=True)
+    codes = np.array([code_of.get(label, 0) for label in labels[inside]], int)[owners]
+    order = np.argsort(owners if drawing.is_layered else codes, kind="stable")
+    codes = codes.astype(np.uint8 if len(classes) < 256 else np.int32)
+    tree, planes = shapely.STRtree(_visible(parts)[order]), planes[inside][owners][order]
+    return Polygons(path, tree, codes[order], planes, classes, drawing.is_layered, image)
 
 
-def _read_layer(path: Path, layer: str | None) -> tuple[Any, dict[str, Any], str | None]:
-    """Return the shapes, the attributes by name, and the coordinate system."""
-    pyogrio, shapely = require("pyogrio"), require("shapely")
-    if not path.exists():
-        raise FileNotFoundError(f"Expected a vector file, but there is none at {path}.")
-    try:
-        source: Any = path
-        n_features = 0
-        if path.suffix.lower() in (".geojson", ".json"):
-            # QuPath can export a bare list of features, which GDAL does not take for GeoJSON.
-            content = json.loads(path.read_bytes())
-            if isinstance(content, list):
-                content = {"type": "FeatureCollection", "features": content}
-            n_features = len(content.get("features") or ()) if isinstance(content, dict) else 0
-            source = json.dumps(content).encode()
-        layers = [name for name, kind in pyogrio.list_layers(source) if kind is not None]
-        if not layers:
-            raise ValueError("it has a table, but no shapes. Export the layer as a GeoPackage.")
-        if layer not in layers and (layer is not None or len(layers) != 1):
-            raise ValueError(f"it has the layers {layers}. Choose one with layer=.")
-        chosen = None if isinstance(source, bytes) else layer or layers[0]
-        meta, _, shapes, values = pyogrio.raw.read(source, layer=chosen, force_2d=True)
-        if len(shapes) < n_features:  # GDAL passes over them in silence.
-            raise ValueError(f'{n_features - len(shapes)} of its features lack "type": "Feature".')
-        shapes = shapely.from_wkb(shapes, on_invalid="fix")
-    except (ValueError, RuntimeError) as error:
+def _planes(drawing: Drawing, path: Path, grid: Raster) -> NDArray[np.intp]:
+    """Return each shape's index along the axes of a stack. An axis without a name is z."""
+    axes = ["t" if axis == "T" else "z" for axis in grid.axes[:-2]]
+    if axes and (drawing.planes is None or grid.axes[-2:] != "YX" or len(set(axes)) < len(axes)):
         raise ValueError(
-            f"Could not read {path} as a vector file, such as a shapefile, a GeoPackage or GeoJSON "
-            f"(labels in a raster are read by load_folder): {error}"
-        ) from error
-    return shapes, dict(zip(meta["fields"], values, strict=True)), meta["crs"]
-
-
-def _class_column(columns: dict[str, Any], column: str | None, path: Path) -> str:
-    if column is None:
-        others = [name for name in columns if name not in QUPATH_COLUMNS]
-        if not others:
-            raise ValueError(
-                f"{path} has no column that could hold the class. Give each shape one. A shapefile "
-                "keeps its columns in the .dbf beside it."
-            )
-        likely = [name for name in others if name.lower() in CLASS_COLUMNS]
-        likely = likely or (others if len(columns) == 1 else [])
-    else:
-        likely = [name for name in columns if name == column]
-    if len(likely) != 1:
-        raise ValueError(
-            f"{path} has the columns {list(columns)}. Name the one that holds the class with "
-            f"column=; got {column!r}."
+            f"The shapes of {path} are flat, but {grid.path.name} has {in_words(grid)}. Draw on "
+            "stacks with QuPath or Labkit, or give a label volume."
         )
-    return likely[0]
-
-
-def _labels(columns: dict[str, Any], column: str, path: Path) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Return each feature's label, in the smallest type, and whether it has one."""
-    values = columns[column]
-    if values.dtype == object:
-        names = np.array([_name(value) for value in values], dtype=str)
-        spellings = Counter(name.casefold() for name in set(names.tolist()))
-        if alike := sorted({name for name in names.tolist() if spellings[name.casefold()] > 1}):
-            warnings.warn(
-                f"The classes {alike[:10]} of {path} differ only in upper and lower case, and are "
-                "kept apart. If they are one class, spell it one way.",
-                stacklevel=4,
-            )
-        return names, names != ""
-    has_class = values == values
-    if values.dtype.kind not in "biuf" or (values[has_class] % 1).any():
+    planes = drawing.planes or [{}] * len(drawing.shapes)
+    if any(plane.get(axis) for plane in planes for axis in {"z", "t"} - set(axes)):
         raise ValueError(
-            f"The column {column!r} of {path} holds {values[has_class][:3].tolist()}, but classes "
-            f"are whole numbers or strings. Name another of {list(columns)} with column=."
+            f"{path} has shapes on several slices or frames, but {grid.path.name} has the axes "
+            f"{grid.axes}. Give the stack that they were drawn on."
         )
-    if values.dtype == bool:
-        return values, has_class
-    numbers = np.where(has_class, values, 0).astype(np.int64)
-    is_byte = ((numbers >= 0) & (numbers < 256)).all()
-    return numbers.astype(np.uint8) if is_byte else numbers, has_class
+    found = [[plane.get(axis, 0) for axis in axes] for plane in planes]
+    return np.array(found, np.intp).reshape(len(planes), len(axes))
 
 
-def _name(value: Any) -> str:
-    """Return a class's name. QuPath gives an object with it, or with those of a derived class."""
-    if isinstance(value, str) and value.startswith("{") and value.endswith("}"):
-        value = json.loads(value)
-    if isinstance(value, dict):
-        value = value.get("name") or ": ".join(value.get("names", []))
-    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
-
-
-def _in_pixels(shapes: Any, crs: Any, place: dict[str, Any]) -> Any:
+def _in_pixels(shapes: Any, extent: list[float], crs: Any, path: Path, grid: Raster) -> Any:
     shapely = require("shapely")
+    if grid.place is None:
+        is_tiny = np.ptp(np.reshape(extent, (2, 2)), axis=0).max() < LEAST_EXTENT
+        if is_tiny and np.count_nonzero(~shapely.is_missing(shapes)) > 1:
+            raise ValueError(
+                f"{path} spans {extent}, which look like degrees, but the scene has no "
+                "georeferencing. Use the file that has it, or draw in pixels."
+            )
+        # A GIS shows an image without a place below the x axis.
+        sign = -1 if extent[1] + extent[3] < 0 else 1
+        return shapely.transform(shapes, lambda points: points * (1, sign))
+    if grid.transform is None:
+        raise ValueError(
+            "The scene is placed by control points, so polygons do not fit its pixels. Warp it to "
+            "a map grid first, as gdalwarp does."
+        )
+    target, crs = grid.place["crs"], crs and require("rasterio.crs").CRS.from_user_input(crs)
+    # GeoJSON that names no system is in degrees by its standard, whatever its coordinates are.
+    if crs is None or (crs.is_geographic and np.abs(extent).max() > 360):
+        crs = target
+        if target:
+            warnings.warn(
+                f"{path} names no coordinate system (CRS), so the scene's is assumed.", stacklevel=4
+            )
     points, owners = shapely.get_coordinates(shapes, return_index=True)
-    if crs and place["crs"] and place["crs"] != crs:
-        whole = reproject(points, crs, place["crs"])
-        if np.isnan(whole).all():  # One shape on the far side of the earth fails them all.
-            parts = np.split(points, np.flatnonzero(np.diff(owners)) + 1)
-            whole = np.concatenate([reproject(part, crs, place["crs"]) for part in parts])
-        points = whole
-    points[np.isin(owners, owners[~np.isfinite(points).all(axis=1)])] = FAR_AWAY
-    return shapely.set_coordinates(shapes, moved(points, ~place["transform"]))
+    found = reproject(points, crs, target)
+    if np.isnan(found).all():  # One shape on the far side of the earth fails them all.
+        parts = np.split(points, np.flatnonzero(np.diff(owners)) + 1)
+        found = np.concatenate([reproject(part, crs, target) for part in parts])
+    found[np.isin(owners, owners[~np.isfinite(found).all(axis=1)])] = FAR_AWAY
+    return shapely.set_coordinates(shapes, moved(found, ~grid.transform))
+
+
+def _visible(parts: NDArray[Any]) -> NDArray[Any]:
+    """Replace each polygon that holds no pixel's centre by a point in it, or if long its edge."""
+    shapely = require("shapely")
+    bounds, areas = shapely.bounds(parts), shapely.area(parts)
+    sides = bounds[:, 2:] - bounds[:, :2]
+    # A convex shape whose area exceeds half its perimeter always holds one.
+    is_thin = (shapely.get_dimensions(parts) == 2) & (areas <= shapely.length(parts))
+    for index in np.flatnonzero(is_thin & ((sides + 1).prod(axis=1) < MOST_TESTED_PIXELS)):
+        part, (left, top, right, bottom) = parts[index], bounds[index]
+        x, y = np.arange(left // 1, right) + 0.5, np.arange(top // 1, bottom) + 0.5
+        if not shapely.contains_xy(part, x, y[:, None]).any():
+            parts[index] = part.exterior if sides[index].max() > 2 else part.point_on_surface()
+    return parts
 
 
 def _features(chosen: NDArray[np.bool_]) -> str:

@@ -9,16 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from .._images.image import as_source
+from .._images.image import as_source, load_masked
 from .._images.lazy import is_dask
 from .._images.sequences import load
-from . import _nifti, _pillow, _rasters, _tiff
-from ._encoding import encode_label_map, encode_reals
-from ._files import SIDECARS, PathLike, absolute, extension, read_header
+from ._encoding import Spool, encode_label_map, encode_reals
+from ._formats import PathLike, absolute, extension
+from ._gdal import write_geotiff
+from ._nifti import write_nifti
+from ._outlines import write_geojson, write_geopackage
 from ._pairing import band_files
-from ._picture import Header
+from ._pillow import write_png
+from ._reading import open_image
+from ._record import Raster, plain_axes
+from ._tiff import write_tiff
+from ._whole_files import written_whole
 
-WRITERS = {".png": _pillow, ".tif": _tiff, ".tiff": _tiff, ".nii": _nifti, ".nii.gz": _nifti}
+WRITERS = {
+    ".png": write_png,
+    **dict.fromkeys([".tif", ".tiff"], write_tiff),
+    **dict.fromkeys([".nii", ".nii.gz"], write_nifti),
+    ".geojson": write_geojson,
+    ".gpkg": write_geopackage,
+}
 
 
 def save_labels(
@@ -27,27 +39,33 @@ def save_labels(
     *,
     like: PathLike | Sequence[PathLike] | None = None,
     classes: Any = None,
+    colors: Any = None,
 ) -> None:
     """Write one image's labels or marginals, in the format of the path's extension.
 
     The file appears whole or not at all, and replaces any of its name. It needs the extra
-    ``image``.
+    ``image``, and for outlines ``geo``.
 
     Parameters
     ----------
     path : str or path
-        Ends in ``.png``, ``.tif``, ``.tiff``, ``.nii`` or ``.nii.gz``. A TIFF is a GeoTIFF if
-        ``like`` is georeferenced.
+        Ends in ``.png``, ``.tif``, ``.tiff``, ``.nii`` or ``.nii.gz``; or, for the outline of each
+        connected region, in ``.geojson`` or ``.gpkg``. A TIFF is a GeoTIFF if ``like`` is
+        georeferenced. GeoJSON is then in degrees, and otherwise in pixels, as QuPath opens it.
     labels : array-like
         A label map of two or three axes, or marginals with one more. Masked pixels are saved as
-        no data. A Dask array is computed chunk by chunk, and goes to a TIFF of two axes without
-        ever being in memory.
+        no data. A Dask array is computed chunk by chunk. That, a memory map or a Zarr array goes
+        to a TIFF or to outlines without ever being in memory.
     like : str, path, list of them or None, default=None
         The image that was labelled, or its bands as given to :func:`load_scene`. Its
-        georeferencing, affine or pixel size is kept.
-    classes : array-like or None, default=None
+        axes, georeferencing, affine and pixel size are kept.
+    classes : array-like, dict or None, default=None
         The model's ``classes_``. A label that is a string is saved as its place in them, and the
-        names are saved too. By default they are the sorted labels of this one map.
+        names are saved too. By default they are the sorted labels of this one map. A dict from
+        label to name gives names to numbers.
+    colors : dict, list or None, default=None
+        The colour of each class, by label or in the order of ``classes``: ``(red, green, blue)``
+        from 0 to 255, or ``"#rrggbb"``. Marginals have none.
 
     Notes
     -----
@@ -74,72 +92,80 @@ def save_labels(
     if isinstance(labels, list | tuple) and len(labels) == 1 and np.ndim(labels[0]) > 1:
         raise ValueError("labels is a list of one map, as predict returns it. Pass labels[0].")
     array = as_source(labels, "labels")
-    header = None if like is None else _source_header(like, path)
-    ndim = _count_axes(array, header)
-    if header is not None and header.spacing and header.upright_shape != header.shape:
-        header = replace(header, spacing=header.spacing[:-2] + header.spacing[:-3:-1])
-    is_placed = header is not None and header.place is not None
-    if writer is _tiff and ndim == 2 and (is_placed or is_dask(array)):
-        writer = _rasters
-    is_in_a_body = header is not None and header.nifti is not None
-    if (is_placed and writer is not _rasters) or (is_in_a_body and writer is not _nifti):
+    grid = _grid(array, None if like is None else _open_source(like, path))
+    if writer is write_nifti and grid.nifti is not None:
+        array, grid = _with_lone_slice(array, grid)
+    if writer is write_tiff and grid.place and len(grid.shape) == 2:
+        writer = write_geotiff
+    keeps_place = writer is write_geotiff or (
+        grid.transform is not None
+        and (writer is write_geopackage or (writer is write_geojson and (grid.place or {})["crs"]))
+    )
+    if (grid.place and not keeps_place) or (grid.nifti is not None and writer is not write_nifti):
         warnings.warn(
-            f"{path.name} cannot keep the {'georeferencing' if is_placed else 'affine'} of like. "
-            f"For that, save it as {'.tif' if is_placed else '.nii.gz'}.",
+            f"{path.name} cannot keep the {'georeferencing' if grid.place else 'affine'} of like. "
+            f"For that, save it as {'.tif' if grid.place else '.nii.gz'}.",
             stacklevel=2,
         )
-    # Beside its final place, the file can be moved there in one step.
-    with (
-        tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder,
-        tempfile.TemporaryFile(dir=path.parent) as spool,
-    ):
-        if len(array.shape) > ndim or not _are_labels(array):
-            encoded = encode_reals(array, ndim, classes)
+    with written_whole(path) as written, tempfile.TemporaryFile(dir=path.parent) as file:
+        grid = replace(grid, path=written)
+        if len(array.shape) > len(grid.shape) or not _are_labels(array):
+            writer(encode_reals(grid, array, classes, Spool(file)))
         else:
-            encoded = encode_label_map(array, classes, spool)
-        writer.write(Path(folder, path.name), encoded, header)
-        for end in ("", *SIDECARS):
-            written, target = Path(folder, path.name + end), Path(f"{path}{end}")
-            if written.exists():
-                written.replace(target)
-            else:  # The overviews and statistics of an earlier file would be shown for this one.
-                target.unlink(missing_ok=True)
+            writer(encode_label_map(grid, array, classes, colors, Spool(file)))
 
 
-def _source_header(like: Any, path: Path) -> Header:
+def _open_source(like: Any, path: Path) -> Raster:
     files = band_files(like, "like")
-    header = read_header(files[0])
-    if path.exists() and any(path.samefile(file) for file in files):
+    source = open_image(files)
+    if path.exists() and any(path.samefile(file) for file in (*files, *source.companions)):
         raise ValueError(f"{path} is the file like, and would be overwritten. Choose another name.")
-    return header
+    return source
 
 
-def _count_axes(array: Any, like: Header | None) -> int:
-    """Return the number of spatial axes, after a check of the shape."""
+def _grid(array: Any, like: Raster | None) -> Raster:
+    """Return a record with the spatial axes of the array, and their place, after a check."""
     shape, is_real = tuple(array.shape), array.dtype.kind == "f"
-    if len(shape) not in (2, 3, 3 + is_real) or 0 in shape or array.dtype.kind not in "biufUSO":
+    most_axes = (3 if like is None else max(len(like.shape), 3)) + is_real
+    if not 2 <= len(shape) <= most_axes or 0 in shape or array.dtype.kind not in "biufUSO":
         raise ValueError(
             f"labels has the shape {shape} and the type {array.dtype}; expected one image's label "
             "map, of two or three axes, or its marginals."
         )
     if like is None:
-        if not is_real or len(shape) != 3:
-            return min(len(shape), 3)
-        if is_dask(array):
-            return 2
-        return 2 if np.ma.allclose(load(array[:1]).sum(axis=-1), 1, atol=0.02) else 3
+        ndim = min(len(shape), 3)
+        if is_real and len(shape) == 3:
+            ndim -= is_dask(array) or np.ma.allclose(load(array[:1]).sum(axis=-1), 1, atol=0.02)
+        return Raster(Path(), array.__getitem__, shape[:ndim], plain_axes(ndim))
+    every = list(range(len(like.shape)))
+    options = [every, *([a for a in every if a != lone] for lone in every if like.shape[lone] == 1)]
     # A file may not tell its channels from its axes, as pages of a TIFF or in a NumPy array.
-    for grid in (like.upright_shape, like.upright_shape[1:], like.upright_shape[:-1]):
-        is_possible = len(grid) in (2, 3) and (len(grid) == len(like.shape) or not like.spacing)
-        if is_possible and (shape == grid or (is_real and shape[:-1] == grid)):
-            return len(grid)
+    options += [every[1:]] * (like.axes[0] not in "XYZT" or not like.spacing)
+    options += [every[:-1]] * (not like.spacing)
+    for wanted in (shape, shape[:-1])[: 1 + is_real]:
+        for kept in options:
+            if len(kept) > 1 and tuple(like.shape[axis] for axis in kept) == wanted:
+                axes = "".join(like.axes[axis] for axis in kept)
+                spacing = like.spacing and tuple(like.spacing[axis] for axis in kept)
+                place = {"unit": like.unit, "place": like.place, "nifti": like.nifti}
+                return Raster(Path(), array.__getitem__, wanted, axes, spacing=spacing, **place)
     raise ValueError(
-        f"labels has the shape {shape}, but like has {like.upright_shape} pixels. Pass the result "
+        f"labels has the shape {shape}, but like has {like.shape} pixels. Pass the result "
         "for that one image, such as model.predict(X)[0]."
     )
+
+
+def _with_lone_slice(array: Any, grid: Raster) -> tuple[Any, Raster]:
+    """Give the results on a NIfTI file of one slice its third axis back."""
+    shape = grid.nifti.get_data_shape()[:3]
+    tail = tuple(array.shape[len(grid.shape) :])
+    if shape != grid.shape:
+        array = load_masked(array).reshape(shape + tail)
+    return array, replace(grid, shape=shape)
 
 
 def _are_labels(array: Any) -> bool:
     if array.dtype.kind != "f":
         return True
-    return isinstance(array, np.ndarray) and bool((np.ma.filled(array, 0) % 1 == 0).all())
+    rows = (np.ma.filled(load_masked(array[n : n + 64]), 0) for n in range(0, array.shape[0], 64))
+    return not is_dask(array) and all((row % 1 == 0).all() for row in rows)

@@ -1,156 +1,282 @@
-"""TIFF files of microscopes, scanners and cameras, through tifffile."""
+"""TIFF files of every kind: their values and axes through tifffile, their place through GDAL."""
 
 import json
+import math
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._encoding import Encoded
-from ._picture import UPRIGHT, Header, Picture, inverting_table, require
-from ._pillow import MICRONS
-from ._rasters import mask_no_data
+from .._images.image import Window, whole
+from . import _gdal
+from ._record import (
+    MICRONS,
+    UPRIGHT,
+    Raster,
+    colour_table,
+    inverting_table,
+    read_legend,
+    require,
+    write_legend,
+)
 
-GEO_TAGS = ("GeoKeyDirectoryTag", "ModelTiepointTag", "ModelTransformationTag", "RPCCoefficientTag")
 JPEG = ("OJPEG", "JPEG", "ALT_JPEG", "JPEG_LOSSY")
-PERHAPS_LOSSY = ("WEBP", "WEBP_DEPRECATED")
-PILLOW_MODES = {"SEPARATED": "CMYK", "CIELAB": "LAB", "YCBCR": "YCbCr"}
+PERHAPS_LOSSY = ("WEBP", "JPEG", "APERIO", "LERC")
+"""How the names of the codecs begin that can be either."""
+PILLOW_MODES = {"SEPARATED": ("CMYK", 4), "CIELAB": ("LAB", 3), "YCBCR": ("YCbCr", 3)}
 UNREADABLE_COLOURS = ("ICCLAB", "ITULAB")
 RAMP_STEP = 16
 """From one entry of a lookup table to the next, the colour mostly changes by less."""
+NO_POSITION = re.compile("label|macro|overview|preview|thumbnail", re.IGNORECASE)
+"""The names of the small pictures that come with a slide."""
+SECONDS = {"ms": 1e-3, "msec": 1e-3, "min": 60, "h": 3600, "hr": 3600}
+STRIP_BYTES = 2**18
 
 
-def is_for_gdal(path: Path, has_sidecar: bool) -> bool:
-    """Tell whether the file is one page, with georeferencing or a mask band."""
-    with require("tifffile").TiffFile(path) as file:
-        is_placed = has_sidecar or any(name in file.pages.first.tags for name in GEO_TAGS)
-        has_mask = len(file.pages) > 1 and file.pages[1].is_mask
-        return has_mask or (is_placed and len(file.series[0]) == 1)
-
-
-def count_plain_pages(path: Path) -> int:
-    """Return the number of pages of the first image, or 0 unless it is shown as it is stored."""
-    with require("tifffile").TiffFile(path) as file:
-        page = file.pages.first
-        is_plain = page.photometric.name in ("MINISBLACK", "RGB") or page.compression.name in JPEG
-        is_upright = page.tags.valueof("Orientation", UPRIGHT) == UPRIGHT
-        return len(file.series[0]) if is_plain and is_upright else 0
-
-
-def read_header(path: Path) -> Header:
-    with require("tifffile").TiffFile(path) as file:
+def open_tiff(path: Path) -> Raster:
+    with _open(path) as file:
         parts = _parts(file)
-        axes = list(zip(parts[0].axes, parts[0].shape, strict=True))
-        axes = [("I", len(parts)), *axes] if len(parts) > 1 else axes
-        spatial = [(name, n) for name, n in axes if name not in "CS"]
-        sizes, unit = _pixel_sizes(file)
-        known = all(name in sizes for name, _ in spatial)
-        return Header(
-            tuple(n for _, n in spatial),
-            int(np.prod([n for name, n in axes if name in "CS"])),
-            file.pages.first.tags.valueof("Orientation", UPRIGHT),
-            tuple(sizes[name] for name, _ in spatial) if known else None,
-            unit,
+        series = file.series[parts[0]]
+        page, space = series.keyframe, series.keyframe.photometric.name
+        axes, shape = series.axes, tuple(series.shape)
+        if len(parts) > 1:
+            axes, shape = "I" + axes, (len(parts), *shape)
+        spatial = {place: name for place, name in enumerate(axes) if name not in "CS"}
+        n_bands = math.prod(shape) // math.prod(shape[place] for place in spatial)
+        is_grey = space.startswith("MINIS") and not any(page.extrasamples)
+        bands: Any = "bands" if is_grey or "C" in axes else "colours"
+        mode = _colour_mode(page, n_bands)
+        raster = Raster(
+            path,
+            _Series(path, parts, axes, shape, mode),
+            tuple(shape[place] for place in spatial),
+            "".join(spatial.values()),
+            3 if mode else n_bands,
+            bands if len(spatial) < len(axes) else None,
+            by_window=True,
+            orientation=page.tags.valueof("Orientation", UPRIGHT),
+            is_lossy=_is_lossy(page),
+            **_display(file, page, n_bands),
         )
+        raster = _with_ome(raster, file, parts[0]) if series.kind == "ome" else _told(raster, file)
+        is_geotiff = file.is_geotiff
+    with _gdal.if_known(path) as dataset:
+        if dataset is None and is_geotiff:
+            raise ValueError(
+                "GDAL cannot open it to find its place on the earth; it is compressed as "
+                f"{_codec(page)}. Save it again with DEFLATE."
+            )
+        return raster if dataset is None else _gdal.described(raster, dataset)
 
 
-def read(path: Path) -> Picture:
-    with require("tifffile").TiffFile(path) as file:
-        parts, page = _parts(file), file.pages.first
-        axes, space = parts[0].axes, page.photometric.name
-        pixels = parts[0].asarray() if len(parts) == 1 else np.stack([p.asarray() for p in parts])
-        bands = [axis - len(axes) for axis, name in enumerate(axes) if name in "CS"]
-        channels: Any = None
-        if bands:
-            pixels = np.moveaxis(pixels, bands, range(-len(bands), 0))
-            pixels = pixels.reshape(*pixels.shape[: -len(bands)], -1)
-            is_grey = space.startswith("MINIS") and not any(page.extrasamples)
-            channels = "bands" if is_grey or "C" in axes else "colours"
-        is_jpeg = page.compression.name in JPEG
-        # The JPEG decoder has already turned YCbCr into RGB.
-        if space in (*PILLOW_MODES, *UNREADABLE_COLOURS) and not (is_jpeg and space == "YCBCR"):
-            pixels = _to_rgb(pixels, space)
-        if "GDAL_NODATA" in page.tags:
-            value = float(page.tags.valueof("GDAL_NODATA").replace(",", "."))
-            pixels = mask_no_data(pixels, value, bool(bands), path)
-        # Microscopy programs store intensities, and a table or an inversion only for display.
-        measures = file.is_imagej or file.is_ome or file.is_lsm
-        table, is_false_colour = None, False
-        if space == "PALETTE" and not bands:
-            table = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
-            steps = np.abs(np.diff(table.astype(int), axis=0)).max(axis=1)
-            is_false_colour = measures and np.median(steps) < RAMP_STEP
-        is_inverted = space == "MINISWHITE" and not measures
-        # tifffile itself marks every boolean array as inverted.
-        if is_inverted and not (pixels.dtype == bool and file.is_shaped):
-            table = inverting_table(pixels.dtype, page.bitspersample)
-        orientation = page.tags.valueof("Orientation", UPRIGHT)
-        is_lossy = None if page.compression.name in PERHAPS_LOSSY else is_jpeg
-    return Picture(pixels, channels, orientation, table, is_false_colour, is_inverted, is_lossy)
+def _open(path: Path) -> Any:
+    # Micro-Manager's files are OME-TIFFs too, and only as such do they keep positions apart.
+    return require("tifffile").TiffFile(path, is_mmstack=False)
 
 
-def write(path: Path, labels: Encoded, like: Header | None) -> None:
-    """Write a TIFF for ImageJ, or an OME-TIFF if its name or its type asks for one."""
-    pixels, axes = labels.whole(), "ZYX"[-labels.ndim :]
-    if pixels.ndim > labels.ndim:
-        pixels, axes = np.moveaxis(pixels, -1, -3), axes.replace("Y", "CY")
-    imagej = pixels.dtype.char in "BHf" and ".ome." not in path.name.lower()
-    ome = not imagej and pixels.dtype not in (np.int64, np.uint64)
-    metadata: dict[str, Any] = {"axes": axes}
-    options: dict[str, Any] = {"photometric": "minisblack"}
-    if labels.names:
-        metadata["Description" if ome else "Info"] = json.dumps({"classes": labels.names})
-    if labels.no_data is not None:
-        options["extratags"] = [("GDAL_NODATA", "s", 0, str(labels.no_data), True)]
-    if like is not None and like.spacing:
-        sizes = dict(zip("ZYX"[-labels.ndim :], like.spacing, strict=True))
-        options["resolution"] = (1 / sizes["X"], 1 / sizes["Y"])
-        options["resolutionunit"] = {"inch": "INCH", "cm": "CENTIMETER"}.get(like.unit or "", 1)
-        if ome:
-            scale = MICRONS.get(like.unit or "", 1)
-            metadata |= {f"PhysicalSize{axis}": size * scale for axis, size in sizes.items()}
-        else:
-            metadata |= {"unit": like.unit or "pixel"}
-            metadata |= {"spacing": sizes["Z"]} if "Z" in sizes else {}
-    require("tifffile").imwrite(
-        path, pixels, imagej=imagej, ome=ome, metadata=metadata, compression="zlib", **options
+def _codec(page: Any) -> str:
+    return require("tifffile").COMPRESSION(page.compression).name
+
+
+def _parts(file: Any) -> list[int]:
+    """Return the series of the file's image: one, or slices that were appended one by one."""
+    first = file.series[0]
+    if first.kind != "ome":
+        alike = [(own.shape, own.dtype) == (first.shape, first.dtype) for own in file.series]
+        return [n for n, own in enumerate(file.series) if alike[n] and not own.keyframe.is_mask]
+    here = [n for n, own in enumerate(file.series) if any(p and p.parent is file for p in own)]
+    found = [n for n in here if not NO_POSITION.search(file.series[n].name)] or here[:1]
+    if len(found) > 1:
+        raise ValueError(
+            f"it holds {len(found)} images (series, or positions): "
+            f"{[file.series[n].name for n in found[:5]]}. Give each a file of its own, as "
+            f"Bio-Formats does with: bfconvert {file.filename} position_%s.ome.tif"
+        )
+    if any(page is None for page in file.series[found[0]]):
+        raise ValueError(
+            "some planes of its image are missing. If they are in other files, keep those beside "
+            "it, under the names that they were saved with."
+        )
+    return found
+
+
+@dataclass(frozen=True)
+class _Series:
+    """Opens the file for each window, so that threads and processes can share it."""
+
+    path: Path
+    parts: list[int]
+    axes: str
+    shape: tuple[int, ...]
+    mode: str | None
+
+    def __call__(self, window: Window) -> NDArray[Any]:
+        bands, cuts = [a for a, name in enumerate(self.axes) if name in "CS"], iter(window)
+        key = tuple(part if a in bands else next(cuts) for a, part in enumerate(whole(self.shape)))
+        with _open(self.path) as file:
+            if len(self.parts) == 1:
+                values = self._cut(file.series[self.parts[0]], key)
+            else:
+                values = np.stack([self._cut(file.series[n], key[1:]) for n in self.parts[key[0]]])
+        values = np.moveaxis(values, bands, range(-len(bands), 0))
+        values = values.reshape(*values.shape[: len(window)], -1)
+        if self.mode is None:
+            return values
+        size = (values.shape[-2], math.prod(values.shape[:-2]))
+        image = require("PIL.Image").frombytes(self.mode, size, values.tobytes())
+        return np.array(image.convert("RGB")).reshape(*values.shape[:-1], 3)
+
+    @staticmethod
+    def _cut(series: Any, key: Window) -> NDArray[Any]:
+        if key == whole(series.shape):
+            return series.asarray()
+        if series.dataoffset is not None:  # In one piece, all of which a Zarr store would read.
+            return series.asarray(out="memmap")[key].astype(series.dtype, subok=False)
+        with series.aszarr(level=0) as store:
+            return require("zarr").open(store, mode="r")[key]
+
+
+def _colour_mode(page: Any, n_bands: int) -> str | None:
+    """Return Pillow's name for a colour space that must be turned into RGB."""
+    space = page.photometric.name
+    is_decoded = space == "YCBCR" and _codec(page).startswith(("APERIO", *JPEG))
+    if space not in (*PILLOW_MODES, *UNREADABLE_COLOURS) or is_decoded:
+        return None
+    mode, n_channels = PILLOW_MODES.get(space, (space, 0))
+    if page.dtype.itemsize != 1 or n_bands != n_channels:
+        raise ValueError(
+            f"its colour space is {mode}, in {n_bands} channels of {page.dtype}, which cannot be "
+            "converted. Save it as RGB."
+        )
+    return mode
+
+
+def _display(file: Any, page: Any, n_bands: int) -> dict[str, Any]:
+    # Microscopy programs store intensities, and a table or an inversion only for display.
+    measures = file.is_imagej or file.is_ome or file.is_lsm
+    if page.photometric.name == "PALETTE" and n_bands == 1:
+        table = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+        steps = np.abs(np.diff(table.astype(int), axis=0)).max(axis=1)
+        return {"table": table, "is_false_colour": measures and np.median(steps) < RAMP_STEP}
+    if page.photometric.name != "MINISWHITE" or measures:
+        return {}
+    if page.dtype == bool and file.is_shaped:  # tifffile marks every boolean array as inverted.
+        return {"is_inverted": True}
+    return {"is_inverted": True, "table": inverting_table(page.dtype, page.bitspersample)}
+
+
+def _is_lossy(page: Any) -> bool | None:
+    codec = _codec(page)
+    if codec in JPEG or not codec.startswith(PERHAPS_LOSSY):
+        return codec in JPEG
+    tile = f"{page.dataoffsets[0]}_{page.databytecounts[0]},{page.parent.filehandle.path}"
+    return _gdal.is_lossy(f"/vsisubfile/{tile}")
+
+
+def _with_ome(raster: Raster, file: Any, index: int) -> Raster:
+    """Add what the OME metadata say of a series."""
+    images = _listed(require("tifffile").xml2dict(file.ome_metadata)["OME"]["Image"])
+    named = [image for image in images if str(image.get("Name")) == file.series[index].name]
+    image = named[0] if len(named) == 1 else images[index]
+    pixels = image["Pixels"]
+    steps = {
+        axis: size * MICRONS.get(_unit(pixels.get(f"PhysicalSize{axis}Unit", "um")), math.nan)
+        for axis in "XYZ"
+        if (size := float(pixels.get(f"PhysicalSize{axis}", 0)))
+    }
+    interval = float(pixels.get("TimeIncrement", 0))
+    steps["T"] = interval * SECONDS.get(pixels.get("TimeIncrementUnit"), 1)
+    names = [str(channel.get("Name", "")) for channel in _listed(pixels.get("Channel", []))]
+    return replace(
+        _measured(raster, steps, "um", names),
+        companions=frozenset(Path(page.parent.filehandle.path) for page in file.series[index]),
+        **read_legend(image.get("Description")),
     )
 
 
-def _parts(file: Any) -> list[Any]:
-    # Slices that were appended one by one are series of their own; thumbnails are smaller.
-    return [series for series in file.series if series.shape == file.series[0].shape]
-
-
-def _pixel_sizes(file: Any) -> tuple[dict[str, float], str | None]:
-    """Return the size of a pixel along those of the axes X, Y and Z that have one, and its unit."""
-    if file.is_ome:
-        image = require("tifffile").xml2dict(file.ome_metadata)["OME"]["Image"]
-        pixels = (image[0] if isinstance(image, list) else image)["Pixels"]
-        return {
-            axis: float(size) * MICRONS.get(pixels.get(f"PhysicalSize{axis}Unit"), 1)
-            for axis in "XYZ"
-            if (size := pixels.get(f"PhysicalSize{axis}"))
-        }, "um"
+def _told(raster: Raster, file: Any) -> Raster:
+    """Add what the resolution, and ImageJ's metadata, say."""
     page, imagej = file.pages.first, file.imagej_metadata or {}
-    unit = imagej.get("unit", {2: "inch", 3: "cm"}.get(page.resolutionunit))
+    unit = _unit(imagej.get("unit", {2: "inch", 3: "cm"}.get(page.resolutionunit, "")))
+    steps = {"T": float(imagej.get("finterval", 0)) * SECONDS.get(imagej.get("tunit", ""), 1)}
     is_told = unit or "spacing" in imagej or page.resolution != (1, 1)
-    if "XResolution" not in page.tags or min(page.resolution) <= 0 or not is_told:
-        return {}, None
-    sizes = {"X": 1 / page.resolution[0], "Y": 1 / page.resolution[1]}
-    if imagej:  # ImageJ leaves out a spacing of 1.
-        sizes["Z"] = abs(float(imagej.get("spacing", 1))) or 1.0
-    return sizes, "um" if unit in ("\\u00B5m", "µm") else unit
+    if is_told and "XResolution" in page.tags and min(page.resolution) > 0:
+        steps |= {"X": 1 / page.resolution[0], "Y": 1 / page.resolution[1]}
+        if imagej:  # ImageJ leaves out a spacing of 1.
+            steps["Z"] = abs(float(imagej.get("spacing", 1))) or 1.0
+            for axis in "YZ":
+                own = _unit(imagej.get(f"{axis.lower()}unit", unit))
+                steps[axis] *= MICRONS[own] / MICRONS[unit] if {own, unit} <= set(MICRONS) else 1
+    raster = _measured(raster, steps, unit, _listed(imagej.get("Labels", [])))
+    if imagej.get("cf") == 0:  # ImageJ's number for a straight line.
+        line = np.array([[imagej.get("c1", 1)], [imagej.get("c0", 0)]], np.float32)
+        raster = replace(raster, scaling=line.repeat(raster.n_bands, axis=1))
+    notes = imagej or (file.shaped_metadata or [{}])[0]
+    return replace(raster, **read_legend(notes.get("Info")))
 
 
-def _to_rgb(pixels: NDArray[Any], space: str) -> NDArray[np.uint8]:
-    mode = PILLOW_MODES.get(space)
-    if mode is None or pixels.itemsize != 1 or pixels.shape[-1] != (4 if mode == "CMYK" else 3):
-        raise ValueError(
-            f"its colour space is {mode or space}, in {pixels.shape[-1]} channels of "
-            f"{pixels.dtype}, which cannot be converted. Save it as RGB."
-        )
-    size = (pixels.shape[-2], int(np.prod(pixels.shape[:-2])))
-    image = require("PIL.Image").frombytes(mode, size, pixels.tobytes())
-    return np.array(image.convert("RGB")).reshape(*pixels.shape[:-1], 3)
+def _measured(raster: Raster, steps: dict[str, float], unit: str, names: list[str]) -> Raster:
+    spacing = tuple(steps[axis] if steps.get(axis, 0) > 0 else None for axis in raster.axes)
+    if raster.has_bands and len(names) == raster.n_bands and all(names):
+        raster = replace(raster, band_names=tuple(names))
+    return replace(raster, spacing=spacing, unit=unit or None) if any(spacing) else raster
+
+
+def _unit(name: Any) -> str:
+    name = unicodedata.normalize("NFKC", str(name).replace("\\u00B5", "u"))
+    return re.sub("^(μm|microns?)$", "um", name).replace("pixel", "")
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def write_tiff(raster: Raster) -> None:
+    """Write a TIFF for ImageJ, or an OME-TIFF if its name, its type or its size asks for one."""
+    *planes, height, width = raster.shape
+    dtype = raster.read(whole((1,) * len(raster.shape))).dtype
+    axes = raster.axes if raster.axes in ("TYX", "TZYX", "ZTYX") else "TZYX"[-len(raster.shape) :]
+    steps = {axis: step for axis, step in zip(axes, raster.spacing or (), strict=False) if step}
+    is_big = math.prod(raster.shape) * raster.n_bands * dtype.itemsize > 2**32 - 2**25
+    imagej = dtype.char in "BHf" and ".ome." not in raster.path.name.lower()
+    imagej = imagej and not is_big and axes != "ZTYX"
+    ome = not imagej and dtype not in (np.int64, np.uint64)
+    metadata: dict[str, Any] = {"axes": axes.replace("Y", "CY") if raster.has_bands else axes}
+    options: dict[str, Any] = {"photometric": "minisblack", "bigtiff": is_big}
+    if legend := write_legend(raster):
+        metadata["Description" if ome else "Info"] = json.dumps(legend)
+    if raster.colors and dtype == np.uint8:
+        options |= {"photometric": "palette", "colormap": colour_table(raster).T * np.uint16(257)}
+    if raster.no_data is not None:
+        options["extratags"] = [("GDAL_NODATA", "s", 0, str(raster.no_data), True)]
+    if "T" in steps:
+        metadata["TimeIncrement" if ome else "finterval"] = steps.pop("T")
+    if {"X", "Y"} <= steps.keys():
+        options["resolution"] = (1 / steps["X"], 1 / steps["Y"])
+        options["resolutionunit"] = {"inch": "INCH", "cm": "CENTIMETER"}.get(raster.unit or "", 1)
+        if ome:
+            scale = MICRONS.get(raster.unit or "", 1)
+            metadata |= {f"PhysicalSize{axis}": step * scale for axis, step in steps.items()}
+        else:
+            metadata |= {"unit": (raster.unit or "pixel").encode("unicode_escape").decode()}
+            metadata |= {"spacing": steps["Z"]} if "Z" in steps else {}
+    n_rows = min(max(STRIP_BYTES // (width * dtype.itemsize), 1), height)
+
+    def strips() -> Iterator[bytes]:
+        for *plane, band in np.ndindex(*planes, raster.n_bands):
+            for top in range(0, height, n_rows):
+                rows = slice(top, min(top + n_rows, height))
+                values = raster.read((*(slice(n, n + 1) for n in plane), rows, slice(0, width)))
+                yield zlib.compress(values[..., band].tobytes())
+
+    shape = (*planes, *[raster.n_bands] * raster.has_bands, height, width)
+    require("tifffile").imwrite(
+        raster.path, strips(), shape=shape, dtype=dtype, rowsperstrip=n_rows, compression="zlib",
+        imagej=imagej, ome=ome, metadata=metadata, **options,
+    )  # fmt: skip

@@ -27,7 +27,7 @@ from PIL import Image
 from shapely import box
 
 from sklearn_dtf import DecisionTreeField
-from sklearn_dtf.datasets import _polygons, _scene_files, load_scene, save_labels
+from sklearn_dtf.datasets import _polygons, _reading, load_scene, save_labels
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -46,8 +46,8 @@ def scene(tmp_path):
 
 @pytest.fixture
 def by_window(monkeypatch):
-    monkeypatch.setattr(_scene_files, "MOST_PIXELS_IN_MEMORY", 100)
-    monkeypatch.setattr(_scene_files, "CHUNK_SIDE", 20)
+    monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", 100)
+    monkeypatch.setattr(_reading, "CHUNK_PIXELS", 400)
     monkeypatch.setattr(_polygons, "BLOCK_SIDE", 20)
 
 
@@ -79,7 +79,7 @@ def test_a_zero_that_one_band_file_calls_no_data_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("pixels", "place"),
     [
-        (LABELS[::2, ::2], {"transform": rasterio.Affine(20, 0, 500_000, 0, -20, 4_000_000)}),
+        (LABELS[:16:2, ::2], {"transform": rasterio.Affine(20, 0, 500_000, 0, -20, 4_000_000)}),
         (LABELS, {"transform": rasterio.Affine(10, 0, 500_005, 0, -10, 4_000_000)}),
         (LABELS, {"crs": "EPSG:32634"}),
     ],
@@ -133,7 +133,7 @@ def test_map_coordinates_without_a_system_take_that_of_the_scene(tmp_path, scene
     [
         (box(100, 0, 110, 10), "far", r"rows 2\) .* outside the scene.*'far'"),
         (box(35, 10, 40, 20), None, r"rows 2\) .* no class"),
-        (box(35.1, 10.1, 35.3, 10.3), "speck", r"\['speck'\] .* label no pixel"),
+        (box(35, 0, 40, 3), "collar", r"\['collar'\] .* label no pixel"),
     ],
 )
 def test_features_that_label_nothing_are_named(tmp_path, scene, shape, name, message):
