@@ -10,11 +10,13 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from . import format_1, format_1_rule, format_2
+from .checksum import checksums, verify
 from .state import require
 
 Attributes = dict[str, Any]
 
 FORMAT = 3
+FIRST_FORMAT_WITH_CHECKSUMS = 3
 MIGRATIONS: dict[tuple[str, int], Callable[[Attributes], Attributes]] = {
     ("field", 1): format_1.field,
     ("classifier", 1): format_1.classifier,
@@ -28,19 +30,26 @@ MIGRATIONS: dict[tuple[str, int], Callable[[Attributes], Attributes]] = {
 class Saved:
     """An estimator that loads from any earlier release, whatever the version of scikit-learn.
 
-    Once fitted, it has its format's number in ``_format``.
+    Once fitted, it has its format's number in ``_format``. It is saved with checksums, and refused
+    on loading if they do not match.
     """
 
     _saved_as: ClassVar[str] = ""
 
+    def __getstate__(self) -> Attributes:
+        return vars(self) | {"_checksums": checksums(vars(self))}
+
     def __setstate__(self, state: Attributes) -> None:
         state = {key: value for key, value in state.items() if key != "_sklearn_version"}
+        saved_checksums = state.pop("_checksums", None)
         if isinstance(state.get("_state"), dict) and "_format" not in state:
             state["_format"] = state["_state"].get("format")  # Where format 1 has it.
         if "_format" in state:
             check_format(state["_format"])
-            for old in range(state["_format"], FORMAT):
-                state = _migrate(self._saved_as, old, state)
+        if saved_checksums is not None or state.get("_format", 0) >= FIRST_FORMAT_WITH_CHECKSUMS:
+            verify(state, saved_checksums)
+        for old in range(state.get("_format", FORMAT), FORMAT):
+            state = _migrate(self._saved_as, old, state)
         parameters = inspect.signature(type(self).__init__).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self.__dict__.update(defaults | state)
