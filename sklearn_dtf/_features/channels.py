@@ -17,7 +17,7 @@ from .filters import pool
 from .integrals import N_KNOTS
 from .invariants import Invariants
 from .plain_planes import Components, Position
-from .principal import deviation_of, principal_axes
+from .principal import deviation_of, principal_axes, robust_moments
 from .regions import Regions
 from .textures import Textures
 
@@ -29,6 +29,8 @@ Compute = Callable[["Channels", Crop, Callable[[Plane], object]], Material]
 
 MAX_COMPONENTS = 3
 MEASURED_PIXELS = 40_000
+LARGEST = 1e9
+"""In deviations. Channels are cut off here, so that they fit in float32."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ class Channels:
     """``(n_components, n_channels)`` principal axes of the standardised channels."""
     knots: NDArray[np.float32]
     """``(n_planes, N_KNOTS)`` values that are spread evenly over the integers that hold a plane."""
+    outlier_share: float = 0.005
+    """The share of an image's pixels, at each end, that ``normalize`` may take for outliers."""
+    linear_range: float = 8.0
+    """In deviations. Beyond it a channel grows as its logarithm: values keep their order, but a
+    hot pixel cannot swamp the filters around it, nor any statistic of their planes."""
 
     @classmethod
     def measure(
@@ -65,8 +72,9 @@ class Channels:
             rows = np.asarray(
                 rows[:: len(rows) * len(crops) // MEASURED_PIXELS + 1 | 1], np.float64
             )
-            if normalize and crop.overview is not None:
-                rows = (rows - crop.overview.mean(0)) / deviation_of(crop.overview)
+            if normalize and crop.overview is not None and len(crop.overview):
+                mean, deviation = robust_moments(crop.overview, cls.outlier_share)
+                rows = (rows - mean) / deviation
             samples.append(rows)
         pixels = np.concatenate(samples)
         low, center, high = np.percentile(pixels, [1, 50, 99], axis=0)
@@ -137,8 +145,8 @@ class Channels:
         """
         center, scale = self.center, self.scale
         if self.normalize and crop.overview is not None and len(crop.overview):
-            deviation = deviation_of(crop.overview)
-            center, scale = crop.overview.mean(0) + center * deviation, scale * deviation
+            mean, deviation = robust_moments(crop.overview, self.outlier_share)
+            center, scale = mean + center * deviation, scale * deviation
         pixels = fill_no_data(crop.pixels, crop.valid)
         # Wide types are centred before they are rounded to float32.
         exact = np.float32 if np.can_cast(pixels.dtype, np.float32) else np.float64
@@ -146,7 +154,7 @@ class Channels:
         for index, shares in enumerate(self.mixing.T):
             centered = np.subtract(pixels[..., index], center[index], dtype=exact)
             centered *= exact(1 / scale[index])
-            channel = centered.clip(-1e9, 1e9, out=centered).astype(np.float32, copy=False)
+            channel = _compress_tails(centered, self.linear_range).astype(np.float32, copy=False)
             for component, share in zip(components, shares, strict=True):
                 component += share * channel
             take(channel)
@@ -181,6 +189,8 @@ class Channels:
         require(np.isfinite(self.spacing).all(), "its spacing is not finite")
         require(self.center.shape == self.scale.shape == (n,), "its channels' scales do not match")
         require(self.mixing.ndim == 2 and self.mixing.shape[1] == n, "its components do not match")
+        require(0 <= self.outlier_share < 0.5, "its share of outliers is impossible")
+        require(0 < self.linear_range <= LARGEST, "its linear range is impossible")
         require(len(self.mixing) or not self.ndim, "it has no components")
         require(all(family.is_sound() for family in self.families), "its planes are impossible")
         require(self.knots.shape == (len(self.names), N_KNOTS), "its planes do not match")
@@ -211,6 +221,15 @@ def fill_no_data(
         return pixels
     nearest = ndimage.distance_transform_edt(~valid, return_distances=False, return_indices=True)
     return pixels[tuple(nearest)]
+
+
+def _compress_tails(values: NDArray[np.floating], limit: float) -> NDArray[np.floating]:
+    """Make the values beyond plus or minus ``limit`` grow logarithmically, in place."""
+    if values.min() < -limit or values.max() > limit:
+        far = np.abs(values) > limit
+        excess = np.minimum(np.abs(values[far]), LARGEST) - limit
+        values[far] = np.copysign(limit + np.log1p(excess), values[far])
+    return values
 
 
 def _mixing(standardized: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -16,4 +16,11 @@ def classifier(attributes: Plain) -> Plain:
 
 
 def _model(model: Plain) -> Plain:
-    return model
+    return _with_plain_outliers(model)
+
+
+def _with_plain_outliers(model: Plain) -> Plain:
+    """Format 2 neither left outliers out of an image's moments nor compressed them."""
+    featurizer = model["featurizer"]
+    channels = featurizer["channels"] | {"outlier_share": 0.0, "linear_range": 1e9}
+    return model | {"featurizer": featurizer | {"channels": channels}}
