@@ -56,6 +56,29 @@ def test_whole_maps_and_whole_parts_of_them_are_dense(seed):
         assert style(np.where(hidden, -1, truth)) == "dense"
 
 
+@pytest.mark.parametrize("axes", [[0], [1], [2], [0, 1, 2]])
+@pytest.mark.parametrize("shape", [(12, 96, 96), (48, 48, 48)])
+def test_whole_slices_of_a_volume_are_dense(shape, axes):
+    truth, shown = regions(shape, n_classes=2, sigma=12), np.zeros(shape, bool)
+    for axis in axes:
+        np.moveaxis(shown, axis, 0)[5::20] = True
+    assert style(np.where(shown, truth, -1)) == "dense"
+
+
+@settings(max_examples=20)
+@given(seeds, st.integers(0, 2), st.sampled_from(["strokes", "corner", "void rims"]))
+def test_a_slice_has_the_same_style_in_a_volume_as_alone(seed, axis, made):
+    truth = regions((96, 96), seed, sigma=4)
+    labels = {
+        "strokes": ndimage.maximum_filter(paint(truth, 4, seed=seed), (3, 1)),
+        "corner": np.where(np.indices(truth.shape).max(axis=0) < 48, truth, -1),
+        "void rims": np.where(ndimage.morphological_gradient(truth, 2) > 0, -1, truth),
+    }[made]
+    volume = np.full((20, 96, 96), -1)
+    volume[7] = labels
+    assert style(np.moveaxis(volume, 0, axis)) == style(labels[None])
+
+
 def test_the_found_style_is_shown_and_a_given_one_is_used():
     truth = regions((48, 48))
     X, y = [picture(truth)], [paint(truth, 5)]
