@@ -90,10 +90,11 @@ class DecisionTreeField(PixelEstimator):
     label_style : {"auto", "dense", "strokes", "points"}, default="auto"
         How ``y`` was made. Strokes and polygons keep away from boundaries, and do not show the
         classes' shares of the area; points are scattered at random.
-    spread : float, default=0
+    spread : float or None, default=0
         How strongly ``known`` pixels claim what is joined to them in the image. At 0 appearance
-        decides, and a correction stays local; 1 cuts out the painted objects. It acts at
-        prediction, so changing it needs no refit.
+        decides, and a correction stays local; 1 cuts out the painted objects. ``None`` is plain
+        conditioning: :meth:`predict`, :meth:`sample`, :meth:`energy` and :meth:`energy_bound` then
+        speak of one distribution. It acts at prediction, so changing it needs no refit.
     init : estimator or "precomputed", default=None
         Probabilities to refine: the held-out ones of a classifier or of another field, or with
         ``"precomputed"`` the last ``n_classes`` channels of each image. Those should come from a
@@ -185,7 +186,7 @@ class DecisionTreeField(PixelEstimator):
         decoder: str = "mpm",
         n_stages: int | str = "auto",
         label_style: str = "auto",
-        spread: float = 0,
+        spread: float | None = 0,
         init: Any = None,
         stride: int | str = "auto",
         class_weight: Any = None,

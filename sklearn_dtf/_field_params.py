@@ -60,9 +60,13 @@ def check_field_params(params: Mapping[str, Any]) -> None:
     check_classifier("init", params["init"], [None, "precomputed"])
 
 
-def check_spread(spread: Any) -> float:
+def check_spread(spread: Any) -> float | None:
+    if spread is None:
+        return None
     if isinstance(spread, bool) or not isinstance(spread, Real) or not 0 <= float(spread) <= 100:
-        raise ValueError(f"spread must be a number from 0 to 100, usually 0 or 1; got {spread!r}.")
+        raise ValueError(
+            f"spread must be None or a number from 0 to 100, usually 0 or 1; got {spread!r}."
+        )
     return float(spread)
 
 

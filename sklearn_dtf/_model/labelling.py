@@ -40,7 +40,7 @@ class FieldLabeller:
     field: Field
     extractor: Extractor | None
     decoder: str
-    spread: float = 0.0
+    spread: float | None = 0.0
 
     @property
     def featurizer(self) -> Featurizer:
@@ -67,7 +67,7 @@ class FieldLabeller:
     def guided(self, crop: Crop, known: Known, threads: Threads) -> tuple[View, Energies, Known]:
         """Return the same, with energies in which the known pixels have spread."""
         view, energies, fixed = self.problem(crop, known, threads)
-        if fixed is not None and self.featurizer.channels.ndim:
+        if fixed is not None and self.spread is not None and self.featurizer.channels.ndim:
             unary = self.field.spreader(energies.unary, fixed, view.integrals, self.spread)
             energies = replace(energies, unary=unary)
         return view, energies, fixed

@@ -176,7 +176,7 @@ def test_paths_step_to_the_neighbours_in_a_slice_and_straight_through_slices(see
     assert_allclose(paths(sources, passable, 0.3, 50), expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("spread", [-1, np.nan, "1", True, None])
+@pytest.mark.parametrize("spread", [-1, np.nan, "1", True])
 def test_a_bad_spread_is_named_at_prediction_too(spread):
     model, image, painted, _ = twins("image")
     with pytest.raises(ValueError, match="spread must be"):
