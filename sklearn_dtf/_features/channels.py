@@ -17,7 +17,7 @@ from .filters import pool
 from .integrals import N_KNOTS
 from .invariants import Invariants
 from .plain_planes import Components, Position
-from .principal import deviation_of, principal_axes, robust_moments
+from .principal import deviation_of, principal_axes, robust_moments, without_outliers
 from .regions import Regions
 from .textures import Textures
 
@@ -78,8 +78,9 @@ class Channels:
             samples.append(rows)
         pixels = np.concatenate(samples)
         low, center, high = np.percentile(pixels, [1, 50, 99], axis=0)
-        # Outliers must not set the scale, unless they are all that varies.
-        clipped = np.where(high > low, pixels.clip(low, high), pixels)
+        clipped = pixels.clip(low, high)
+        if (sparse := high == low).any():
+            clipped[:, sparse] = without_outliers(pixels[:, sparse], 0.01)
         scale = deviation_of(clipped)
         mixing = _mixing((clipped - center) / scale) if ndim else np.zeros((0, len(scale)))
         step, knots = np.ones(3, np.int32), np.zeros((0, N_KNOTS), np.float32)

@@ -71,3 +71,15 @@ def test_rare_objects_far_brighter_than_the_ground_are_still_told_apart():
     painted = np.where((truth > 0) | (np.arange(128) % 8 == 3), truth, -1)
     labels = stroke_field().fit([first], [painted]).predict([second])[0]
     assert np.mean((labels == truth.T)[truth.T > 0]) > 0.9
+
+
+@pytest.mark.parametrize("normalize", [None, "image"])
+def test_a_hot_pixel_beside_sparse_spots_on_a_blank_ground(normalize):
+    truth = np.zeros((128, 128), int)
+    truth[20:24, 20:24], truth[30:34, 90:94], truth[80:84, 50:54] = 1, 2, 1
+    painted = np.where((truth > 0) | (np.arange(128) % 8 == 3), truth, -1)
+    clean, hot = 10.0 * np.stack([truth, truth])
+    hot[100, 100] = 1e7
+    for seen, new in [(clean, hot), (hot, clean)]:
+        model = stroke_field(features=ImageFeatures(normalize=normalize)).fit([seen], [painted])
+        assert np.mean((model.predict([new])[0] == truth)[truth > 0]) > 0.9
