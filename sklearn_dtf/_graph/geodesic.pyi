@@ -6,6 +6,6 @@ def path_lengths(
     open_cells: NDArray[np.uint8],
     sources: NDArray[np.uint8],
     shifts: NDArray[np.intp],
-    tolls: NDArray[np.float32],
+    step_costs: NDArray[np.float32],
     limit: float,
 ) -> NDArray[np.float32]: ...

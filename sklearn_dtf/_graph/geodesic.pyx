@@ -22,14 +22,14 @@ def path_lengths(
     const uint8_t[::1] open_cells,
     const uint8_t[::1] sources,
     const Py_ssize_t[::1] shifts,
-    const float[::1] tolls,
+    const float[::1] step_costs,
     float limit,
 ):
     """Return each cell's distance from the nearest source, or `limit` if that is less (Dijkstra).
 
     Cells lie in one row, and `guide` is (n_cells, n_components). A step by `shifts[j]` costs
-    `tolls[j]` and the change in the guide. Paths keep to `open_cells`, among them the sources,
-    from which no step is trusted to leave the row: close the cells on the lattice's rim.
+    `step_costs[j]` and the change in the guide. Paths keep to `open_cells`, among them the
+    sources, from which no step is trusted to leave the row: close the cells on the lattice's rim.
     """
     cdef Py_ssize_t n = guide.shape[0], size = 0, at, child, j, k
     result = np.full(n, limit, np.float32)
@@ -62,7 +62,7 @@ def path_lengths(
                 for k in range(guide.shape[1]):
                     part = guide[cell, k] - guide[other, k]
                     change += part * part
-                distance = distances[cell] + tolls[j] + sqrtf(change)
+                distance = distances[cell] + step_costs[j] + sqrtf(change)
                 if distance < distances[other]:
                     distances[other], at = distance, places[other]
                     if at < 0:

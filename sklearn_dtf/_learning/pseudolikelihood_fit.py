@@ -51,7 +51,9 @@ class GrownField:
         owners, bias = np.zeros_like(self.forest.roots), np.zeros_like(tables[0])
         types = tuple(replace(kind, tables=t) for kind, t in zip(self.types, others, strict=True))
         unary = Unary(self.forest, tables, owners, 1.0, bias)
-        return Field(self.featurizer, unary, types, inference, Upsampler(), Spreader(mending=0))
+        return Field(
+            self.featurizer, unary, types, inference, Upsampler(), Spreader(correction_reach=0)
+        )
 
 
 def grow_field(

@@ -1,6 +1,6 @@
 """What known pixels say about the pixels that are joined to them in the image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -13,38 +13,43 @@ from .._graph.energies import ABSENT
 from .._graph.geodesic import path_lengths
 from .._graph.probabilities import softmin
 from .._persistence.state import require
-from .colour_odds import ColourOdds
+from .colour_odds import ColourOdds, Histograms
+from .denoising import denoised_guide
 
 FAR = 1e12
-FAINTEST = 0.05
-"""A component that changes less than this share of the liveliest is mostly noise."""
 
 
 @dataclass(frozen=True)
 class Spreader:
     """Lengths of paths are in typical steps: the mean change from a cell to the next."""
 
-    mending: float = 40.0
+    correction_reach: float = 40.0
     """How long a path a correction travels. At 0 only the field's factors pass it on."""
-    mending_toll: float = 1.5
+    correction_step_cost: float = 1.5
     """What each cell on that path adds to its length, whatever the image."""
-    toll: float = 0.6
+    step_cost: float = 0.6
     """The same for the paths that cut out objects."""
+    least_step: float = 0.05
+    """A component's typical step is at least this share of the largest: less is mostly noise."""
+    contrast_to_noise: float = 12.0
+    """To cut out objects, the image is smoothed until its deviation is this many median steps.
+    Otherwise noise adds up along every path, and an edge counts for no more than a few cells."""
     power: float = 2.3
     """At ``spread=1``, a class's odds fall with this power of its distance."""
-    nearness: float = 10.0
-    """Added to every distance: so near a stroke, appearance still has a say."""
+    distance_offset: float = 10.0
+    """Added to every distance, so that appearance counts near a stroke too."""
+    histograms: Histograms = field(default_factory=Histograms)
     colour_share: float = 0.7
-    """Of appearance, what each class's colours in this very image say; the rest is the model's."""
-    evenness: tuple[float, ...] = (1.0, 0.35)
+    """The weight in appearance of each class's colours in this image; the rest is the model's."""
+    balances: tuple[float, ...] = (1.0, 0.35)
     """For each round, see `ColourOdds`. The first learns from known cells, the next from all."""
     floor: float = 0.01
-    """Added to what appearance says, so that distance can overrule it."""
+    """Added to the probabilities by appearance, so that distance can overrule them."""
     region: tuple[float, ...] = (30.0, 3.0)
     """Over how many cells, and across how many typical steps, the outcome is averaged."""
-    fairness: float = 0.5
+    size_power: float = 0.5
     """In that average a cell counts less by this power of its region's size. Otherwise a wide flat
-    region would outvote the textured cells beside it, whose regions are small."""
+    region would outweigh the textured cells beside it, whose regions are small."""
     island: float = 0.1
     """The factor on a class's odds in a part of it that holds none of its known cells."""
 
@@ -60,29 +65,36 @@ class Spreader:
             known = np.where(integrals.valid, known, ABSENT)
         share = float(np.mean(known != ABSENT))
         # Corrections are few. Where most is known, that is the setting of a hole to be filled.
-        reach = self.mending * float(np.interp(share, [0.25, 0.5], [1, 0]))
+        reach = self.correction_reach * float(np.interp(share, [0.25, 0.5], [1, 0]))
         if not (reach or spread) or not share:
             return energies
-        paths = _Paths(integrals)
+        paths = _Paths(integrals, self.least_step)
         if reach:
-            energies = self._mended(energies, known, paths, reach)
-        return self._claimed(energies, known, paths, spread) if spread else energies
+            energies = self._corrected(energies, known, paths, reach)
+        if not spread:
+            return energies
+        guide = denoised_guide(integrals, known, self.contrast_to_noise)
+        if guide is not integrals.guide:
+            paths = _Paths(replace(integrals, guide=guide), self.least_step)
+        return self._cut_out(energies, known, paths, spread)
 
     def check(self) -> None:
-        sound = len(self.region) == 2 and min(self.mending, self.power, self.fairness) >= 0
-        sound = sound and len(self.evenness) > 0 and 0 <= self.colour_share <= 1
-        sound = sound and 0 < self.island <= 1
-        positive = min(self.mending_toll, self.toll, self.nearness, self.floor, *self.region) > 0
-        require(sound and positive, "its way to spread known pixels is impossible")
+        sound = len(self.region) == 2 and len(self.balances) > 0 and self.histograms.is_sound()
+        sound &= 0 <= self.colour_share <= 1 and 0 < self.island <= 1
+        sound &= min(self.correction_reach, self.contrast_to_noise, self.power) >= 0
+        sound &= min(self.least_step, self.size_power) >= 0
+        sound &= min(self.correction_step_cost, self.step_cost, self.distance_offset) > 0
+        sound &= min((self.floor, *self.region)) > 0
+        require(sound, "its way to spread known pixels is impossible")
 
-    def _mended(
+    def _corrected(
         self, energies: NDArray[np.float32], known: NDArray[np.int32], paths: "_Paths", reach: float
     ) -> NDArray[np.float32]:
         """Let the known cells that the model got wrong claim what is near them, and no more."""
         wrong, energies = (known != ABSENT) & (known != energies.argmin(axis=-1)), energies.copy()
         for label in np.unique(known[wrong]):
-            own = known == label
-            lengths = paths(wrong & own, own | (known == ABSENT), self.mending_toll, reach)
+            passable = (known == label) | (known == ABSENT)
+            lengths = paths(wrong, passable, self.correction_step_cost, reach)
             near = lengths < reach
             shares = 1 - lengths[near] / np.float32(reach)
             mixed = softmin(energies[near]) * (1 - shares[:, None])
@@ -90,7 +102,7 @@ class Spreader:
             energies[near] = -np.log(mixed + np.float32(1e-6))
         return energies
 
-    def _claimed(
+    def _cut_out(
         self,
         energies: NDArray[np.float32],
         known: NDArray[np.int32],
@@ -99,20 +111,21 @@ class Spreader:
     ) -> NDArray[np.float32]:
         """Weigh appearance by the distance to each class, and average that within regions."""
         labels, painted = np.unique(known[known != ABSENT]), known != ABSENT
-        lengths = [paths(known == k, ~painted | (known == k), self.toll, FAR) for k in labels]
+        lengths = [paths(painted, ~painted | (known == k), self.step_cost, FAR) for k in labels]
         # A class of which nothing is known is as far as the known ones typically are.
         distances = np.full_like(energies, np.median(np.minimum.reduce(lengths)))
         distances[..., labels] = np.stack(lengths, axis=-1)
-        by_distance = softmin(np.float32(spread * self.power) * np.log(distances + self.nearness))
-        by_model, colours = softmin(energies), ColourOdds(paths.guide, paths.valid)
+        distances += self.distance_offset
+        by_distance = softmin(np.float32(spread * self.power) * np.log(distances))
+        by_model, colours = softmin(energies), ColourOdds(paths.guide, paths.valid, self.histograms)
         mass = np.float32(self.colour_share) * by_model[..., labels].sum(axis=-1, keepdims=True)
         by_model[..., labels] *= np.float32(1 - self.colour_share)
         found, regions = known, WithinEdges(paths.guide, paths.cell_size, *self.region)
-        weights = regions.sizes(paths.valid).clip(1) ** np.float32(-self.fairness)
+        weights = regions.sizes(paths.valid).clip(1) ** np.float32(-self.size_power)
         weights *= True if paths.valid is None else paths.valid
-        for evenness in self.evenness:
+        for balance in self.balances:
             odds = by_model + np.float32(self.floor)
-            odds[..., labels] += mass * colours([found == k for k in labels], evenness)
+            odds[..., labels] += mass * colours([found == k for k in labels], balance)
             odds *= by_distance
             odds /= np.einsum("...k->...", odds)[..., None]
             odds[painted] = np.eye(odds.shape[-1], dtype=np.float32)[known[painted]]
@@ -135,15 +148,15 @@ def _weaken_islands(odds: NDArray[np.float32], known: NDArray[np.int32], factor:
 class _Paths:
     """The lattice, with a closed rim around it, as the kernel takes it."""
 
-    def __init__(self, integrals: IntegralFeatures) -> None:
+    def __init__(self, integrals: IntegralFeatures, least_step: float) -> None:
         self.valid, self.cell_size = integrals.valid, integrals.cell_size
         axes = np.flatnonzero(np.array(integrals.shape) > 1)
         # Each component's changes count alike, or brightness would drown the colours.
         changes = [np.abs(np.diff(integrals.guide, axis=axis)[:, ::3]) for axis in axes[-2:]]
         guide = integrals.guide
         if changes:
-            sizes = np.mean([np.einsum("dhwm->m", own) / own[..., 0].size for own in changes], 0)
-            sizes = sizes.clip(max(FAINTEST * sizes.max(), 1e-3))
+            sizes = np.mean([np.einsum("dhwm->m", one) / one[..., 0].size for one in changes], 0)
+            sizes = sizes.clip(max(least_step * sizes.max(), 1e-3))
             guide = np.divide(guide, sizes * len(sizes) ** 0.5, dtype=np.float32)
         self.guide = guide
         self._rim = [(1, 1) if axis in axes else (0, 0) for axis in range(3)]
@@ -157,14 +170,18 @@ class _Paths:
         self._steps = np.linalg.norm(moves[:, axes] * self.cell_size[axes], axis=1)
 
     def __call__(
-        self, sources: NDArray[np.bool_], passable: NDArray[np.bool_], toll: float, limit: float
+        self,
+        sources: NDArray[np.bool_],
+        passable: NDArray[np.bool_],
+        step_cost: float,
+        limit: float,
     ) -> NDArray[np.float32]:
-        """Return each cell's distance from the sources, or ``limit`` if that is less."""
+        """Return each cell's distance from the passable sources, or ``limit`` if less."""
         passable = passable if self.valid is None else passable & self.valid
         masks = (
             np.pad(m, self._rim).ravel().view(np.uint8) for m in (passable, sources & passable)
         )
         guide = self._padded.reshape(-1, self.guide.shape[3])
-        tolls = np.asarray(toll * self._steps, np.float32)
-        lengths = path_lengths(guide, next(masks), next(masks), self._shifts, tolls, limit)
+        costs = np.asarray(step_cost * self._steps, np.float32)
+        lengths = path_lengths(guide, next(masks), next(masks), self._shifts, costs, limit)
         return lengths.reshape(self._padded.shape[:3])[self._inner]

@@ -27,13 +27,15 @@ def test_path_lengths_are_dijkstras(
     passable = np.pad(rng.random(n) < open_share, 12)
     sources = passable & (rng.random(len(passable)) < source_share)
     guide = contrast * rng.standard_normal((len(passable), n_components), np.float32)
-    tolls = rng.random(len(shifts), np.float32) + np.float32(0.01)
+    step_costs = rng.random(len(shifts), np.float32) + np.float32(0.01)
     costs = sparse.lil_matrix((len(passable),) * 2)
     for cell in np.flatnonzero(passable):
-        for shift, toll in zip(shifts, tolls, strict=True):
+        for shift, step_cost in zip(shifts, step_costs, strict=True):
             if passable[cell + shift]:
-                costs[cell, cell + shift] = toll + np.linalg.norm(guide[cell] - guide[cell + shift])
+                costs[cell, cell + shift] = step_cost + np.linalg.norm(
+                    guide[cell] - guide[cell + shift]
+                )
     expected = dijkstra(costs, indices=np.flatnonzero(sources), min_only=True)
     masks = passable.view(np.uint8), sources.view(np.uint8)
-    found = path_lengths(guide, *masks, np.array(shifts, np.intp), tolls, limit)
+    found = path_lengths(guide, *masks, np.array(shifts, np.intp), step_costs, limit)
     assert_allclose(found, np.minimum(expected, limit), rtol=1e-5)

@@ -10,10 +10,11 @@ from _painting import iou, picture, stroke_field
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import ndimage, sparse
 from scipy.sparse.csgraph import dijkstra
 
 from sklearn_dtf._features.integral_features import IntegralFeatures
+from sklearn_dtf._model.denoising import denoised_guide
 from sklearn_dtf._model.spreading import Spreader, _Paths
 from sklearn_dtf._prediction import tiling
 
@@ -114,6 +115,40 @@ def test_a_flat_ground_does_not_eat_a_textured_object():
     assert iou(labels == 1, disc) > 0.9
 
 
+@pytest.mark.parametrize(
+    ("shape", "noise", "blur", "least"),
+    [
+        ((64, 64), 0.5, 0, 0.92),
+        ((64, 64), 1, 0, 0.82),
+        ((32, 32, 32), 0.3, 0, 0.92),
+        ((32, 32, 32), 0.6, 0, 0.8),
+        ((32, 32, 32), 0.3, 1, 0.8),
+    ],
+)
+def test_a_ball_is_cut_out_of_noise(shape, noise, blur, least):
+    middle = shape[0] // 2
+    ball = np.linalg.norm(np.indices(shape) - middle, axis=0) < middle / 2
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shape), blur)
+    image, painted = ball + noise * grain / grain.std(), np.full(shape, -1)
+    plane = painted[middle] if len(shape) == 3 else painted
+    plane[middle - 1 : middle + 2, middle - 5 : middle + 6], plane[[2, 3, -4, -3], 2:-2] = 1, 0
+    model = stroke_field(spread=1, spatial_ndim=len(shape)).fit([image], [painted])
+    assert iou(model.predict([image], known=[painted])[0] == 1, ball) > least
+
+
+def test_only_a_noisy_image_is_smoothed_even_if_most_of_it_is_blank():
+    rng, known = np.random.default_rng(0), np.full((1, 40, 200), -1, np.int32)
+    clean = np.zeros((*known.shape, 1), np.float32)
+    clean[:, :, :20], clean[:, :, 20:40], known[0, :, 10], known[0, :, 30] = 1, 2, 0, 1
+    noisy = clean + np.float32(rng.normal(0, 0.4, clean.shape) * (clean > 0))
+    kept, smoothed = (
+        denoised_guide(IntegralFeatures.blank(0, None, guide, np.array([np.inf, 1, 1])), known, 12)
+        for guide in (clean, noisy)
+    )
+    assert kept is clean
+    assert (smoothed - clean)[:, :, :16].std() < 0.15
+
+
 def test_objects_are_cut_out_in_tiles_as_in_the_whole_image(monkeypatch):
     model, image, painted, (first, _) = twins("image")
     image, painted = np.tile(image, (1, 8, 1)), np.tile(painted, (1, 8))
@@ -164,7 +199,7 @@ def test_paths_step_to_the_neighbours_in_a_slice_and_straight_through_slices(see
     rng, cell_size = np.random.default_rng(seed), np.array([3.0, 1, 1.5])
     valid, passable, sources = rng.random((3, *shape)) < np.reshape([0.9, 0.9, 0.2], (3, 1, 1, 1))
     guide = rng.standard_normal((*shape, 2), np.float32)
-    paths = _Paths(IntegralFeatures.blank(0, valid, guide, cell_size))
+    paths = _Paths(IntegralFeatures.blank(0, valid, guide, cell_size), 0.05)
     cells, colours = np.argwhere(valid & passable), paths.guide[valid & passable]
     moves = np.abs(cells[:, None] - cells)
     joined = (moves.max(axis=-1) == 1) & ((moves[..., 0] == 0) | (moves.sum(axis=-1) == 1))
