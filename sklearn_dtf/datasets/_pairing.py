@@ -172,6 +172,8 @@ def _pair(
     owners = {files[0].name.casefold(): name for name, files in images.items()}
     owners |= {_stem(files[0]): name for name, files in images.items()}
     owners |= {name: name for name in images}
+    # Labkit and QuPath keep the image's extension, and its predictions may have another.
+    owners = {f"{name}{end}": name for name in images for end in FORMATS} | owners
     owned = [
         (owners.get(name, owners.get(MASK_AFFIX.sub("", name))), name, path)
         for name, path in mask_files
@@ -205,7 +207,7 @@ def _pair(
         remedy = (
             "A mask has the name of its image, as in img1.jpg and img1.png or img1_mask.png. For "
             "other endings, or to choose among the files, give patterns in which * is the shared "
-            'name: load_folder("images/*_dapi.tif", "masks/*_nuclei.png").'
+            'name, such as "images/*_dapi.tif" and "masks/*_nuclei.png".'
             if stray or not masks
             else "To load only the images that have one, pass partial=True."
         )
