@@ -20,7 +20,10 @@ ORDER = [
 ]
 MAY_IMPORT = {folder: set(ORDER[:place]) for place, folder in enumerate(ORDER)}
 MAY_IMPORT["_decision"] = {"_runtime", "_persistence", "_validation", "_images"}
-MAY_IMPORT["_napari"] = {"DecisionTreeField", "ImageFeatures", "datasets"}
+MAY_IMPORT["_app"] = {"DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "__version__"}
+MAY_IMPORT["_app"] |= {"datasets", "extractors", "metrics", "_score_table"}
+MAY_IMPORT["_app"] |= {"_validation", "_images", "_training_set"}
+MAY_IMPORT["_napari"] = {"DecisionTreeField", "datasets", "_images", "_app"}
 PUBLIC = {
     "": ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"],
     "datasets": ["load_folder", "load_scene", "make_shapes", "make_snakes", "save_labels"],

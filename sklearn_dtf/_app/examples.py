@@ -1,0 +1,96 @@
+"""Painted images, and the field that the command and the widget fit to images."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import DecisionTreeField, ImageFeatures
+from .._images.lazy import LazySequence
+from ..extractors import PretrainedExtractor, _pretrained
+from ..extractors._backbone import DEFAULT_MODEL, load_network
+from .layouts import Layout
+from .trust import check_default_network
+
+FEATURES = ("pretrained", "filters")
+UNPAINTED = 0
+ISOTROPIC = 1.05
+"""A pixel whose sides differ by less than this factor is taken as square."""
+
+Watch = Callable[[str], None]
+"""Is told what long work is doing, and may end that work by raising ``CancelledError``."""
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    image: Any
+    strokes: Any
+    layout: Layout
+
+
+def unwatched(_: str) -> None:
+    pass
+
+
+def new_field(
+    layouts: dict[str, Layout], features: str, watch: Watch = unwatched, **params: Any
+) -> DecisionTreeField:
+    """Return a field for the images with these names. Its seed is fixed, so refits agree."""
+    first, usual = next(iter(layouts.items()))
+    for name, own in layouts.items():
+        if own.kind != usual.kind:
+            raise ValueError(
+                f'"{name}" is {own.kind}, but "{first}" is {usual.kind}. One model takes one '
+                "kind of image: remove the labels of one of them."
+            )
+    chosen: Any = None
+    if features == "pretrained":
+        watch("Loading the network, which is downloaded on first use...")
+        _load_network()
+        chosen = features
+    told = [own.spacing for own in layouts.values() if own.spacing]
+    spacing = np.median(told, axis=0) if told else np.ones(usual.ndim)
+    if spacing.max() > ISOTROPIC * spacing.min():
+        extractor = chosen and PretrainedExtractor(depths=_pretrained.DEPTHS)
+        chosen = ImageFeatures(spacing=tuple(spacing.tolist()), extractor=extractor)
+    axes = {"spatial_ndim": usual.ndim, "channel_axis": usual.channel_axis}
+    return DecisionTreeField(features=chosen, random_state=0, **axes | params)
+
+
+def _load_network() -> None:
+    check_default_network()
+    try:
+        load_network(DEFAULT_MODEL)
+    except (OSError, ImportError) as error:
+        raise OSError(
+            f'{error} To do without the network, give --features filters, or choose "Filters '
+            'only" in napari.'
+        ) from error
+
+
+def fit_strokes(
+    examples: Sequence[Example], features: str, watch: Watch = unwatched, **params: Any
+) -> DecisionTreeField:
+    """Fit one field to all strokes, or raise a ``ValueError`` that says what to paint."""
+    painted = [own for own in examples if own.strokes.any()]
+    classes = {label for own in painted for label in painted_labels(own.strokes)}
+    if not classes:
+        raise ValueError("Paint with two classes or more, such as an object and what is around it.")
+    if len(classes) == 1:
+        raise ValueError(
+            "Only one class is painted. Paint something else, such as the background, with another."
+        )
+
+    def image(index: int) -> Any:
+        watch(f"Learning from {painted[index].name} ({index + 1} of {len(painted)})...")
+        return painted[index].image
+
+    params |= {"label_style": "strokes", "ignore_label": UNPAINTED}
+    field = new_field({own.name: own.layout for own in painted}, features, watch, **params)
+    return field.fit(LazySequence(image, range(len(painted))), [own.strokes for own in painted])
+
+
+def painted_labels(strokes: Any) -> list[int]:
+    return np.unique(strokes[strokes != UNPAINTED]).tolist()

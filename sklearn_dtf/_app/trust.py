@@ -1,0 +1,98 @@
+"""What a model from a file may hold: our own types, plain values, and one known network."""
+
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from .. import DecisionTreeField, ImageFeatures, IoUDecisionRule
+from ..extractors import PretrainedExtractor
+from ..extractors._backbone import DEFAULT_MODEL, DEFAULT_REVISION
+
+OWN_TYPES = [
+    f"{own.__module__}.{own.__name__}"
+    for own in (DecisionTreeField, ImageFeatures, IoUDecisionRule, PretrainedExtractor)
+]
+TRUSTED = [*OWN_TYPES, "numpy.dtype"]
+PLAIN_LOADERS = (
+    *("JsonNode", "BytesNode", "DictNode", "ListNode", "TupleNode", "SetNode", "TypeNode"),
+    *("NdArrayNode", "DTypeNode", "RandomStateNode"),
+)
+IF_TRUSTED = "If you trust the model's author, use it from Python, with skops.io.load."
+
+
+def check_schema(schema: bytes) -> None:
+    """Refuse other objects before any is made.
+
+    By itself skops trusts NumPy's functions and all of scikit-learn's estimators, whose compiled
+    code does not check the state that it is given. Which plain types are safe is left to skops.
+    """
+
+    def check(node: dict[str, Any]) -> dict[str, Any]:
+        if "__loader__" in node:
+            loader, name = node["__loader__"], f"{node['__module__']}.{node['__class__']}"
+            is_plain = loader in PLAIN_LOADERS and name.startswith(("builtins.", "numpy."))
+            is_own = loader == "ObjectNode" and name in (*OWN_TYPES, "sklearn.pipeline.Pipeline")
+            if not (is_plain or is_own):
+                raise ValueError(f"it holds {name}, which could run code. {IF_TRUSTED}")
+        return node
+
+    json.loads(schema, object_hook=check)
+
+
+def make_safe(model: Any) -> None:
+    """Check the estimators that were loaded, and keep them from reading the paths they name."""
+    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    if list(map(type, steps)) not in ([DecisionTreeField], [DecisionTreeField, IoUDecisionRule]):
+        raise ValueError("it is no DecisionTreeField, alone or before an IoUDecisionRule.")
+    if getattr(steps[0], "spatial_ndim_", None) not in (2, 3):
+        raise ValueError("it has not been fitted on images or volumes.")
+    for part in _estimators(model):
+        if isinstance(part, ImageFeatures | Pipeline):
+            part.memory = None  # A joblib cache is a folder of pickles.
+        if isinstance(part, PretrainedExtractor):
+            _check_network(part)
+
+
+def check_default_network() -> None:
+    """Refuse a folder that would be loaded in the network's place, as one sent with a model."""
+    if os.path.exists(DEFAULT_MODEL):
+        raise ValueError(
+            f"The network would be loaded from the folder {os.path.abspath(DEFAULT_MODEL)}, but "
+            "only that from the Hugging Face hub is trusted. Rename the folder, or work in another."
+        )
+
+
+def _estimators(root: Any) -> Iterator[Any]:
+    """Yield every estimator in ``root``, at any depth."""
+    waiting, seen = [root], {}
+    while waiting:
+        value = waiting.pop()
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        if isinstance(value, np.ndarray):
+            waiting.extend(value.flat if value.dtype.hasobject else ())
+        elif isinstance(value, dict):
+            waiting.extend(value.values())
+        elif isinstance(value, list | tuple | set):
+            waiting.extend(value)
+        elif isinstance(value, BaseEstimator):
+            yield value
+            waiting.extend(vars(value).values())
+
+
+def _check_network(extractor: PretrainedExtractor) -> None:
+    # Anyone can put files under another revision, by opening a pull request on the hub.
+    revision = (extractor._record or {}).get("revision")
+    if extractor.model != DEFAULT_MODEL or revision not in (None, DEFAULT_REVISION):
+        raise ValueError(
+            f"it would load the network {str(extractor.model)!r}"
+            + (f" at the revision {revision!r}" if revision else "")
+            + f", but only {DEFAULT_MODEL} at {DEFAULT_REVISION} is trusted. {IF_TRUSTED}"
+        )
+    check_default_network()

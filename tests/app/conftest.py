@@ -1,0 +1,39 @@
+from dataclasses import dataclass
+
+import pytest
+from _discs import STROKES, discs
+
+from sklearn_dtf import DecisionTreeField
+from sklearn_dtf._app.command import main
+from sklearn_dtf._app.skops_files import save_model
+
+
+@dataclass
+class Done:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run the command in a new folder. Its arguments are words, in one string or in several."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(line, *more):
+        capsys.readouterr()
+        status = main([*line.split(), *map(str, more)])
+        return Done(status, *capsys.readouterr())
+
+    return command
+
+
+@pytest.fixture(scope="session")
+def field():
+    return DecisionTreeField(ignore_label=0, random_state=0).fit([discs()], [STROKES])
+
+
+@pytest.fixture
+def model(field, tmp_path):
+    save_model(field, tmp_path / "model.skops")
+    return tmp_path / "model.skops"

@@ -1,0 +1,208 @@
+"""A batch loses nothing."""
+
+import os
+import shutil
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+from _discs import TRUTH, discs, read_picture, shows_the_discs, write_discs
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sklearn_dtf import DecisionTreeField
+from sklearn_dtf._app.batch import label_files
+from sklearn_dtf._app.receipts import Receipt, choose_stems
+from sklearn_dtf._app.skops_files import save_model
+
+PREDICT = "predict model.skops in -o out"
+
+
+@pytest.fixture(autouse=True)
+def images(model, tmp_path):
+    return write_discs(tmp_path / "in", "a.png", "b.png", "c.png")
+
+
+@pytest.fixture
+def predictions(monkeypatch):
+    calls, predict = [], DecisionTreeField.predict
+    monkeypatch.setattr(DecisionTreeField, "predict", lambda *a: calls.append(1) or predict(*a))
+    return calls
+
+
+def visible(folder="out"):
+    return sorted(path.name for path in Path(folder).glob("[!.]*"))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def table():
+    return pd.read_csv("out/areas.csv")
+
+
+def test_bad_files_are_named_and_the_others_go_on(run, images):
+    (images / "a.png").write_bytes((images / "a.png").read_bytes()[:500])
+    write_discs(images, "colour.png", pixels=np.dstack([discs()] * 3))
+    (images / "b2.tif").touch()
+    done = run(PREDICT)
+    assert done.status == 1
+    assert all(f"error: {name}: " in done.err for name in ("a.png", "b2.tif", "colour.png"))
+    assert done.out.startswith("Labelled 2 of 5")
+    assert visible() == ["areas.csv", "b.tif", "c.tif"]
+    assert shows_the_discs(read_picture("out/c.tif"))
+    assert set(table()["image"]) == {"b.png", "c.png"}
+
+
+def test_a_missing_source_is_named_and_the_others_go_on(run):
+    done = run("predict model.skops in/a.png in/gone.png in/c.png -o out")
+    assert (done.status, "in/gone.png" in done.err) == (1, True)
+    assert visible() == ["a.tif", "areas.csv", "c.tif"]
+
+
+def test_no_image_of_a_mixed_folder_is_passed_over_in_silence(run, images):
+    nibabel.save(nibabel.Nifti1Image(discs()[..., None], np.eye(4)), "in/d.nii.gz")
+    np.save("in/e.npy", discs())
+    for name in ("f.czi", "notes.txt", "notes.json", "._a.png", "Thumbs.db"):
+        (images / name).touch()
+    done = run(PREDICT)
+    assert visible() == ["a.tif", "areas.csv", "b.tif", "c.tif", "d.nii.gz"]
+    assert (done.status, "notes" in done.err) == (0, False)
+    assert all(word in done.err for word in ("e.npy", "f.czi", "bfconvert"))
+
+
+def test_a_second_run_is_kept_out_while_one_is_writing(run, field, images):
+    first = label_files(field, [(images / "a.png",)], Path("out"))
+    next(first)
+    assert "Another run is writing" in run(PREDICT).err
+    assert visible() == []
+    first.close()
+    assert run(PREDICT).status == 0
+
+
+def test_a_second_run_does_only_what_is_missing_or_has_changed(run, images, predictions):
+    run(PREDICT)
+    first = contents("out")
+    assert (run(PREDICT).status, len(predictions), contents("out")) == (0, 3, first)
+    Path("out/b.tif").unlink()
+    assert "2 of them had been done" in run(PREDICT).out
+    assert (len(predictions), contents("out")) == (4, first)
+    write_discs(images, "c.png", pixels=np.roll(discs(), 24, axis=0))
+    run(PREDICT)
+    assert len(predictions) == 5
+    assert shows_the_discs(np.roll(read_picture("out/c.tif"), 24, axis=0))
+    run(PREDICT, "--probabilities")
+    assert (len(predictions), len(visible("out/probabilities"))) == (5, 3)
+
+
+def test_another_model_replaces_the_labels_and_their_areas(run, field, model):
+    run(PREDICT)
+    first = table()
+    other = DecisionTreeField(ignore_label=0).fit([discs()], [(3 - TRUTH) * (discs() % 9 == 0)])
+    save_model(other, model)
+    assert run(PREDICT).status == run(PREDICT, "--format", "png").status == 0
+    assert shows_the_discs(3 - read_picture("out/a.tif"))
+    assert table()["pixels"][0] == np.sum(read_picture("out/a.tif") == 1) > first["pixels"][0]
+    save_model(field, model)
+    run(PREDICT)
+    pd.testing.assert_frame_equal(table(), first)
+
+
+def test_an_interruption_at_any_move_of_a_file_is_made_good(run, images, monkeypatch):
+    (images / "c.png").unlink()
+    run(PREDICT)
+    whole, replace = contents("out"), os.replace
+    for n_moves in range(99):
+        shutil.rmtree("out")
+        left = iter(range(n_moves))
+
+        def move(*paths, left=left):
+            if next(left, None) is None:
+                raise KeyboardInterrupt
+            replace(*paths)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "replace", move)
+            status = run(PREDICT).status
+        if status == 0:
+            break
+        assert status == 130
+        assert all(whole[path] == content for path, content in contents("out").items())
+        assert (run(PREDICT).status, contents("out")) == (0, whole)
+    assert 4 < n_moves < 98
+
+
+def test_what_a_killed_run_left_is_cleared(run):
+    write_discs(Path("out/.sklearn-dtf/a.partial"), "a.tif")
+    assert run(PREDICT).status == 0
+    assert shows_the_discs(read_picture("out/a.tif"))
+    assert not list(Path("out").rglob("*.partial"))
+
+
+def test_files_that_others_made_or_edited_are_kept(run, field, model):
+    run(PREDICT)
+    write_discs(Path("out"), "a.tif", "b.png", pixels=TRUTH)
+    Path("out/areas.csv").write_text("my notes")
+    own = {path: path.read_bytes() for path in map(Path("out").joinpath, visible())}
+    assert "error: b.png" in run(PREDICT, "--format", "png").err
+    save_model(
+        DecisionTreeField(**field.get_params() | {"random_state": 1}).fit(
+            [discs()], [TRUTH * (discs() % 9 == 0)]
+        ),
+        model,
+    )
+    done = run(PREDICT)
+    assert (done.status, done.err.count("is kept")) == (1, 2)
+    for name in ("a.tif", "b.png", "areas.csv"):
+        assert Path("out", name).read_bytes() == own[Path("out", name)]
+
+
+@pytest.mark.parametrize("way", ["same", "linked folder", "linked file", "hard link"])
+def test_no_input_is_overwritten(run, images, way):
+    before, target = contents(images), "in/../in" if way == "same" else "out"
+    if way == "linked folder":
+        Path("out").symlink_to(images)
+    elif way != "same":
+        Path("out").mkdir()
+        (os.link if way == "hard link" else os.symlink)(images / "a.png", "out/a.png")
+    assert run(f"predict model.skops in --format png -o {target}").status == 1
+    assert contents(images) == before
+
+
+def test_images_of_one_name_get_different_outputs(run, images):
+    write_discs(images, "a.jpg", "one/t.png", "two/t.png")
+    assert run(PREDICT).status == run("predict model.skops in/*/t.png -o out").status == 0
+    stems = ["a.jpg", "a.png", "b", "c", "one_t", "two_t"]
+    assert visible() == sorted(["areas.csv", *(f"{stem}.tif" for stem in stems)])
+    assert (
+        run("predict model.skops -o out", write_discs(Path("more"), "b.png") / "b.png").status == 0
+    )
+    assert "b.png.tif" in visible()
+    assert table()["image"].nunique() == 7
+
+
+def test_a_folder_that_has_moved_keeps_its_outputs(run, images, predictions):
+    run(PREDICT)
+    images.rename("moved")
+    assert (run("predict model.skops moved -o out").status, len(predictions)) == (0, 3)
+    assert visible() == ["a.tif", "areas.csv", "b.tif", "c.tif"]
+
+
+NAMES = st.tuples(
+    st.sampled_from(["", "a", "A", "a_a", "a/a"]),
+    st.sampled_from(["a", "A", "a.png", "a_a", "a.png_1", "\u00e9", "e\u0301"]),
+    st.sampled_from([".png", ".PNG", ".tif", ".nii.gz"]),
+).map(lambda parts: (Path("/nowhere", parts[0], parts[1] + parts[2]),))
+
+
+@given(st.lists(NAMES, min_size=2, unique=True), st.data())
+def test_stems_differ_on_any_file_system_and_last_from_run_to_run(images, data):
+    first = images[: data.draw(st.integers(1, len(images)))]
+    stems = choose_stems(first, {})
+    receipts = {stem: Receipt(str(own[0]), "1:1") for stem, own in zip(stems, first, strict=True)}
+    later = choose_stems(images, receipts)
+    assert later[: len(first)] == stems
+    assert len({stem.lower().replace("e\u0301", "\u00e9") for stem in later}) == len(images)

@@ -1,0 +1,145 @@
+"""A model from someone else runs none of their code."""
+
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from _discs import TRUTH, discs, read_picture, shows_the_discs, write_discs
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
+from sklearn_dtf._app.class_styles import ClassStyle
+from sklearn_dtf._app.models import annotated, styles_of
+from sklearn_dtf._app.skops_files import CONVERSION, load_model, save_model
+from sklearn_dtf.extractors import PretrainedExtractor
+from sklearn_dtf.extractors._backbone import DEFAULT_MODEL
+
+
+class Toucher:
+    """To unpickle it makes a file."""
+
+    def __reduce__(self):
+        return Path.touch, (Path("touched").absolute(),)
+
+
+def changed(field, path, **attributes):
+    other = copy.copy(field)
+    vars(other).update(attributes)
+    skops.io.dump(other, path)
+    return path
+
+
+def test_a_saved_model_is_a_plain_field_and_keeps_its_classes(field, tmp_path):
+    path, styles = tmp_path / "m.skops", {1: ClassStyle("Zellkern ä", "#ff0000"), 2: ClassStyle()}
+    save_model(annotated(field, styles, False).set_params(n_jobs=3), path)
+    assert styles_of(load_model(path)) == styles
+    trusted = skops.io.get_untrusted_types(file=path)
+    assert all(name.startswith("sklearn_dtf.") for name in trusted)
+    plain = skops.io.load(path, trusted=trusted)
+    assert plain.n_jobs is None
+    np.testing.assert_array_equal(plain.predict([discs(1)]), field.predict([discs(1)]))
+
+
+@pytest.mark.parametrize("name", ["model.joblib", "model.skops"])
+def test_a_pickle_is_not_opened(run, tmp_path, name):
+    joblib.dump(Toucher(), name)
+    write_discs(tmp_path / "in", "a.png")
+    done = run(f"predict {name} in -o out")
+    assert done.status == 1
+    assert CONVERSION in done.err
+    assert not Path("touched").exists()
+
+
+def test_the_conversion_that_is_told_works(field, tmp_path):
+    joblib.dump(field, old := tmp_path / "old.joblib")
+    subprocess.run([sys.executable, "-c", CONVERSION, old, tmp_path / "new.skops"], check=True)
+    assert shows_the_discs(load_model(tmp_path / "new.skops").predict([discs(1)])[0])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "told"),
+    [
+        ({"features": ImageFeatures(extractor=eval)}, "builtins.eval"),
+        ({"features": ImageFeatures(extractor=np.sqrt)}, "sqrt"),
+        ({"predict": save_model}, "skops_files.save_model"),
+        ({"init_": LogisticRegression()}, "LogisticRegression"),
+        ({"classes": np.array([[LogisticRegression()]], object)}, "LogisticRegression"),
+        ({"features": ImageFeatures(extractor=PretrainedExtractor("someone/else"))}, "someone"),
+        ({"features_": ImageFeatures(extractor=PretrainedExtractor("./weights"))}, "weights"),
+        ({"_notes": {"classes": [{"label": 1, "name": "a", "color": "<b>"}]}}, "colour"),
+        ({"spatial_ndim_": 0}, "not been fitted on images"),
+    ],
+)
+def test_what_is_not_ours_is_refused(field, tmp_path, attributes, told):
+    with pytest.raises(ValueError, match=told):
+        load_model(changed(field, tmp_path / "m.skops", **attributes))
+
+
+def test_a_foreign_estimator_is_refused_before_it_is_made(field, tmp_path, monkeypatch):
+    path, made = changed(field, tmp_path / "m", init_=LogisticRegression()), []
+    monkeypatch.setattr(LogisticRegression, "__setstate__", lambda *_: made.append(1))
+    with pytest.raises(ValueError, match="LogisticRegression"):
+        load_model(path)
+    assert not made
+    skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    assert made
+
+
+def test_a_folder_cannot_stand_in_for_the_network(field, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = changed(field, tmp_path / "m", features=ImageFeatures(extractor=PretrainedExtractor()))
+    assert load_model(path).features.extractor.model == DEFAULT_MODEL
+    Path(DEFAULT_MODEL).mkdir(parents=True)
+    with pytest.raises(ValueError, match="from the folder"):
+        load_model(path)
+
+
+@pytest.mark.parametrize("revision", ["refs/pr/1", "../../elsewhere", 40 * "a"])
+def test_another_revision_of_the_network_is_refused(field, tmp_path, revision):
+    extractor = PretrainedExtractor()
+    extractor._record = {"model": DEFAULT_MODEL, "revision": revision, "fingerprint": ""}
+    with pytest.raises(ValueError, match="revision"):
+        load_model(changed(field, tmp_path / "m", features_=ImageFeatures(extractor=extractor)))
+
+
+def test_a_cache_that_the_model_names_is_not_used(field, tmp_path):
+    features = ImageFeatures(memory=str(tmp_path))
+    path = changed(field, tmp_path / "m", features=features, features_=copy.copy(features))
+    assert load_model(path).features.memory is load_model(path).features_.memory is None
+
+
+@pytest.mark.parametrize("thing", [DecisionTreeField(), [1, 2], make_pipeline(IoUDecisionRule())])
+def test_what_cannot_label_images_is_refused(tmp_path, thing):
+    skops.io.dump(thing, tmp_path / "m")
+    with pytest.raises(ValueError, match="Could not open the model"):
+        load_model(tmp_path / "m")
+
+
+def test_a_damaged_model_is_named(run, model):
+    content = model.read_bytes()
+    for damaged in (content[:-99], content[:99] + bytes(999) + content[1098:], b""):
+        model.write_bytes(damaged)
+        done = run("predict model.skops . -o out")
+        assert (done.status, "model.skops" in done.err) == (1, True)
+
+
+def test_a_field_before_a_rule_labels_as_the_pipeline_does(run, field, tmp_path):
+    rule = IoUDecisionRule().fit(field.predict_proba([discs()]), [TRUTH])
+    skops.io.dump(pipeline := make_pipeline(field, rule), "model.skops")
+    write_discs(tmp_path / "in", "a.png")
+    assert run("predict model.skops in -o out --probabilities").status == 0
+    np.testing.assert_array_equal(read_picture("out/a.tif"), pipeline.predict([discs(1)])[0])
+
+
+def test_only_a_model_is_replaced_by_a_model(field, model, tmp_path):
+    save_model(field, model)
+    image = write_discs(tmp_path, "a.png") / "a.png"
+    with pytest.raises(ValueError, match="is kept"):
+        save_model(field, image)
+    np.testing.assert_array_equal(read_picture(image), discs(1))
