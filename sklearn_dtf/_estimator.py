@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._features.channels import Channels
 from ._features.image_features import check_features
+from ._images.conventions import Conventions
 from ._images.image import Crop, whole
 from ._images.images import Images
 from ._images.label_maps import MAX_CLASSES, Targets
@@ -21,7 +22,7 @@ from ._images.table import is_table, read_table
 from ._model.fitted_field import Known
 from ._model.labelling import Labeller, hold
 from ._persistence.migrations import FORMAT, Saved
-from ._persistence.state import require
+from ._persistence.state import from_plain, require, to_plain
 from ._prediction.jobs import Job, known_labels
 from ._prediction.out_of_fold import HeldOutImages
 from ._prediction.tiling import Compute, Tiler
@@ -235,10 +236,16 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         ndim = self.spatial_ndim_
         images = Images(X, ndim or 1, self.channel_axis if ndim else -1)
         first = images[0]
-        targets = Targets(y, len(images), ndim or 1, self.ignore_label, sample_weight, "y")
-        targets[0].check_fits(first)
+        images = images.for_training(first)
+        targets = Targets(
+            y, len(images), ndim or 1, self.ignore_label, sample_weight, "y", images.turn
+        )
+        first_labels = targets[0]
+        first_labels.check_fits(first)
         if self.classes is not None:
             classes = check_classes(self.classes, self.ignore_label)
+            if first_labels.source.dtype == object and classes.dtype.kind == "U":
+                classes = classes.astype(object)  # A map of long names then takes no more memory.
             if len(classes) > MAX_CLASSES:
                 raise ValueError(f"classes has {len(classes)} labels; the limit is {MAX_CLASSES}.")
         elif ndim:
@@ -257,6 +264,11 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
     def _save(self, **parts: Any) -> None:
         self._format, self._state = FORMAT, parts
 
+    def _save_conventions(self, images: Images) -> None:
+        """Add to the saved model what it knows of its training images."""
+        is_normalized = bool(self._labeller().featurizer.channels.normalize)
+        self._state["conventions"] = to_plain(images.conventions(is_normalized))
+
     def _saved(self, part: str) -> Any:
         check_is_fitted(self)
         require(isinstance(self._state, dict), "its state is not a dict")
@@ -274,13 +286,17 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         if not self.spatial_ndim_:
             return Images([read_table(self, X, reset=False)], 1, -1)
         images = Images(X, self.spatial_ndim_, self.channel_axis)
+        if "conventions" in self._state:  # Models of formats 1 and 2 have none.
+            conventions = from_plain(Conventions, self._state["conventions"])
+            conventions.check(self.spatial_ndim_)
+            images = images.following(conventions)
         return images.expecting(self.n_features_in_, "the images in fit")
 
     def _known(self, labels: Any, images: Images, name: str = "known") -> Targets | None:
         if labels is None:
             return None
         labels = labels if self.spatial_ndim_ else [labels]
-        return Targets(labels, len(images), images.ndim, self.ignore_label, None, name)
+        return Targets(labels, len(images), images.ndim, self.ignore_label, None, name, images.turn)
 
     def _hold_rows(self, probabilities: NDArray[np.float32], known: Any) -> NDArray[np.float32]:
         """Make the known rows of a table certain, in place."""

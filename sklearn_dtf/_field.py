@@ -313,7 +313,7 @@ class DecisionTreeField(PixelEstimator):
                 drawn = np.ma.array(drawn, mask=np.broadcast_to(~crop.valid, drawn.shape).copy())
             return drawn.reshape(n_samples, *crop.extent[3 - (self.spatial_ndim_ or 1) :])
 
-        samples = self._each_whole(X, known, "known", labeller, draw)
+        samples = self._each_whole(X, known, "known", labeller, draw, are_maps=True)
         if not self.spatial_ndim_:
             return samples[0].T
         return stack(samples, len(samples)) if is_array(X) else samples
@@ -325,6 +325,7 @@ class DecisionTreeField(PixelEstimator):
         name: str,
         labeller: FieldLabeller,
         function: Callable[[int, Crop, Known], Any],
+        are_maps: bool = False,
     ) -> list[Any]:
         """Apply ``function`` to each image in one piece, with the class indices of ``labels``."""
         images, channels = self._images(X), labeller.featurizer.channels
@@ -335,7 +336,10 @@ class DecisionTreeField(PixelEstimator):
             check_one_lattice(image, channels.step)
             label_map, window = known_labels(targets, index, image), whole(image.shape)
             indices = None if label_map is None else label_map.indices(window, self.classes_)
-            return function(index, image.read(window, channels.normalize), indices)
+            result = function(index, image.read(window, channels.normalize), indices)
+            if are_maps and image.turn is not None:
+                return image.turn.back.apply(result, channel_axis=0)
+            return result
 
         with Threads(self.n_jobs) as threads:
             results = threads.imap(apply, range(len(images)))
@@ -381,6 +385,7 @@ class DecisionTreeField(PixelEstimator):
                 settings=to_plain(searched),
                 situation=to_plain(situation),
             )
+            self._save_conventions(images)
             self.label_style_ = inputs.summary.style
             self._report(outcome, run.progress)
             if not held_out or outcome.held_out is None:

@@ -197,6 +197,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         whole_fit = fit(None)
         self.estimator_, self.stride_ = whole_fit.estimator, settings.stride
         self._save(model=to_plain(model))
+        self._save_conventions(inputs.images)
         if not held_out:
             return None
         members = {

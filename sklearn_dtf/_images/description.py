@@ -8,14 +8,24 @@ import weakref
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 @dataclass(frozen=True)
 class Description:
     shape: tuple[int, ...]
     """Without the bands, which come last."""
-    directions: str | None
-    """Where each axis points, as one of the letters R or L, A or P, and S or I."""
+    steps: NDArray[np.float64] | None
+    """``(len(shape), 3)``: a pixel's step along each axis, to the right, front and top of the body,
+    or to the east and north."""
     band_names: tuple[str, ...]
+
+    def spatial_steps(self, ndim: int, channel_axis: int) -> NDArray[np.float64] | None:
+        """Return the steps along ``ndim`` axes, if the file has those, or one more for channels."""
+        if self.steps is not None and len(self.shape) == ndim + 1:
+            return np.delete(self.steps, channel_axis, axis=0)
+        return self.steps if len(self.shape) == ndim else None
 
 
 _DESCRIPTIONS: dict[int, Description] = {}

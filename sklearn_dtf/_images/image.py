@@ -1,8 +1,11 @@
 """One image, read a window at a time."""
 
 import copy
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._runtime.columns import are_distributions, transpose
+from .orientation import Turn
 from .sequences import load
 
 Shape = tuple[int, ...]
@@ -17,6 +21,9 @@ Window = tuple[slice, ...]
 """Three slices of pixels. An image has the axes ``(1, h, w)``; a chain or table ``(1, 1, n)``."""
 
 OVERVIEW_PIXELS = 20_000
+SAMPLE_PIXELS = 5_000
+SAMPLE_WINDOWS = 4
+"""Along each axis of an image that is not in memory."""
 SHAPE_NAMES = {1: "(length,)", 2: "(height, width)", 3: "(depth, height, width)"}
 COLOUR_SPACES = ("CMYK", "YCbCr", "LAB", "HSV")
 """Pillow's modes whose channels are not red, green and blue."""
@@ -105,6 +112,17 @@ class Crop:
     overview: NDArray[np.float64] | None
     """Pixels from all over the whole image, if asked for."""
 
+    @property
+    def holds_middle(self) -> bool:
+        return all(
+            w.start <= n // 2 < w.stop for w, n in zip(self.window, self.extent, strict=True)
+        )
+
+    def sample(self, n_pixels: int = SAMPLE_PIXELS) -> NDArray[Any]:
+        """Return about so many ``(n, n_channels)`` pixels with data."""
+        rows = pixel_rows(self.pixels, self.valid)
+        return rows[:: len(rows) // n_pixels | 1].copy()
+
     def part(self, window: Window) -> "Crop":
         """Return the crop of a window of the image that lies inside this one."""
         index = relative(window, self.window)
@@ -117,6 +135,15 @@ class Crop:
 
 class Image:
     """An image with ``ndim`` spatial axes, whose last ``n_beliefs`` channels are probabilities."""
+
+    turn: Turn | None = None
+    """What made ``source`` of the user's array; results are turned back."""
+    line: tuple[float, float] | None = None
+    """A factor and an offset that are applied to the pixels as they are read."""
+    has_border = False
+    """Whether pixels that are 0 in all channels are left out of the overview."""
+    masks_zeros = False
+    on_read: Callable[[Crop], None] | None = None
 
     def __init__(
         self, source: Any, name: str, ndim: int, channel_axis: int, n_beliefs: int = 0
@@ -151,6 +178,10 @@ class Image:
                 "np.dstack([image, probabilities])."
             )
 
+    def turned_back(self, result: Any) -> Any:
+        """Return a result, whose first axes are the image's, as the user's array has them."""
+        return result if self.turn is None else self.turn.back.apply(result)
+
     def cut(self, window: Window) -> Any:
         """Return the window of the source, still unread if the source is lazy."""
         index = list(window[3 - self.ndim :])
@@ -173,7 +204,10 @@ class Image:
             pixels, beliefs = np.ascontiguousarray(pixels), self._checked_beliefs(given, valid)
         elif beliefs is not None:
             beliefs = _by_class(np.ma.filled(load(beliefs), 0).reshape(*pixels.shape[:3], -1))
-        return Crop(self.name, pixels, valid, beliefs, window, self.shape, overview)
+        crop = Crop(self.name, pixels, valid, beliefs, window, self.shape, overview)
+        if self.on_read is not None:
+            self.on_read(crop)
+        return crop
 
     def without_data(self) -> "Image":
         """Return a copy that is small enough to send to a worker, and can only ``crop_of``."""
@@ -184,12 +218,33 @@ class Image:
     @cached_property
     def overview(self) -> NDArray[np.float64]:
         """``(n, n_channels)`` pixels with data, evenly spread; without the probabilities."""
+        rows = self._rows(self._grid(OVERVIEW_PIXELS))
+        rows = rows if len(rows) else self._rows(whole(self.shape))
+        return (rows[rows.any(axis=1)] if self.has_border else rows).astype(np.float64)
+
+    def sample(self) -> NDArray[Any]:
+        """Return some ``(n, n_channels)`` pixels with data; of a stored array, a few windows."""
+        if isinstance(self.source, np.ndarray) or math.prod(self.shape) <= SAMPLE_PIXELS:
+            return self._rows(self._grid(SAMPLE_PIXELS))
+        side = round(SAMPLE_PIXELS ** (1 / self.ndim) / SAMPLE_WINDOWS) + 1
+        shares = (np.arange(SAMPLE_WINDOWS) + 0.5) / SAMPLE_WINDOWS
+        starts = [np.unique((max(n - side, 0) * shares).astype(int)).tolist() for n in self.shape]
+        windows = product(*([slice(start, start + side) for start in axis] for axis in starts))
+        return np.concatenate([self._rows(window) for window in windows])
+
+    def has_zero_corner(self) -> bool:
+        corners = product(*([slice(0, 1), slice(n - 1, n)][: 1 + (n > 1)] for n in self.shape))
+        return any(not self._rows(corner).any(axis=1).all() for corner in corners)
+
+    def _grid(self, n_pixels: int) -> Window:
         long_axes = max(sum(n > 1 for n in self.shape), 1)
-        step = int((np.prod(self.shape) / OVERVIEW_PIXELS) ** (1 / long_axes)) | 1
-        pixels, valid = self._checked(self.cut((slice(None, None, step),) * 3))
-        if valid is not None and not valid.any():
-            pixels, valid = self._checked(self.cut(whole(self.shape)))
-        return pixel_rows(pixels[..., : self.n_channels - self.n_beliefs], valid).astype(np.float64)
+        return (
+            slice(None, None, int((np.prod(self.shape) / n_pixels) ** (1 / long_axes)) | 1),
+        ) * 3
+
+    def _rows(self, window: Window) -> NDArray[Any]:
+        pixels, valid = self._checked(self.cut(window))
+        return pixel_rows(pixels[..., : self.n_channels - self.n_beliefs], valid)
 
     def _checked(self, array: Any) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
         array = load_masked(array, self.channel_axis)
@@ -208,6 +263,13 @@ class Image:
                 f"{self.name} contains NaN or infinity. If those pixels have no data, mask them: "
                 "np.ma.masked_invalid(image)."
             )
+        n_own = self.n_channels - self.n_beliefs
+        if self.masks_zeros and not (has_data := pixels[..., :n_own].any(axis=-1)).all():
+            valid = np.asarray(has_data)  # Masked pixels are zeros by now.
+        if self.line is not None:
+            pixels = pixels.copy()
+            for channel in np.moveaxis(pixels, -1, 0)[:n_own]:
+                channel[...] = _rescaled(channel, *self.line)
         return pixels, valid
 
     def _checked_beliefs(
@@ -225,6 +287,14 @@ class Image:
                 "apply a softmax to logits."
             )
         return beliefs
+
+
+def _rescaled(values: NDArray[Any], factor: float, offset: float) -> NDArray[Any]:
+    """Return values within the range of their type, by which an extractor may scale them."""
+    moved = values * np.float64(factor) + offset
+    if values.dtype.kind == "f":
+        return moved
+    return np.round(moved).clip(np.iinfo(values.dtype).min, np.iinfo(values.dtype).max)
 
 
 def _by_class(probabilities: NDArray[Any]) -> NDArray[np.float32]:

@@ -1,6 +1,6 @@
 """The label maps and weights that go with a batch of images."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from .._validation.labels import distinct_labels, encode_labels, read_labels, read_weights
 from .image import Image, Window, as_source, load_masked
-from .lazy import is_array, is_stored
+from .lazy import is_array, is_dask_array, is_stored
+from .orientation import Turn
 from .sequences import length, load
 
 MAX_CLASSES = 256
@@ -41,6 +42,13 @@ class LabelMap:
         if tuple(self._weights.shape) not in (self.user_shape, (*self.user_shape, 1)):
             self._weights = read_weights(load(self._weights), self.user_shape, name)
 
+    def turned(self, turn: Turn) -> "LabelMap":
+        labels, weights = (
+            turn.apply(own if is_dask_array(own) else load_masked(own))
+            for own in (self.source, self._weights)
+        )
+        return LabelMap(labels, self.name, self.ndim, self.ignore_label, weights)
+
     def check_fits(self, image: Image) -> None:
         if image.user_shape != self.user_shape:
             raise ValueError(
@@ -69,7 +77,14 @@ class Targets:
     """One ``LabelMap`` for each image."""
 
     def __init__(
-        self, y: Any, n_images: int, ndim: int, ignore_label: Any, sample_weight: Any, name: str
+        self,
+        y: Any,
+        n_images: int,
+        ndim: int,
+        ignore_label: Any,
+        sample_weight: Any,
+        name: str,
+        turn_of: Callable[[int], Turn | None] | None = None,
     ) -> None:
         for what, given in ((name, y), ("sample_weight", sample_weight)):
             if given is not None and (count := count_items(given, what)) != n_images:
@@ -79,6 +94,7 @@ class Targets:
                 )
         self._y, self._weights, self._length = y, sample_weight, n_images
         self._ndim, self._ignore_label, self._name = ndim, ignore_label, name
+        self._turn_of = turn_of
 
     def __len__(self) -> int:
         return self._length
@@ -86,7 +102,9 @@ class Targets:
     def __getitem__(self, index: int) -> LabelMap:
         weights = None if self._weights is None else item_at(self._weights, index)
         name = f"label map {index} of {self._name}"
-        return LabelMap(item_at(self._y, index), name, self._ndim, self._ignore_label, weights)
+        label_map = LabelMap(item_at(self._y, index), name, self._ndim, self._ignore_label, weights)
+        turn = self._turn_of(index) if self._turn_of else None
+        return label_map if turn is None else label_map.turned(turn)
 
     def lacks(self, index: int) -> bool:
         """Tell whether a list has ``None`` in place of this image's label map."""

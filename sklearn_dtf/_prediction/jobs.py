@@ -58,7 +58,9 @@ class Job:
     def windows(self, index: int) -> Any:
         """Return an image's results as something to slice, which computes only what is asked."""
         image = self.images[index]
-        return self._alone(index) if is_dask(image.source) else _Windows(self, index, image)
+        if is_dask(image.source) or image.turn is not None:
+            return self._alone(index)
+        return _Windows(self, index, image)
 
     def _alone(self, index: int) -> Any:
         with Threads(self.n_jobs) as threads:
@@ -69,10 +71,13 @@ class Job:
         known = known_labels(self.known, index, image)
         if output is None and is_dask(image.source):
             tiler, tail = self.tiler, self.tail
-            return run_lazily(tiler, compute, image, known, tail, self.dtype, self.fill_value)
+            result = run_lazily(tiler, compute, image, known, tail, self.dtype, self.fill_value)
+            return image.turned_back(result)
         write = None if output is None else partial(output.write, index, image)
         progress = self.progress if len(self.images) == 1 else QUIET
         result = self.tiler.run(compute, image, known, write, threads, progress)
+        if result is not None and image.turn is not None:
+            result = image.turned_back(result).copy()
         return with_fill_value(result, self.fill_value)
 
 

@@ -23,6 +23,9 @@ class Output:
 
     def write(self, index: int, image: Image, window: Window, part: NDArray[Any]) -> None:
         shape, key = image.user_shape + part.shape[image.ndim :], window[3 - image.ndim :]
+        if image.turn is not None:
+            back = image.turn.back
+            shape, key, part = back.shape(shape), back.window(key, shape), back.apply(part)
         with self._lock:
             if is_array(self._out):
                 # An item of a stack may be a copy, so the stack itself is written to.

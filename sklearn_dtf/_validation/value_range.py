@@ -9,6 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 RATIO = 16
+SAMPLE_VALUES = 2**16
+OUTLIER_SHARE = 0.002
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    return "float" if dtype.kind == "f" else dtype.name
 
 
 @dataclass(frozen=True)
@@ -21,8 +27,12 @@ class ValueRange:
 
     @classmethod
     def of(cls, pixels: NDArray[Any]) -> Self:
-        peak = max(abs(float(pixels.min())), abs(float(pixels.max())))
-        return cls(peak, peak, "float" if pixels.dtype.kind == "f" else pixels.dtype.name)
+        """Take as the peak a magnitude that a few hot pixels do not move."""
+        values = pixels.reshape(-1)[:: pixels.size // SAMPLE_VALUES | 1]
+        sizes = np.abs(values[values != 0].astype(np.float64))
+        rank = len(sizes) - 1 - int(OUTLIER_SHARE * len(sizes))
+        peak = float(np.partition(sizes, rank)[rank]) if len(sizes) else 0.0
+        return cls(peak, peak, kind_of(pixels.dtype))
 
     def joined(self, other: "ValueRange") -> "ValueRange":
         if not self.high or not other.high:

@@ -11,13 +11,15 @@ import numpy as np
 
 from .._images.description import Description
 from .._images.lazy import LazySequence
+from .._images.orientation import Turn, turn_between
 from ._formats import PathLike, extension
-from ._grids import directions
+from ._grids import steps_in_world
 from ._label_files import read_labels
 from ._mask_checks import Legend
 from ._masks import Palette
 from ._pairing import Channels, list_images, pair_files
 from ._reading import description, open_image, read_image
+from ._record import Raster
 
 SPACING_TOLERANCE = 1.5
 """The factor by which a file's spacing may differ from the median without a warning."""
@@ -116,21 +118,17 @@ class Files(LazySequence):
     def paths(self) -> list[Path]:
         return [self._files[index] for index in self._indices]
 
-    @property
-    def image_files(self) -> list[Channels]:
-        return [self._images[index] for index in self._indices]
-
-    def description(self, index: int) -> Description:
+    def description_at(self, index: int) -> Description:
         return description(open_image(self._images[self._indices[index]]))
 
     @property
     def spacing(self) -> tuple[float, ...] | None:
-        rasters = map(open_image, self.image_files)
-        told = {
-            own.path: own.spacing
-            for own in rasters
-            if own.spacing and all(own.spacing) and "T" not in own.axes
-        }
+        rasters = [open_image(self._images[index]) for index in self._indices]
+        told: dict[Path, Any] = {}
+        for own in rasters:
+            if own.spacing and all(own.spacing) and "T" not in own.axes:
+                turn = _turn(own, rasters[0])  # A model turns each image as the first lies.
+                told[own.path] = tuple(own.spacing[a] for a in turn.axes) if turn else own.spacing
         if len({len(size) for size in told.values()}) != 1:
             return None
         sizes = np.array(list(told.values()))
@@ -155,15 +153,20 @@ def _read_image(images: list[Channels], index: int) -> Any:
     image, (path, *_), (first, *_) = read_image(images[index], lazy=False), images[index], images[0]
     if index and all(extension(own).startswith(".nii") for own in (path, first)):
         with suppress(ValueError, OSError):  # A damaged first file is no fault of this one.
-            own, usual = (directions(open_image(own)) for own in (path, first))
-            if own != usual:
+            if _turn(open_image(path), open_image(first)):
                 warnings.warn(
-                    f"The axes of {path} have the orientation {own}, but those of {first.name} "
-                    f"{usual}. A model puts that right for this array, but not for one that is "
-                    "computed from it.",
+                    f"The axes of {path} have another orientation than those of {first.name}. A "
+                    "model puts that right for this array, but not for one computed from it.",
                     stacklevel=2,
                 )
     return image
+
+
+def _turn(raster: Raster, first: Raster) -> Turn | None:
+    steps, wanted = steps_in_world(raster), steps_in_world(first)
+    if steps is None or wanted is None or len(steps) != len(wanted):
+        return None
+    return turn_between(steps, wanted)
 
 
 def _read_mask(

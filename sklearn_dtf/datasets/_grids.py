@@ -116,17 +116,15 @@ def reproject(points: NDArray[Any], source: Any, target: Any) -> NDArray[Any]:
         return np.full(points.shape, np.nan)
 
 
-def directions(raster: Raster) -> str | None:
-    """Return where each axis points in the body, such as ``"RAS"``; on a map, north is A."""
+def steps_in_world(raster: Raster) -> NDArray[np.float64] | None:
+    """Return a pixel's step along each axis, in the body or on the map, if the file tells."""
     if raster.nifti is not None and (raster.nifti["sform_code"] or raster.nifti["qform_code"]):
-        affine = raster.nifti.get_best_affine()
-        codes = require("nibabel").aff2axcodes(affine)[: len(raster.shape)]
-        return "".join(codes) if all(codes) else None
-    if (matrix := raster.transform) is None or len(raster.shape) != 2 or not matrix.is_rectilinear:
+        steps = np.array(raster.nifti.get_best_affine()[:3, : len(raster.shape)].T, np.float64)
+    elif (matrix := raster.transform) is not None and len(raster.shape) == 2:
+        steps = np.array([(matrix.b, matrix.e, 0), (matrix.a, matrix.d, 0)], np.float64)
+    else:
         return None
-    if abs(matrix.a) > abs(matrix.b):
-        return "PA"[matrix.e > 0] + "LR"[matrix.a > 0]
-    return "LR"[matrix.b > 0] + "PA"[matrix.d > 0]
+    return steps if np.isfinite(steps).all() and steps.any(axis=1).all() else None
 
 
 def in_words(raster: Raster) -> str:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .._images.description import Description, describe
 from .._images.image import Window, whole
 from ._formats import TIFF, absolute, extension, open_raster
-from ._grids import directions, in_words, onto, upright
+from ._grids import in_words, onto, steps_in_world, upright
 from ._record import Raster, Read, look_up, masked, require
 
 MOST_VALUES_IN_MEMORY = 2**26
@@ -71,7 +71,7 @@ def read_image(files: Sources, lazy: bool | None = None, stored: bool = False) -
 
 
 def description(raster: Raster) -> Description:
-    return Description(raster.shape, directions(raster), raster.band_names)
+    return Description(raster.shape, steps_in_world(raster), raster.band_names)
 
 
 def is_large(raster: Raster) -> bool:

@@ -203,7 +203,7 @@ def test_volumes_that_differ_in_spacing_or_orientation_are_named(tmp_path):
     X, _ = load_folder(tmp_path, None)
     with pytest.warns(UserWarning, match=r"spacing of .*c.nii"):
         assert X.spacing == (1, 1, 1)
-    with pytest.warns(UserWarning, match=r"c.nii have the orientation ALS"):
+    with pytest.warns(UserWarning, match=r"c.nii have another orientation"):
         X[2]
 
 

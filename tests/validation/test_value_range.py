@@ -47,3 +47,13 @@ def test_one_scale_passes_in_silence():
         check(np.uint8(255), np.float32(200))
         check(np.uint8(255), np.uint8(2))
     assert not caught
+
+
+@pytest.mark.parametrize("hot", [300, 1e30, -1e6])
+def test_a_few_hot_pixels_neither_raise_nor_hide_an_alarm(hot):
+    clean = np.random.default_rng(0).random((64, 64), np.float32)
+    spoilt = clean.copy()
+    spoilt[[3, 20, 41], [5, 9, 60]] = hot
+    assert ValueRange.of(spoilt).high == pytest.approx(ValueRange.of(clean).high, abs=0.01)
+    with pytest.raises(ValueError, match="one scale"):
+        ValueRange.of(np.uint8(255 * clean)).check(ValueRange.of(spoilt), "image 0", "others are")
