@@ -105,8 +105,6 @@ def from_gis(path: Path, column: str | None, layer: str | None) -> Drawing:
     info = pyogrio.read_info(path, **options)
     if info["encoding"].upper() != "UTF-8":  # The file names none, and pyogrio would guess.
         options["encoding"] = "UTF-8"
-    if info["driver"] == "GeoJSONSeq":
-        options["DATE_AS_STRING"] = "YES"
     meta, _, shapes, values = pyogrio.raw.read(
         path, force_2d=True, datetime_as_string=True, **options
     )
@@ -137,10 +135,11 @@ def _is_from_qupath(columns: Columns) -> bool:
 def _classes(columns: Columns, column: str | None) -> tuple[list[Any], dict[Any, Colour]]:
     """Return each feature's label, and the colours that the features give their classes."""
     column = _class_column(columns, column)
-    values = [_unpacked(value) for value in columns[column]]
+    if "classification" in columns:
+        columns = columns | {"classification": list(map(_unpacked, columns["classification"]))}
     names = [
         own.get("name") or ": ".join(own.get("names", [])) if isinstance(own, dict) else own
-        for own in values
+        for own in columns[column]
     ]
     given = [own for own in names if own is not None and own == own]
     if not any(isinstance(own, str) for own in given) and not all(
@@ -151,7 +150,7 @@ def _classes(columns: Columns, column: str | None) -> tuple[list[Any], dict[Any,
             f"Name another of {list(columns)} with column=."
         )
     labels, colors = _labels(names), {}
-    for shown in (columns.get("color", ()), map(_unpacked, columns.get("classification", ()))):
+    for shown in (columns.get("color", ()), columns.get("classification", ())):
         for label, colour in zip(labels, shown, strict=False):
             if isinstance(colour, dict):
                 packed = colour.get("colorRGB")  # In the versions of QuPath before 0.4.

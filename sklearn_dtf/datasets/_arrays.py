@@ -1,5 +1,6 @@
 """NumPy's own files, and matrices of numbers as text, one row of pixels to a line."""
 
+import gzip
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -32,15 +33,19 @@ def _read_npy(path: Path, window: Window) -> NDArray[Any]:
 def open_text(path: Path) -> Raster:
     delimiter, name = DELIMITERS[Path(path.name.lower().removesuffix(".gz")).suffix]
     try:
-        # A spreadsheet's #N/A is no comment.
-        values = np.loadtxt(
-            path, comments=None, delimiter=delimiter, quotechar='"', ndmin=2, encoding="utf-8-sig"
-        )
+        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read()
+        if delimiter == "," and ";" in text:  # CSV where the comma is the decimal mark.
+            text = text.translate(str.maketrans(",;", ".,"))
+        # A spreadsheet saves empty cells as far as any was ever used, and its #N/A is no comment.
+        lines = [line.rstrip(", \t") for line in text.split("\n")]
+        if not any(lines):
+            raise ValueError("it is empty.")
+        values = np.loadtxt(lines, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
     except ValueError as error:
         raise ValueError(
             "expected UTF-8 text without headings, with equally many numbers in each line, parted "
-            f"by {name}. NumPy found: {error}"
+            f"by {name}, but: {error}"
         ) from error
-    if not values.size:
-        raise ValueError("it is empty.")
     return Raster(path, values[..., None].__getitem__, values.shape, "YX", by_window=True)

@@ -195,8 +195,7 @@ def _is_lossy(file: Any, otherwise: bool | None = False) -> bool | None:
 
 def write_geotiff(raster: Raster) -> None:
     """Write a tiled, compressed GeoTIFF, a window at a time."""
-    (height, width), count = raster.shape, raster.n_bands
-    dtype = raster.read((slice(0, 1),) * 2).dtype
+    (height, width), count, dtype = raster.shape, raster.n_bands, raster.dtype
     options = {"tiled": True, "compress": "deflate", "bigtiff": "if_safer", "interleave": "band"}
     options |= {"dtype": dtype, "nodata": raster.no_data, **(raster.place or {})}
     with require("rasterio").Env(GDAL_CACHEMAX=CACHE_BYTES):

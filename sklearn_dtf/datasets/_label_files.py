@@ -21,6 +21,8 @@ from ._reading import Sources, as_array, is_large, open_image, warn_of_other_gri
 from ._record import UPRIGHT, Colour, Raster, Read, plain_axes
 
 JSON = (".json", ".geojson", ".labeling")
+JSON_LINES = (".geojsonl", ".geojsons")
+"""GDAL reads GeoJSON too, but takes a class name that looks like a date or a list for one."""
 SIGNED = [[1], [-32768]]
 """The scaling with which ImageJ stores signed integers."""
 
@@ -65,6 +67,9 @@ def open_annotations(
         raise FileNotFoundError(f"Expected a vector file, but there is none at {path}.")
     try:
         content = json.loads(path.read_bytes()) if extension(path) in JSON else {}
+        if extension(path) in JSON_LINES:
+            lines = path.read_bytes().replace(b"\x1e", b"").splitlines()
+            content = [json.loads(line) for line in lines if line.strip()]
         if "interval" in content and "labels" in content:
             raster, colors = from_labkit(content, path)
             return _as_painted(raster, grid), colors
@@ -111,11 +116,7 @@ def _open_mask(
     is_plain &= mask.by_window and mask.is_lossy is False and mask.scaling is None
     is_plain &= image is None or len(image.shape) == len(mask.shape)
     # Integers are the labels as they stand. Anything else is known only from the whole mask.
-    if not (
-        is_plain
-        and (lazy or (lazy is None and is_large(mask)))
-        and mask.read(whole((1,) * len(mask.shape))).dtype.kind in "iu"
-    ):
+    if not (is_plain and (is_large(mask) if lazy is None else lazy) and mask.dtype.kind in "iu"):
         mask = _interpreted(mask, image, palette, legend)
     orientation = mask.orientation
     if image is None:

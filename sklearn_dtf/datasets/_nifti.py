@@ -49,8 +49,9 @@ def write_nifti(raster: Raster) -> None:
     nibabel, voxels = require("nibabel"), raster.values()
     if len(raster.shape) > 3:
         raise ValueError(f"NIfTI holds no labels with the axes {raster.axes}. Save them as .tif.")
-    if len(raster.shape) == 2 and raster.has_bands:
-        voxels = voxels[:, :, None]  # The first three axes are always those of space.
+    # A lone slice gets its axis back, and bands always come after three axes of space.
+    shape = raster.shape if raster.nifti is None else raster.nifti.get_data_shape()[:3]
+    voxels = voxels.reshape((*shape, 1)[:3] + voxels.shape[-1:] if raster.has_bands else shape)
     if raster.nifti is not None:
         kind = nibabel.Nifti1Image if raster.nifti.sizeof_hdr == 348 else nibabel.Nifti2Image
         image = kind(voxels, None, raster.nifti, dtype=voxels.dtype)

@@ -57,8 +57,7 @@ def write_geopackage(raster: Raster) -> None:
 
 def _regions(raster: Raster) -> Iterator[tuple[Any, Any, Colour]]:
     """Yield each region's polygon in pixels, its class, and the class's colour."""
-    dtype = raster.read(tuple(slice(0, 1) for _ in raster.shape)).dtype
-    if len(raster.shape) != 2 or not np.can_cast(dtype, np.int32):
+    if not np.can_cast(dtype := raster.dtype, np.int32) or len(raster.shape) != 2:
         raise ValueError(
             f"Outlines are those of one image of whole labels, but these need {dtype} and have "
             f"{raster.shape} pixels. Save them as .tif or .nii.gz."

@@ -78,7 +78,7 @@ def _read(path: Path, layout: str | None, window: Window) -> NDArray[Any]:
 
 def write_png(raster: Raster) -> None:
     """Write a PNG whose palette indices, or 16-bit grey values, are the labels."""
-    dtype = raster.read(tuple(slice(0, 1) for _ in raster.shape)).dtype
+    dtype = raster.dtype
     if len(raster.shape) != 2 or raster.has_bands or dtype not in (np.uint8, np.uint16):
         raise ValueError(
             f"A PNG holds one image of whole labels from 0 to 65535, but these need {dtype} and "

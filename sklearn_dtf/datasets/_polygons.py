@@ -115,13 +115,14 @@ def place_drawing(drawing: Drawing, path: Path, grid: Raster, image: Read | None
     """Return the shapes that have a class and touch the image; name the others."""
     shapely, shapes = require("shapely"), drawing.shapes
     labels = np.array(drawing.labels, object)
-    usable = np.array([label is not None for label in labels], bool)
-    usable &= ~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)
-    if not usable.all():
-        if not usable.any():
-            raise ValueError(f"{path} has no feature with both a shape and a class.")
+    has_class = np.array([label is not None for label in labels], bool)
+    has_shape = ~shapely.is_missing(shapes) & ~shapely.is_empty(shapes)
+    usable = has_class & has_shape
+    if len(usable) and not usable.any():
+        raise ValueError(f"{path} has no feature with both a shape and a class.")
+    if (partial := has_class != has_shape).any():  # A table may have empty rows.
         warnings.warn(
-            f"{_features(~usable)} of {path} have no class or no shape, and are left out.",
+            f"{_features(partial)} of {path} have no class or no shape, and are left out.",
             stacklevel=3,
         )
     if drawing.size and tuple(drawing.size) != grid.shape[-2:]:

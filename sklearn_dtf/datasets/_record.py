@@ -91,6 +91,11 @@ class Raster:
     def transform(self) -> Any:
         return (self.place or {}).get("transform")
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """It is known by reading a pixel."""
+        return self.read(whole((1,) * len(self.shape))).dtype
+
     def values(self, window: Window | None = None) -> NDArray[Any]:
         """Return a window, or everything, with an axis of bands only if the file has one."""
         values = self.read(window or whole(self.shape))

@@ -93,8 +93,6 @@ def save_labels(
         raise ValueError("labels is a list of one map, as predict returns it. Pass labels[0].")
     array = as_source(labels, "labels")
     grid = _grid(array, None if like is None else _open_source(like, path))
-    if writer is write_nifti and grid.nifti is not None:
-        array, grid = _with_lone_slice(array, grid)
     if writer is write_tiff and grid.place and len(grid.shape) == 2:
         writer = write_geotiff
     keeps_place = writer is write_geotiff or (
@@ -153,15 +151,6 @@ def _grid(array: Any, like: Raster | None) -> Raster:
         f"labels has the shape {shape}, but like has {like.shape} pixels. Pass the result "
         "for that one image, such as model.predict(X)[0]."
     )
-
-
-def _with_lone_slice(array: Any, grid: Raster) -> tuple[Any, Raster]:
-    """Give the results on a NIfTI file of one slice its third axis back."""
-    shape = grid.nifti.get_data_shape()[:3]
-    tail = tuple(array.shape[len(grid.shape) :])
-    if shape != grid.shape:
-        array = load_masked(array).reshape(shape + tail)
-    return array, replace(grid, shape=shape)
 
 
 def _are_labels(array: Any) -> bool:

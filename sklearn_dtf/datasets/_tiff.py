@@ -33,7 +33,7 @@ PILLOW_MODES = {"SEPARATED": ("CMYK", 4), "CIELAB": ("LAB", 3), "YCBCR": ("YCbCr
 UNREADABLE_COLOURS = ("ICCLAB", "ITULAB")
 RAMP_STEP = 16
 """From one entry of a lookup table to the next, the colour mostly changes by less."""
-NO_POSITION = re.compile("label|macro|overview|preview|thumbnail", re.IGNORECASE)
+NO_POSITION = re.compile(r"\b(label|macro|overview|preview|thumbnail)( image)?$", re.IGNORECASE)
 """The names of the small pictures that come with a slide."""
 SECONDS = {"ms": 1e-3, "msec": 1e-3, "min": 60, "h": 3600, "hr": 3600}
 STRIP_BYTES = 2**18
@@ -91,7 +91,7 @@ def _parts(file: Any) -> list[int]:
         alike = [(own.shape, own.dtype) == (first.shape, first.dtype) for own in file.series]
         return [n for n, own in enumerate(file.series) if alike[n] and not own.keyframe.is_mask]
     here = [n for n, own in enumerate(file.series) if any(p and p.parent is file for p in own)]
-    found = [n for n in here if not NO_POSITION.search(file.series[n].name)] or here[:1]
+    found = [n for n in here if not NO_POSITION.search(file.series[n].name)] or here
     if len(found) > 1:
         raise ValueError(
             f"it holds {len(found)} images (series, or positions): "
@@ -240,7 +240,7 @@ def _listed(value: Any) -> list[Any]:
 def write_tiff(raster: Raster) -> None:
     """Write a TIFF for ImageJ, or an OME-TIFF if its name, its type or its size asks for one."""
     *planes, height, width = raster.shape
-    dtype = raster.read(whole((1,) * len(raster.shape))).dtype
+    dtype = raster.dtype
     axes = raster.axes if raster.axes in ("TYX", "TZYX", "ZTYX") else "TZYX"[-len(raster.shape) :]
     steps = {axis: step for axis, step in zip(axes, raster.spacing or (), strict=False) if step}
     is_big = math.prod(raster.shape) * raster.n_bands * dtype.itemsize > 2**32 - 2**25

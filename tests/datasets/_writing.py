@@ -53,7 +53,7 @@ def on_map(shape):
     return shapely.transform(shape, lambda points: points * (10, -10) + (500_000, 4_000_000))
 
 
-def save_vectors(path, shapes, crs=CRS, layer=None, **columns):
+def save_vectors(path, shapes, crs=CRS, layer=None, encoding=None, **columns):
     values = [np.asarray(column) for column in columns.values()]
     values = [column.astype(object) if column.dtype.kind == "U" else column for column in values]
     kind = "Polygon" if path.suffix == ".shp" else "Unknown"
@@ -65,6 +65,7 @@ def save_vectors(path, shapes, crs=CRS, layer=None, **columns):
         geometry_type=kind,
         crs=crs,
         layer=layer,
+        encoding=encoding,
     )
     return path
 

@@ -3,7 +3,6 @@
 import gzip
 import io
 import struct
-import warnings
 import zlib
 
 import nibabel
@@ -207,6 +206,9 @@ def test_a_mask_may_keep_its_one_band_first(read_mask):
         (".regions.txt.gz", " ", "\n", "ascii"),
         (".txt", "\t", "\r\n", "ascii"),
         (".CSV", ",", "\r\n", "utf-8-sig"),
+        (".csv", ",0;", ";;\r\n", "utf-8-sig"),
+        (".csv", ", ", ",\r", "ascii"),
+        (".tsv", "\t", "\t\r\n\t\t\r\n", "ascii"),
     ],
 )
 def test_a_pattern_takes_labels_as_text(tmp_path, ending, gap, newline, encoding):
@@ -221,12 +223,17 @@ def test_a_pattern_takes_labels_as_text(tmp_path, ending, gap, newline, encoding
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(b"0;1\n1;0\n", "parted by commas"), (b"0,1\n#N/A,0\n", "#N/A"), (b"", "empty")],
+    [
+        (b"0 1\n1 0\n", "parted by commas"),
+        (b"0,1\n,0\n", "convert"),
+        ("0,1".encode("utf-16"), "UTF-8"),
+        (b"0,1\n#N/A,0\n", "#N/A"),
+        (b"", "empty"),
+    ],
 )
 def test_text_that_is_no_matrix_is_named(tmp_path, text, cause):
     save(tmp_path / "a.png", PHOTO)
     save(tmp_path / "a.csv", text)
-    warnings.filterwarnings("ignore", "loadtxt")
     with pytest.raises(ValueError, match=rf"a\.csv.*{cause}"):
         load_folder(tmp_path, tmp_path / "*.csv")[1][0]
 
