@@ -6,9 +6,10 @@ import json
 import re
 import unicodedata
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,9 @@ CLASS_COLUMNS = ("class", "classification", "label")
 QUPATH_COLUMNS = {"objectType", "object_type", "isLocked"}
 """Each of its versions writes one of these."""
 QUPATH_TYPES = ("annotation", "detection", "cell", "tile", "tmaCore", "tma_core", True, False)
+LABELME_AXES = {"point": 0, "points": 0, "line": 1, "linestrip": 1}
+LABELME_AXES |= {"polygon": 2, "rotation": 2, "oriented_rectangle": 2}
+NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d{1,3})?")
 LONGITUDE_LATITUDE = "EPSG:4326"
 
 Columns = dict[str, list[Any]]
@@ -45,8 +49,8 @@ class Drawing:
 def from_labelme(content: dict[str, Any]) -> Drawing:
     shapes = np.empty(len(content["shapes"]), object)
     shapes[:] = [_labelme_shape(shape) for shape in content["shapes"]]
-    labels = _labels([str(shape["label"]) for shape in content["shapes"]])
-    size = content.get("imageHeight") and (content["imageHeight"], content["imageWidth"])
+    labels = _labels([shape["label"] for shape in content["shapes"]])
+    size = content.get("imageHeight") and (int(content["imageHeight"]), int(content["imageWidth"]))
     return Drawing(shapes, labels, in_pixels=True, size=size, is_layered=True)
 
 
@@ -62,13 +66,11 @@ def _labelme_shape(shape: dict[str, Any]) -> Any:
         return shapely.Point(points[0]).buffer(np.hypot(*(points[1] - points[0])), quad_segs=32)
     if kind == "rectangle":
         return shapely.box(*points.min(axis=0), *points.max(axis=0))
-    if kind in ("point", "points") or len(points) < 2:
-        return shapely.MultiPoint(points)
-    if kind in ("line", "linestrip") or len(points) < 3:
-        return shapely.LineString(points)
-    if kind in ("polygon", "rotation", "oriented_rectangle"):
-        return shapely.Polygon(points)
-    raise ValueError(f"it has a labelme shape of the unknown type {kind!r}. Draw it as a polygon.")
+    if kind not in LABELME_AXES:
+        raise ValueError(f"it has a labelme shape of the unknown type {kind!r}. Draw a polygon.")
+    # A polygon of two points is a line, and a line of one a point.
+    n_axes = min(LABELME_AXES[kind], max(len(points) - 1, 0))
+    return (shapely.MultiPoint, shapely.LineString, shapely.Polygon)[n_axes](points)
 
 
 def from_geojson(content: Any, column: str | None) -> Drawing:
@@ -84,13 +86,30 @@ def from_geojson(content: Any, column: str | None) -> Drawing:
     columns = {name: [row.get(name) for row in rows] for name in names}
     crs = (content.get("crs") or {}).get("properties") if isinstance(content, dict) else None
     in_pixels = not crs and _is_from_qupath(columns)
+    labels, colors = _classes(columns, column) if features else ([], {})
+    planes = [(own or {}).get("plane", {}) for own in geometries] if in_pixels else None
+    shapes = require("shapely").force_2d(shapes)
     return Drawing(
-        require("shapely").force_2d(shapes),
-        *(_classes(columns, column) if features else ([], {})),
+        shapes if planes is None else _without_children(shapes, labels, planes),
+        labels,
+        colors,
         crs=crs["name"] if crs else LONGITUDE_LATITUDE,
         in_pixels=in_pixels,
-        planes=[(own or {}).get("plane", {}) for own in geometries] if in_pixels else None,
+        planes=planes,
     )
+
+
+def _without_children(shapes: NDArray[Any], labels: list[Any], planes: list[Any]) -> NDArray[Any]:
+    """Cut out of each of QuPath's objects those of other classes that lie within it."""
+    shapely, children = require("shapely"), defaultdict(list)
+    areas, shapes = shapely.area(shapes), shapes.copy()
+    for outer, inner in shapely.STRtree(shapes).query(shapes, predicate="covers").T:
+        is_other = labels[inner] not in (None, labels[outer]) and planes[inner] == planes[outer]
+        if is_other and 0 < areas[inner] < areas[outer]:
+            children[outer].append(shapely.make_valid(shapes[inner]))
+    for outer, own in children.items():
+        shapes[outer] = shapely.make_valid(shapes[outer]) - shapely.union_all(own)
+    return shapes
 
 
 def from_gis(path: Path, column: str | None, layer: str | None) -> Drawing:
@@ -98,7 +117,10 @@ def from_gis(path: Path, column: str | None, layer: str | None) -> Drawing:
     pyogrio = require("pyogrio")
     layers = [name for name, kind in pyogrio.list_layers(path) if kind is not None]
     if not layers:
-        raise ValueError("it has a table, but no shapes. Export the layer as a GeoPackage.")
+        raise ValueError(
+            "it has a table, but no shapes. A CSV needs its headings in the first line, and a "
+            "column WKT with cells such as POINT (3 4). Or export the layer as a GeoPackage."
+        )
     if layer not in layers and (layer is not None or len(layers) != 1):
         raise ValueError(f"it has the layers {layers}. Choose one with layer=.")
     options = {"layer": layer or layers[0]}
@@ -112,7 +134,8 @@ def from_gis(path: Path, column: str | None, layer: str | None) -> Drawing:
     if info["driver"] == "CSV":
         columns = {name: own for name, own in columns.items() if name.upper() != "WKT"}
         if not path.with_suffix(".csvt").exists():  # Without it, GDAL takes all for text.
-            columns = {name: _numbers_or_text(own) for name, own in columns.items()}
+            column = _class_column(columns, column)
+            columns[column] = _numbers_or_text(columns[column], column)
     # A GeoPackage without a coordinate system has one of this name.
     crs = None if re.match(r'\w+\["Undefined', meta["crs"] or "") else meta["crs"]
     shapes = require("shapely").from_wkb(shapes, on_invalid="fix")
@@ -120,12 +143,22 @@ def from_gis(path: Path, column: str | None, layer: str | None) -> Drawing:
     return Drawing(shapes, *_classes(columns, column), crs=crs, in_pixels=in_pixels)
 
 
-def _numbers_or_text(cells: list[Any]) -> list[Any]:
-    """Return a column as numbers if it has no other text. A code such as 007 is text."""
+def _numbers_or_text(cells: list[Any], column: str) -> list[Any]:
+    """Return a table's column as numbers if all are whole. A code such as 007 or 3.1 is text."""
     cells = [(cell or "").strip() for cell in cells]
-    if all(re.fullmatch(r"([-+]?(0|[1-9]\d*)([.,]0+)?)?", cell) for cell in cells):
-        return [int(re.split("[.,]", cell)[0]) if cell else None for cell in cells]
-    return cells
+    words = [cell for cell in cells if cell and not NUMBER.fullmatch(cell)]
+    if words and 2 * len(words) < np.count_nonzero(cells):
+        raise ValueError(
+            f"its column {column!r} holds numbers, but also {words[0]!r} in feature "
+            f"{cells.index(words[0])} (from 0). Correct or empty that cell; if the classes are "
+            "text, export the layer as a GeoPackage."
+        )
+    if words or any(re.match(r"0\d", cell) for cell in cells):
+        return cells
+    numbers = [Decimal(cell.replace(",", ".")) if cell else None for cell in cells]
+    if any(own is not None and (own.adjusted() > 18 or own % 1) for own in numbers):
+        return cells
+    return [None if own is None else int(own) for own in numbers]
 
 
 def _is_from_qupath(columns: Columns) -> bool:

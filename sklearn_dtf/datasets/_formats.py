@@ -31,7 +31,7 @@ FORMATS = PICTURES | {".nii": open_nifti, ".nii.gz": open_nifti, ".npy": open_np
 FORMATS |= dict.fromkeys([".jp2", ".pgm", ".ppm"], open_with_gdal)
 """What is taken from a folder. Any other file must be asked for by its extension."""
 TEXT = {end + packed: open_text for end in DELIMITERS for packed in ("", ".gz")}
-ANNOTATIONS = (".json", ".geojson", ".labeling", ".gpkg", ".shp")
+ANNOTATIONS = (".json", ".geojson", ".geojson.gz", ".labeling", ".gpkg", ".shp")
 CONVERSIONS = {
     ".nrrd .nhdr .mha .mhd .mgz .hdr": "NRRD, MetaImage and other volumes are not read: convert "
     "them to NIfTI (.nii.gz), as 3D Slicer and ITK-SNAP do",
@@ -91,5 +91,5 @@ def _blaming(path: Path) -> Iterator[None]:
         cause = (
             f"it is a folder. Give a pattern such as {path / '*.tif'}" if path.is_dir() else error
         )
-        advice = conversions([path])
-        raise ValueError(f"Could not read {path} as an image: {cause}{advice}") from error
+        told = f"{str(cause).rstrip('.')}.{conversions([path])}"
+        raise ValueError(f"Could not read {path} as an image: {told}") from error

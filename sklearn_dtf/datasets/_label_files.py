@@ -1,7 +1,9 @@
 """The labels of a mask or an annotation file, on the pixels of its image."""
 
+import gzip
 import json
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +22,16 @@ from ._polygons import place_drawing
 from ._reading import Sources, as_array, is_large, open_image, warn_of_other_grid
 from ._record import UPRIGHT, Colour, Raster, Read, plain_axes
 
-JSON = (".json", ".geojson", ".labeling")
-JSON_LINES = (".geojsonl", ".geojsons")
+
+def _json_lines(text: bytes) -> list[Any]:
+    return [json.loads(line) for line in text.replace(b"\x1e", b"").splitlines() if line.strip()]
+
+
+JSON: dict[str, Callable[[bytes], Any]] = {
+    **dict.fromkeys([".json", ".geojson", ".labeling"], json.loads),
+    **dict.fromkeys([".geojsonl", ".geojsons"], _json_lines),
+    ".geojson.gz": lambda packed: json.loads(gzip.decompress(packed)),
+}
 """GDAL reads GeoJSON too, but takes a class name that looks like a date or a list for one."""
 SIGNED = [[1], [-32768]]
 """The scaling with which ImageJ stores signed integers."""
@@ -66,10 +76,7 @@ def open_annotations(
     if not path.exists():
         raise FileNotFoundError(f"Expected a vector file, but there is none at {path}.")
     try:
-        content = json.loads(path.read_bytes()) if extension(path) in JSON else {}
-        if extension(path) in JSON_LINES:
-            lines = path.read_bytes().replace(b"\x1e", b"").splitlines()
-            content = [json.loads(line) for line in lines if line.strip()]
+        content = JSON[extension(path)](path.read_bytes()) if extension(path) in JSON else {}
         if "interval" in content and "labels" in content:
             raster, colors = from_labkit(content, path)
             return _as_painted(raster, grid), colors
@@ -87,11 +94,11 @@ def open_annotations(
     except (ImportError, MemoryError, PermissionError, Warning):
         raise
     except Exception as error:  # JSON of any other structure fails in many ways.
-        cause = f"it lacks {error}." if isinstance(error, KeyError) else error
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise ValueError(
             f"Could not read {path} as annotations, such as GeoJSON, a shapefile, a GeoPackage, or "
             "the files of labelme and Labkit (labels in a raster are read by load_folder): "
-            f"{cause}{conversions([path])}"
+            f"{cause}.{conversions([path])}"
         ) from error
     polygons = place_drawing(drawing, path, grid, image)
     polygons.report(grid.shape)
@@ -103,9 +110,11 @@ def _as_painted(raster: Raster, grid: Raster) -> Raster:
     if grid.axes.startswith("X"):
         raster = raster.holding(raster.values().T[..., None])
     raster = upright(raster, grid.orientation)
-    if raster.shape != grid.shape:
+    if raster.shape == grid.shape:
+        return raster
+    if [n for n in raster.shape if n > 1] != [n for n in grid.shape if n > 1]:
         raise ValueError(f"Labkit painted on {raster.shape} pixels, not on {in_words(grid)}.")
-    return raster
+    return raster.holding(raster.values().reshape(*grid.shape, 1))
 
 
 def _open_mask(

@@ -1,6 +1,7 @@
 """The files of labelme, QuPath and Labkit as labels, and classes through every vector format."""
 
 import base64
+import gzip
 import io
 import json
 import tracemalloc
@@ -99,6 +100,21 @@ def test_colours_and_derived_classes_of_older_and_newer_qupath(tmp_path, photo):
     found = read_labels(path, photo)
     assert set(found.values.compressed()) == {"Tumor", "Tumor: Positive"}
     assert found.colors == {"Tumor": (200, 0, 0)}
+
+
+def test_an_object_of_qupath_within_another_keeps_its_class(tmp_path, photo):
+    inner = [qupath(name, box(*own)) for name, own in BOXES.items()]
+    features = [inner[0], qupath("tissue", box(2, 0, 40, 32)), inner[1]]
+    save(tmp_path / "a.geojson.gz", gzip.compress(json.dumps(features).encode()))
+    expected = EXPECTED.copy()
+    expected[:, 2:40][expected[:, 2:40] == ""] = "tissue"
+    assert_array_equal(load_folder(tmp_path, tmp_path)[1][0].filled(""), expected)
+
+
+def test_labkit_on_a_nifti_of_one_slice(tmp_path):
+    scan = save(tmp_path / "a.nii", LABELS.T[..., None])
+    labels = load_folder(scan, save_json(tmp_path / "a.labeling", labkit(EXPECTED)))[1][0]
+    assert_array_equal(labels.filled(""), EXPECTED.T[..., None])
 
 
 def test_a_folder_of_annotations_trains_a_model(tmp_path):
@@ -201,6 +217,8 @@ def test_names_stay_text_and_numbers_stay_numbers(tmp_path, ending, classes):
     [
         (["1", "2", "10"], [1, 2, 10]),
         (["1.0", " 2.0", "-3.0"], [1, 2, -3]),
+        (["1E+00", '"2,0"', "1.0E+01"], [1, 2, 10]),
+        (["3.1", "3.10", "4"], ["3.1", "3.10", "4"]),
         (["01", "02", "10"], ["01", "02", "10"]),
         (["NA", "forêt ", "3"], ["NA", "forêt", "3"]),
     ],
@@ -218,6 +236,14 @@ def test_a_table_of_shapes_as_spreadsheets_save_it(
     ]
     path = save(tmp_path / "a.csv", (newline.join(rows) + newline + end).encode(encoding))
     assert load_scene(photo, path)[1][0][0, :15:5].tolist() == expected
+
+
+def test_a_word_among_class_numbers_and_an_unknown_shape_are_named(tmp_path, photo):
+    rows = b"WKT,class\nPOINT (1 1),1\nPOINT (9 9),#N/A\nPOINT (5 5),2\n"
+    with pytest.raises(ValueError, match="holds numbers, but also '#N/A' in feature 1"):
+        load_scene(photo, save(tmp_path / "a.csv", rows))
+    with pytest.raises(ValueError, match="unknown type 'cuboid'"):
+        load_scene(photo, save_json(tmp_path / "a.json", labelme(("a", "cuboid", [[1, 1]] * 2))))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
