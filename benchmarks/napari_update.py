@@ -1,6 +1,6 @@
 """From a stroke in napari to its result, beside the bare refit and prediction.
 
-xvfb-run -a python benchmarks/napari_update.py [--rounds 5]
+xvfb-run -a python benchmarks/napari_update.py [--rounds 5] [--features filters]
 """
 
 import argparse
@@ -76,7 +76,7 @@ def bare(model: Any, image: np.ndarray, strokes: np.ndarray) -> None:
 
 def measure(viewer: Any, widget: Any, lines: list[Any], rounds: int) -> np.ndarray:
     """Paint beside each line in turn. Return seconds by round, (bare, written, drawn) and clock."""
-    image, strokes, result = (viewer.layers[f"scene{end}"] for end in ("", " strokes", " result"))
+    image, strokes, result = (viewer.layers[name] for name in ("scene", "scene strokes", "result"))
     seconds, written, show = [], [], widget._updates._on_step
     widget._updates._on_step = lambda step: (show(step), written.append(now()))
     for turn in range(rounds):
@@ -88,7 +88,7 @@ def measure(viewer: Any, widget: Any, lines: list[Any], rounds: int) -> np.ndarr
         update = written[-1] - start, now() - start
         settle(widget)
         start = now()
-        bare(widget._model, image.data, strokes.data)
+        bare(widget._result.model, image.data, strokes.data)
         seconds.append([now() - start, *update])
     widget._updates._on_step = show
     for _ in range(rounds):
@@ -99,14 +99,16 @@ def measure(viewer: Any, widget: Any, lines: list[Any], rounds: int) -> np.ndarr
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--features", choices=("pretrained", "filters"), default="pretrained")
+    arguments = parser.parse_args()
     viewer = napari.Viewer()
     _, widget = viewer.window.add_plugin_dock_widget("sklearn-dtf")
+    widget.features.setCurrentIndex(widget.features.findData(arguments.features))
     print(f"{'wall / processor':32} {'bare, s':>14} {'written / bare':>14} {'drawn / bare':>14}")
     for name, (load, lines) in SCENES.items():
         viewer.layers.clear()
         viewer.add_image(load(), name="scene")
-        widget.new.click()
+        widget.choice.new.click()
         viewer.layers["scene strokes"].brush_size = 5
         for line in lines:
             paint(viewer.layers["scene strokes"], *line)
@@ -114,7 +116,7 @@ def main() -> None:
             widget.job.setCurrentIndex(job)
             widget.doubt.setChecked(with_doubt)
             settle(widget)
-            seconds = measure(viewer, widget, lines, rounds)
+            seconds = measure(viewer, widget, lines, arguments.rounds)
             ratios = np.median(seconds[:, 1:] / seconds[:, :1], axis=0)
             row = f"{name}, {widget.job.currentText()}{', doubt' * with_doubt}"
             cells = (np.median(seconds[:, 0], axis=0), *ratios)

@@ -6,11 +6,15 @@ xvfb-run -a python doc/napari_screenshot.py
 import time
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import napari
 import numpy as np
 from qtpy.QtWidgets import QApplication
-from skimage import data
+from skimage import data, io
+
+from sklearn_dtf._app.project import Project
 
 # Lines through (row, column) points, by label.
 STROKES = [
@@ -24,22 +28,35 @@ STROKES = [
 
 
 def main() -> None:
+    with TemporaryDirectory() as parent:
+        (folder := Path(parent, "photographs")).mkdir()
+        for name, pixels in [("coins", data.coins()), ("coins_mirrored", data.coins()[:, ::-1])]:
+            io.imsave(folder / f"{name}.png", pixels)
+        paint(Project(folder))
+
+
+def settle(widget: Any) -> None:
+    while widget.is_busy:
+        QApplication.processEvents()
+        time.sleep(0.01)
+    QApplication.processEvents()
+
+
+def paint(project: Project) -> None:
     viewer = napari.Viewer()
-    viewer.window.resize(1180, 700)
-    viewer.add_image(data.coins(), name="coins")
     _, widget = viewer.window.add_plugin_dock_widget("sklearn-dtf")
-    widget.new.click()
-    strokes = viewer.layers["coins strokes"]
+    widget.open_project(project)
+    settle(widget)
+    for row, name in enumerate(["coin", "cloth"]):
+        widget.classes.items.item(row).setText(name)
+    strokes = viewer.layers["strokes"]
     strokes.brush_size = 5
     for label, points in STROKES:
         for start, end in pairwise(points):
             for point in np.linspace(start, end, 100):
                 strokes.paint(point, label, refresh=False)
     strokes.refresh()
-    widget.doubt.click()
-    while widget.is_busy:
-        QApplication.processEvents()
-        time.sleep(0.01)
+    settle(widget)
     viewer.reset_view()
     viewer.screenshot(str(Path(__file__).with_name("napari.png")), canvas_only=False, flash=False)
     viewer.close()

@@ -9,6 +9,7 @@
 import json
 import math
 import threading
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -111,6 +112,11 @@ class Project:
         unsaved = dict(self._unsaved)
         saved = {path.stem for path in self.strokes_file("").parent.glob("*.tif")}
         return [n for n in self.images if (unsaved[n].any() if n in unsaved else n in saved)]
+
+    def all_strokes(self) -> Iterator[NDArray[Any]]:
+        for name in self.painted():
+            unsaved = self._unsaved.get(name)
+            yield read_strokes(self.strokes_file(name)) if unsaved is None else unsaved
 
     def is_ambiguous(self, name: str) -> bool:
         return has_open_axis(open_image(self.images[name]))

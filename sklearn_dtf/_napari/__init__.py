@@ -1,1 +1,1 @@
-"""The napari plugin. Only napari imports it, and it uses only the package's public names."""
+"""The napari plugin. Only napari imports it. What it shares with the command is in ``_app``."""

@@ -1,7 +1,7 @@
 """Work that runs beside the interface, and can be dropped between its steps."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +17,7 @@ class Background(QObject):
     with the window. ``on_end`` gets the exception that ended the steps, or ``None``.
     """
 
+    noted = Signal(str)
     _done = Signal()
 
     def __init__(
@@ -29,6 +30,7 @@ class Background(QObject):
         self._on_step, self._on_end = on_step, on_end
         self._pool = ThreadPoolExecutor(1, "sklearn_dtf")
         self._steps: Iterator[Any] = iter(())
+        self._running = self._steps
         self._step: Future[Any] | None = None
         self._done.connect(self._report, Qt.QueuedConnection)
 
@@ -39,18 +41,35 @@ class Background(QObject):
     def start(self, steps: Iterator[Any]) -> None:
         """Take these steps in place of any earlier ones."""
         self.stop()
-        self._steps, self._step = steps, self._pool.submit(next, steps, END)
-        self._step.add_done_callback(self._wake)
+        self._steps = steps
+        self._ask()
 
     def finish(self) -> None:
-        """Make the running step the last, and still report it."""
+        """Make the running step the last, and still report it, unless a note ends it."""
+        if isinstance(self._steps, Generator):  # It may hold a lock, or much memory.
+            self._pool.submit(self._steps.close)
         self._steps = iter(())
 
     def stop(self) -> None:
-        """Report no more. A step that has begun runs to its end, unheard."""
+        """Report no more. A step that has begun runs to its end or its next note, unheard."""
         if self._step is not None:
             self._step.cancel()
-        self._steps, self._step = iter(()), None
+        self.finish()
+        self._step = None
+
+    def note(self, text: str) -> None:
+        """Within a step, tell what it is doing; or end it, if it is no longer wanted."""
+        if self._running is not self._steps:
+            raise CancelledError
+        self.noted.emit(text)
+
+    def _ask(self) -> None:
+        self._step = self._pool.submit(self._take, self._steps)
+        self._step.add_done_callback(self._wake)
+
+    def _take(self, steps: Iterator[Any]) -> Any:
+        self._running = steps
+        return next(steps, END)
 
     def _wake(self, _: Future[Any]) -> None:
         with suppress(RuntimeError):  # Qt has deleted this object, with its window.
@@ -64,5 +83,5 @@ class Background(QObject):
             self.stop()
             self._on_end(step.exception())
         else:
-            self.start(self._steps)
+            self._ask()
             self._on_step(step.result())

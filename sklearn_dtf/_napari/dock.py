@@ -1,170 +1,275 @@
-"""The dock widget: its controls, and the layers that it watches and writes."""
+"""The dock widget: it watches the layers, and updates the result after each change."""
 
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from napari.layers import Image, Labels
-from napari.utils import Colormap
-from qtpy.QtCore import QEvent, Qt, QTimer
+from qtpy.QtCore import QEvent, QSize, QTimer
 from qtpy.QtWidgets import (
     QCheckBox,
-    QComboBox,
     QFileDialog,
     QFormLayout,
-    QHBoxLayout,
-    QLabel,
-    QMenu,
+    QMainWindow,
     QProgressBar,
     QPushButton,
+    QVBoxLayout,
     QWidget,
 )
 
-from .. import DecisionTreeField
+from .._app.advice import Advice
+from .._app.examples import FEATURES
+from .._app.file_labelling import describe_error
+from .._app.models import Model, annotated, field_of, takes_stored_values
+from .._app.project import Project
 from .background import Background
-from .exporting import Tally, label_folder, save_model
-from .painting import Painting, Result, check_grid, describe, grid, placement
+from .class_list import ClassList, colormap
+from .controls import combo_box, key_of, row, text_label
+from .export_panel import ExportPanel
+from .layer_choice import LayerChoice
+from .painting import Painting, Result
+from .project_panel import ProjectPanel
+from .result_layers import DOUBT, MARK, RESULT, ResultLayers
 
 SPREADS = {"Find more like this": 0, "Cut this out": 1}
-EDITS = ("paint", "data", "scale", "translate", "rotate", "shear", "affine")
+FEATURE_NAMES = dict(zip(("Network and filters", "Filters only"), FEATURES, strict=True))
+EDITS = ("paint", "data", "scale", "translate", "rotate", "shear", "affine", "units")
+LEAST_WINDOW = QSize(1200, 700)
+"""In the window of napari's first start, the docks would leave no room for the image."""
 SETTLE_MILLISECONDS = 150
 """An undo is heard only as a redraw, as is each move of a slider: wait for the last of them."""
 
 
 class StrokesWidget(QWidget):
-    """Layers are remembered by ``unique_id``, which outlives a new name and napari's proxies."""
-
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
-        self._layers = napari_viewer.layers
-        self._outputs: dict[tuple[str, ...], str] = {}
-        """The layers that updates may overwrite, by their kind, image and strokes."""
+        self._viewer, self._layers = napari_viewer, napari_viewer.layers
+        self._outputs = ResultLayers(self._layers)
         self._painting: Painting | None = None
+        self._is_new = True
         self._request: tuple[Any, ...] = ()
-        self._model: DecisionTreeField | None = None
+        self._strokes_key: str | None = None
+        self._result: Result | None = None
+        self._opened: tuple[Model, str] | None = None
+        self._advice: Advice | None = None
+        self._pending_mark: Advice | None = None
         self._updates = Background(self, self._show, self._update_ended)
-        self._batch = Background(self, self._count, self._batch_ended)
+        self._advising = Background(self, self._advise, lambda _: self._enable_controls())
         self._soon = QTimer(self, singleShot=True, timeout=self._update)
+        self.panel: ProjectPanel | None = None
         self._add_controls()
-        for layer in self._layers:
-            self._listen(layer, "connect")
-        self._layers.events.inserted.connect(self._inserted)
-        self._layers.events.removed.connect(self._removed)
-        self._list_layers()
-        for choice in (self.image, self.strokes):
-            choice.setCurrentIndex(choice.count() - 1)
+        self._updates.noted.connect(self._noted)
+        self._listen_to_all("connect")
         self._update()
 
     @property
     def is_busy(self) -> bool:
-        return self._soon.isActive() or self._updates.is_busy or self._batch.is_busy
+        work = (self._updates, self._advising, self.export, self.panel)
+        return self._soon.isActive() or any(own is not None and own.is_busy for own in work)
+
+    @property
+    def _source(self) -> ProjectPanel | LayerChoice:
+        return self.choice if self.panel is None else self.panel
 
     def _add_controls(self) -> None:
-        self.image, self.strokes, self.job = QComboBox(), QComboBox(), QComboBox()
-        self.job.addItems(list(SPREADS))
-        for choice in (self.image, self.strokes, self.job):
-            choice.setSizeAdjustPolicy(QComboBox.AdjustToMinimumContentsLengthWithIcon)
-            choice.currentIndexChanged.connect(self._changed)
-        self.new = QPushButton("New", clicked=lambda: self._add_strokes(False))
-        self.new.setToolTip("Add an empty layer to paint in")
-        self._axes = QMenu(self)
-        self._axes.addAction("The first axis is depth", lambda: self._add_strokes(False))
-        self._axes.addAction("The first axis holds channels", lambda: self._add_strokes(True))
-        self.doubt = QCheckBox("Show where it is least sure", toggled=self._doubt_toggled)
-        self.save = QPushButton("Save model...", clicked=self._save)
-        self.folder = QPushButton("Label folder...", clicked=self._label_folder)
-        self.progress = QProgressBar(visible=False, format="%v of %m")
-        self.cancel = QPushButton("Cancel", visible=False, clicked=self._cancel)
-        self.status = QLabel(wordWrap=True, textFormat=Qt.PlainText)
-        self.report = QLabel(wordWrap=True, textFormat=Qt.PlainText)
-        self.report.setMinimumWidth(1)  # Or a long path would widen the dock.
-        form = QFormLayout(self)
-        form.setFieldGrowthPolicy(QFormLayout.AllNonFixedFieldsGrow)
-        form.addRow("Image", self.image)
-        form.addRow("Strokes", _row(self.strokes, self.new, stretch=0))
-        form.addRow("Job", self.job)
-        form.addRow(self.doubt)
-        form.addRow(self.status)
-        form.addRow(_row(self.save, self.folder, stretch=1))
-        form.addRow(_row(self.progress, self.cancel, stretch=0))
-        form.addRow(self.report)
+        self.open = QPushButton("Open folder...", clicked=self._choose_folder)
+        self.open.setToolTip("Paint on the images of a folder. Your work is saved in it")
+        self.leave = QPushButton("Close folder", clicked=self._close_project)
+        self.choice = LayerChoice(self._layers, lambda own: bool(self._outputs.use_of(own)))
+        self.choice.changed.connect(self._changed)
+        self.classes = ClassList()
+        self.classes.chosen.connect(self._class_chosen)
+        self.classes.changed.connect(self._restyled)
+        self.classes.remove.clicked.connect(self._remove_class)
+        self.job, self.features = combo_box(SPREADS), combo_box(FEATURE_NAMES)
+        self.doubt = QCheckBox("Show where it is least sure", toggled=self._settings_changed)
+        for choice in (self.job, self.features):
+            choice.currentIndexChanged.connect(self._settings_changed)
+        self.progress = QProgressBar(textVisible=False, maximum=0)
+        self.stop = QPushButton("Stop", clicked=self._stop, toolTip="Cancel this update")
+        self.status, self.hint = text_label(), text_label()
+        self.go = QPushButton("Go there", clicked=self._follow_advice)
+        self.export = ExportPanel(self._current)
+        self.export.opened.connect(self._model_opened)
+        settings = QFormLayout()
+        settings.setFieldGrowthPolicy(QFormLayout.AllNonFixedFieldsGrow)
+        settings.addRow("Job", self.job)
+        settings.addRow("Features", self.features)
+        settings.addRow(self.doubt)
+        column = QVBoxLayout(self)
+        column.addLayout(row(self.open, self.leave))
+        column.addWidget(self.choice)
+        column.addWidget(self.classes)
+        column.addLayout(settings)
+        column.addWidget(self.status)
+        column.addLayout(row(self.hint, self.go, wide=self.hint))
+        column.addLayout(row(self.progress, self.stop, wide=self.progress))
+        column.addStretch()  # The buttons below stay put as the texts above change.
+        column.addWidget(self.export)
 
     def _enable_controls(self) -> None:
-        image, is_labelling = self._layer(self.image.currentData()), self._batch.is_busy
-        self.new.setEnabled(image is not None)
-        is_stack = image is not None and image.ndim > 2 and not image.rgb
-        self.new.setMenu(self._axes if is_stack else None)
-        is_ready = self._model is not None and not self._updates.is_busy
-        self.save.setEnabled(is_ready)
-        self.folder.setEnabled(is_ready and not is_labelling)
-        self.progress.setVisible(is_labelling)
-        self.cancel.setVisible(is_labelling)
+        is_updating = self._soon.isActive() or self._updates.is_busy
+        is_working = self._updates.is_busy or self._advising.is_busy
+        self.leave.setEnabled(self.panel is not None)
+        self.choice.setVisible(self.panel is None)
+        self.progress.setVisible(is_working)
+        self.stop.setVisible(is_working)
+        self.go.setVisible(self._advice is not None)
+        self.export.set_ready(bool(self._opened or (self._result and not is_updating)))
 
     def changeEvent(self, event: QEvent) -> None:
         # That is all that a widget hears when its dock is closed.
         if event.type() == QEvent.ParentChange and self.parent() is None:
-            self._layers.events.inserted.disconnect(self._inserted)
-            self._layers.events.removed.disconnect(self._removed)
-            for layer in self._layers:
-                self._listen(layer, "disconnect")
-            for work in (self._soon, self._updates, self._batch):
+            self._listen_to_all("disconnect")
+            for work in (self._soon, self._updates, self._advising, self.export):
                 work.stop()
+            if self.panel is not None:
+                self.panel.save_now()
         super().changeEvent(event)
+
+    def showEvent(self, event: QEvent) -> None:
+        window = self.window()
+        if self._is_new and isinstance(window, QMainWindow):
+            room = window.screen().availableSize()
+            window.resize(window.size().expandedTo(LEAST_WINDOW.boundedTo(room)))
+        self._is_new = False
+        super().showEvent(event)
+
+    def hideEvent(self, event: QEvent) -> None:
+        if self.panel is not None:  # The window may be closing.
+            self.panel.keep()
+        super().hideEvent(event)
+
+    # Projects
+
+    def open_project(self, project: Project) -> None:
+        if not self._close_project():
+            return
+        settings = project.settings
+        self.job.setCurrentIndex(self.job.findData(settings.spread))
+        self.features.setCurrentIndex(self.features.findData(settings.features))
+        self.doubt.setChecked(settings.show_doubt)
+        self.classes.show_styles(project.styles)
+        self.panel = ProjectPanel(self._viewer, project)
+        self.panel.changed.connect(self._changed)
+        self.layout().insertWidget(1, self.panel)
+        is_there = settings.image in project.images
+        self.panel.go_to(settings.image if is_there else next(iter(project.images)))
+
+    def _choose_folder(self) -> None:
+        name = QFileDialog.getExistingDirectory(self, "The folder of images")
+        if name and self._close_project():  # It may be the same one, which must be saved first.
+            try:
+                self.open_project(Project.at(Path(name)) or Project(Path(name)))
+            except (ValueError, OSError) as error:
+                self._refuse(describe_error(error))
+
+    def _close_project(self) -> bool:
+        """Return whether all was saved. If not, the project stays open."""
+        if self.panel is not None:
+            try:
+                self.panel.save_now()
+            except OSError as error:
+                self.status.setText(f"The folder stays open, since it could not be saved: {error}")
+                return False
+            self.panel.leave()
+            self.panel.deleteLater()
+            self.panel = None
+            self.classes.show_styles(dict(self.classes.styles))
+        self._result = None
+        self._changed()
+        return True
+
+    def _settings_changed(self) -> None:
+        if not self.doubt.isChecked():
+            self._outputs.remove(DOUBT)
+        if self.panel is not None:
+            settings = self.panel.project.settings
+            settings.spread, settings.show_doubt, settings.features = self._settings()
+            self.panel.save()
+        self._changed()
+
+    def _settings(self) -> tuple[int, bool, str]:
+        return self.job.currentData(), self.doubt.isChecked(), self.features.currentData()
+
+    # Classes
+
+    def _class_chosen(self, label: int) -> None:
+        if (strokes := self._source.shown()[1]) is not None:
+            self._layers.selection.active = strokes
+            strokes.selected_label = label
+            if strokes.mode not in ("paint", "fill", "polygon"):
+                strokes.mode = "paint"
+
+    def _remove_class(self) -> None:
+        """Take a class off the list, unless it has strokes: those would bring it back."""
+        label = self.classes.label()
+        try:
+            is_painted = label is None or self._source.painting().has_strokes_of(label)
+        except (ValueError, OSError) as error:
+            return self.status.setText(describe_error(error))
+        if is_painted:
+            return self.status.setText("Choose a class without strokes, or erase them first.")
+        return self.classes.drop(label)
+
+    def _brush_changed(self, event: Any) -> None:
+        if key_of(event.source) == self._strokes_key:
+            self.classes.select(event.source.selected_label)
+
+    def _restyled(self) -> None:
+        self._color(self._source.shown()[1])
+        if self._opened is None:
+            self._outputs.color(self.classes.styles)
+        if self.panel is not None:
+            self.panel.save()
+
+    def _color(self, strokes: Any) -> None:
+        if strokes is not None:
+            strokes.colormap = colormap(self.classes.styles)
 
     # The viewer's layers
 
-    def _layer(self, key: str | None) -> Any:
-        return next((layer for layer in self._layers if _key(layer) == key), None)
-
-    def _chosen(self) -> tuple[str, str]:
-        return self.image.currentData(), self.strokes.currentData()
+    def _listen_to_all(self, action: str) -> None:
+        getattr(self._layers.events.inserted, action)(self._inserted)
+        getattr(self._layers.events.removed, action)(self._removed)
+        for layer in self._layers:
+            self._listen(layer, action)
 
     def _listen(self, layer: Any, action: str) -> None:
         if isinstance(layer, Image | Labels):
-            calls = dict.fromkeys(EDITS, self._edited)
-            for name, call in (
-                calls | {"set_data": self._redrawn, "name": self._list_layers}
-            ).items():
+            calls = dict.fromkeys(EDITS, self._edited) | {"name": self.choice.list_layers}
+            calls |= {"set_data": self._redrawn, "selected_label": self._brush_changed}
+            for name, call in calls.items():
                 if name in layer.events:
                     getattr(layer.events[name], action)(call)
 
-    def _list_layers(self) -> None:
-        for choice, kind in ((self.image, Image), (self.strokes, Labels)):
-            chosen = choice.currentData()
-            choice.blockSignals(True)
-            choice.clear()
-            for layer in self._layers:
-                if isinstance(layer, kind) and _key(layer) not in self._outputs.values():
-                    choice.addItem(layer.name, _key(layer))
-            choice.setCurrentIndex(choice.findData(chosen))
-            choice.blockSignals(False)
-
     def _inserted(self, event: Any) -> None:
         self._listen(event.value, "connect")
-        self._list_layers()
-        for choice in (self.image, self.strokes):
-            if choice.currentIndex() < 0:
-                choice.setCurrentIndex(choice.findData(_key(event.value)))
+        if self.panel is None:
+            self.choice.inserted(event.value)
+        else:
+            self.choice.list_layers()
 
     def _removed(self, event: Any) -> None:
-        layer, chosen = event.value, self._chosen()
+        layer, use = event.value, self._outputs.use_of(event.value)
         self._listen(layer, "disconnect")
-        self._list_layers()
-        if _key(layer) in chosen:
-            self._refuse(f'"{layer.name}" was deleted. Choose another layer.')
-        elif _key(layer) == self._outputs.get(("result", *chosen)):
+        self.choice.removed(layer)
+        if self.panel is not None:
+            self.panel.removed(layer)
+        if use == RESULT:
             self.status.setText(f'"{layer.name}" was deleted. The next stroke brings it back.')
-        elif _key(layer) == self._outputs.get(("doubt", *chosen)):
+        elif use == DOUBT and self._source.shown()[1] is not None:
             self.doubt.setChecked(False)
 
     def _edited(self, event: Any) -> None:
         layer = event.source
-        if _key(layer) in self._chosen():
+        if self._outputs.use_of(layer) is None:
             if event.type == "data":  # It may be the same array, with other values.
-                self._painting = None
+                self.choice.forget()
+            if event.type == "paint" and key_of(layer) == self._strokes_key:
+                self._opened = None
             self._changed()
-        elif event.type == "paint" and _key(layer) in self._outputs.values():
-            self._outputs = {use: key for use, key in self._outputs.items() if key != _key(layer)}
+        elif event.type == "paint":
+            self._outputs.release(layer)
             layer.name += " (edited)"
             self.status.setText(
                 f'You painted in a result, which is kept as "{layer.name}". To teach the model, '
@@ -172,149 +277,130 @@ class StrokesWidget(QWidget):
             )
 
     def _redrawn(self, event: Any) -> None:
-        if _key(event.source) == self.strokes.currentData() and not self._soon.isActive():
+        if key_of(event.source) == self._strokes_key and not self._soon.isActive():
             self._soon.start(SETTLE_MILLISECONDS)
 
-    def _changed(self, *_: Any) -> None:
+    def _changed(self) -> None:
         self._soon.start(0)
         self._enable_controls()
-
-    def _add_strokes(self, has_channels_first: bool) -> None:
-        image = self._layer(self.image.currentData())
-        shape = grid(image)[has_channels_first:]
-        name, place = f"{image.name} strokes", placement(image, len(shape))
-        try:
-            check_grid(shape, image.name)
-        except ValueError as error:
-            self._refuse(str(error))
-            return
-        layer = Labels(np.zeros(shape, np.uint8), name=name, opacity=1, **place)
-        self._layers.append(layer)
-        layer.mode = "paint"
-        self.strokes.setCurrentIndex(self.strokes.findData(_key(layer)))
-
-    def _write(self, use: str, kind: type, data: Any, **style: Any) -> Any:
-        """Put data in its own layer, just below the strokes, and leave the brush where it is."""
-        image, strokes = map(self._layer, self._chosen())
-        layer = self._layer(self._outputs.get((use, *self._chosen())))
-        place = placement(strokes, data.ndim)
-        if layer is not None and layer.ndim == data.ndim:
-            layer.data = data
-            for name, value in place.items():
-                if not np.array_equal(value, placement(layer, data.ndim)[name]):
-                    setattr(layer, name, value)
-            return layer
-        layer = kind(data, name=f"{image.name} {use}", **place, **style)
-        self._outputs[use, *self._chosen()] = _key(layer)
-        selected = [_key(own) for own in self._layers.selection]
-        self._layers.insert(self._layers.index(strokes), layer)
-        self._layers.selection = [own for own in self._layers if _key(own) in selected]
-        return layer
 
     # Updates
 
     def _update(self) -> None:
-        image, strokes = map(self._layer, self._chosen())
-        if image is None:
-            return self._refuse("Open an image, and choose it here.")
-        if strokes is None:
-            return self._refuse("Choose a labels layer to paint in, or press New.")
+        self._follow(self._source.shown()[1])
         try:
-            painting = Painting.of(image, strokes)
+            painting = self._source.painting()
         except ValueError as error:
             return self._refuse(str(error))
-        spread, with_doubt = SPREADS[self.job.currentText()], self.doubt.isChecked()
-        request = (*self._chosen(), spread, with_doubt)
-        if self._painting is None or not self._painting.equals(painting):
-            self._painting = painting
-        elif request == self._request:
-            return None
-        self._request = request
-        self._updates.start(self._painting.update(spread, with_doubt))
+        request = (*self._settings(), id(self._opened))
+        if painting is self._painting and request == self._request:
+            return self._enable_controls()
+        self._painting, self._request = painting, request
+        self._outputs.remove(MARK)
+        if self._pending_mark is not None and self._pending_mark.name == painting.shown.name:
+            self._mark(self._pending_mark)
+        self._pending_mark = None
+        self._forget_advice()
+        if self._opened is None:
+            self._updates.start(painting.update(*self._settings(), self._updates.note))
+        else:
+            self._updates.start(
+                painting.apply(*self._opened, self.doubt.isChecked(), self._updates.note)
+            )
         self.status.setText("Updating...")
         return self._enable_controls()
+
+    def _follow(self, strokes: Any) -> None:
+        """Move on to another layer of strokes. What was shown belongs to the last."""
+        key = None if strokes is None else key_of(strokes)
+        if key != self._strokes_key:
+            self._strokes_key, self._painting = key, None
+            self._outputs.remove(RESULT, DOUBT, MARK)
+            if strokes is not None:
+                self._color(strokes)
+                self.classes.select(strokes.selected_label)
 
     def _refuse(self, message: str) -> None:
         self._soon.stop()
         self._updates.stop()
+        self._forget_advice()
         self._painting = None
         self.status.setText(message)
         self._enable_controls()
 
+    def _stop(self) -> None:
+        if self._updates.is_busy:
+            self._updates.stop()
+            self.status.setText("Stopped. The next stroke starts a new update.")
+        self._forget_advice()
+        self._enable_controls()
+
+    def _noted(self, text: str) -> None:
+        if self._updates.is_busy:
+            self.status.setText(text)
+
     def _show(self, result: Result | None) -> None:
         if result is None:
             return
-        if self._soon.isActive():  # The layers may have changed since this update began.
+        if self._soon.isActive() or self._painting is None:  # The layers may have changed.
             self._request = ()
             return
-        self._model, colours = result.model, self._layer(self.strokes.currentData()).colormap
-        self._write("result", Labels, result.labels, opacity=0.4, colormap=colours)
-        if result.doubt is not None:
-            glow = Colormap([[1, 1, 0, 0], [1, 1, 0, 1]], name="doubt")
-            layer = self._write("doubt", Image, result.doubt, colormap=glow, rgb=False)
-            layer.contrast_limits = 0, max(float(result.doubt.max()), 1e-6)
-        self.status.setText(describe(result))
+        self._result = result
+        self._outputs.show(result, self._source.shown()[1])
+        if result.styles is None:
+            self.classes.include(field_of(result.model).classes_.tolist())
+            self._advising.start(self._painting.advice(result.model, self._advising.note))
+        self._outputs.color(result.styles or self.classes.styles)
+        self.status.setText(result.summary)
 
     def _update_ended(self, error: BaseException | None) -> None:
         if error is not None:
-            self.status.setText(_plain(error))
+            self.status.setText(describe_error(error))
         self._enable_controls()
 
-    def _doubt_toggled(self, is_on: bool) -> None:
-        for use in [use for use in self._outputs if use[0] == "doubt" and not is_on]:
-            if (layer := self._layer(self._outputs.pop(use))) is not None:
-                self._layers.remove(layer)
-        self._changed()
+    # Advice
 
-    # Files
-
-    def _save(self) -> None:
-        name, _ = QFileDialog.getSaveFileName(self, "Save the model", "model.joblib", "*.joblib")
-        if name and self._model is not None:
-            try:
-                save_model(self._model, Path(name))
-                self.report.setText(f"Saved {name}.")
-            except OSError as error:
-                self.report.setText(f"Could not save {name}: {error.strerror}.")
-
-    def _label_folder(self) -> None:
-        source = QFileDialog.getExistingDirectory(self, "The folder of images")
-        title = "Where to make a new folder for the labels"
-        parent = source and QFileDialog.getExistingDirectory(self, title, str(Path(source).parent))
-        if parent and self._model is not None:
-            self._batch.start(label_folder(self._model, Path(source), Path(parent)))
-            self.progress.setRange(0, 0)
-            self.cancel.setEnabled(True)
-            self.report.clear()
+    def _advise(self, advice: Advice) -> None:
+        if self._painting is not None:
+            is_here = advice.name == self._painting.shown.name
+            where = "in this image" if is_here else f"on {advice.name}"
+            why = ", which has none yet" if advice.is_new else ""
+            self._advice = advice
+            self.hint.setText(f"A stroke would help most {where}{why}.")
             self._enable_controls()
 
-    def _count(self, tally: Tally) -> None:
-        self.progress.setRange(0, tally.n_files)
-        self.progress.setValue(tally.n_labelled + len(tally.failures))
-        self.report.setText(str(tally))
+    def _forget_advice(self) -> None:
+        self._advising.stop()
+        self._advice = None
+        self.hint.clear()
 
-    def _cancel(self) -> None:
-        self._batch.finish()
-        self.cancel.setEnabled(False)
+    def _follow_advice(self) -> None:
+        if (advice := self._advice) is None or self._painting is None:
+            return
+        if self.panel is None or advice.name == self._painting.shown.name:
+            self._mark(advice)
+        else:
+            self._pending_mark = advice
+            self.panel.go_to(advice.name)
 
-    def _batch_ended(self, error: BaseException | None) -> None:
-        if error is not None:
-            self.report.setText(_plain(error))
-        elif self.progress.value() < self.progress.maximum():
-            self.report.setText(f"Cancelled. {self.report.text()}")
-        self._enable_controls()
+    def _mark(self, advice: Advice) -> None:
+        strokes, dims = self._source.shown()[1], self._viewer.dims
+        self._outputs.mark(advice, strokes)
+        world = strokes.data_to_world(advice.place)
+        dims.set_point(range(dims.ndim - len(world), dims.ndim), world)
+        self._viewer.reset_view()
 
+    # Models
 
-def _key(layer: Any) -> str:
-    return str(layer.unique_id)
+    def _model_opened(self, model: Model, name: str) -> None:
+        self._opened = model, name
+        self._changed()
 
-
-def _plain(error: BaseException) -> str:
-    return str(error) if isinstance(error, ValueError) else f"{type(error).__name__}: {error}"
-
-
-def _row(first: QWidget, second: QWidget, stretch: int) -> QHBoxLayout:
-    row = QHBoxLayout()
-    row.addWidget(first, 1)
-    row.addWidget(second, stretch)
-    return row
+    def _current(self) -> tuple[Model, Project | None]:
+        if self._opened is not None:
+            return self._opened[0], None
+        assert self._result is not None
+        model = field_of(self._result.model)
+        styles = {label: self.classes.styles[label] for label in model.classes_.tolist()}
+        project = None if self.panel is None else self.panel.project
+        return annotated(model, styles, takes_stored_values(model)), project

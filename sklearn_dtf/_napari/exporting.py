@@ -1,78 +1,43 @@
-"""What leaves the viewer: the model as a file, and the labels of a folder."""
+"""The labels of a folder, in a folder of their own."""
 
-import copy
-import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any
 
-import joblib
-import numpy as np
-from numpy.typing import NDArray
-
-from .. import DecisionTreeField
-from ..datasets import load_folder, save_labels
-
-
-def save_model(model: DecisionTreeField, path: Path) -> None:
-    """Write the file whole or not at all. A script chooses its own number of threads."""
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
-        written = Path(folder, path.name)
-        joblib.dump(copy.copy(model).set_params(n_jobs=None), written)
-        written.replace(path)
+from .._app.batch import Tally, label_files, model_key, one_by_one
+from .._app.examples import Watch, unwatched
+from .._app.listing import find_images
+from .._app.models import Model
+from .._app.project import Project
+from .._app.receipts import read_receipts
 
 
-@dataclass(frozen=True)
-class Tally:
-    target: Path
-    n_files: int
-    n_labelled: int = 0
-    failures: tuple[str, ...] = ()
+def label_folder(
+    model: Model,
+    source: Path,
+    parent: Path,
+    file_format: str | None = None,
+    project: Project | None = None,
+    watch: Watch = unwatched,
+) -> Iterator[Tally]:
+    """Label a file in each step, into ``parent``. The project's images agree with their strokes.
 
-    def __str__(self) -> str:
-        text = f"Labelled {self.n_labelled} of {self.n_files} images, into {self.target}."
-        if self.failures:
-            text += f" {len(self.failures)} failed, the first being {self.failures[0]}"
-        return text
-
-
-def label_folder(model: DecisionTreeField, source: Path, parent: Path) -> Iterator[Tally]:
-    """Label a file in each step, into a new folder in ``parent``, so that nothing is replaced."""
-    images, _ = load_folder(source, None)
-    target, number = parent / f"{source.name}_labels", 1
-    while target.exists():
-        number += 1
-        target = parent / f"{source.name}_labels_{number}"
-    target.mkdir()
-    tally = Tally(target, len(images))
-    yield tally
-    for index, path in enumerate(images.paths):
-        try:
-            labels = model.predict([_with_channels_as_fitted(images[index], model)])[0]
-            save_labels(_free_name(path, target), labels, like=path)
-            tally = replace(tally, n_labelled=tally.n_labelled + 1)
-        except (ValueError, OSError, MemoryError) as error:
-            tally = replace(tally, failures=(*tally.failures, f"{path.name}: {error}"))
-        yield tally
+    The folder is new or empty, unless the same model has begun one.
+    """
+    images, key, strokes = find_images(source), model_key(model), {}
+    if project is not None:
+        project.save()
+        strokes = {
+            project.images[name][0]: project.strokes_file(name) for name in project.painted()
+        }
+    names = (f"{source.name}_labels" + (f"_{n}" if n > 1 else "") for n in count(1))
+    target = next(path for path in map(parent.joinpath, names) if _is_free(path, key))
+    run = partial(one_by_one, watch=watch)
+    yield from label_files(model, images, target, file_format=file_format, strokes=strokes, run=run)
 
 
-def _with_channels_as_fitted(image: NDArray[Any], model: DecisionTreeField) -> NDArray[Any]:
-    """A file's channels are read last if it declares them, wherever napari shows them."""
-    axis, n_channels = model.channel_axis, model.n_features_in_
-    other_end = -1 - axis
-    if (
-        image.ndim > model.spatial_ndim_
-        and image.shape[axis] != n_channels == image.shape[other_end]
-    ):
-        return np.moveaxis(image, other_end, axis)
-    return image
-
-
-def _free_name(path: Path, target: Path) -> Path:
-    if path.name.lower().endswith((".nii", ".nii.gz")):
-        return target / path.name
-    name, stem = target / f"{path.stem}.tif", path.name
-    while name.exists():  # Both a.jpg and a.png.
-        name, stem = target / f"{stem}.tif", f"{stem}_"
-    return name
+def _is_free(target: Path, key: str) -> bool:
+    if versions := [receipt.version for receipt in read_receipts(target).values()]:
+        return all(own.startswith(key) for own in versions)
+    return not target.exists() or (target.is_dir() and not any(target.glob("[!.]*")))

@@ -1,156 +1,163 @@
-"""From an image layer and its strokes to a model and a map."""
+"""From the strokes at one moment to a model, the labels of the image shown, and advice."""
 
 import copy
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import DecisionTreeField, ImageFeatures
+from .. import DecisionTreeField
+from .._app.advice import Advice, advise, candidates
+from .._app.class_styles import Styles, default_style, names_of
+from .._app.examples import UNPAINTED, Example, Watch, fit_strokes, unwatched
+from .._app.file_labelling import kind_taken_by, read_for, with_channels_for
+from .._app.layouts import Spacing
+from .._app.models import Model, annotated, field_of, styles_of
+from .._app.project import Project
+from .._app.tile_labelling import label_tiles
+from .._images.sequences import load
+from .geometry import example_of, placement, times
 
-UNPAINTED = 0
-MAX_PIXELS = 100_000_000
-"""Each update copies the strokes and labels every pixel, in memory."""
+__all__ = ["Painting", "Result", "placement"]
 
 
 @dataclass(frozen=True)
 class Result:
-    model: DecisionTreeField
+    model: Model
     labels: NDArray[Any]
     doubt: NDArray[np.float32] | None
-    """1 where the two most probable classes tie, and 0 where one is certain."""
+    summary: str
+    styles: Styles | None = None
+    """For a model from a file, whose classes are shown as 1, 2, ..."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Painting:
-    """The layers at one moment. The strokes are a copy, since the user paints on."""
+    """The image that is shown, and the others that teach the same model.
 
-    image: Any
-    strokes: NDArray[Any]
-    spacing: tuple[float, ...]
-    channel_axis: int
-    model: DecisionTreeField | None = None
+    Those are the images of a project, or else other layers.
+    """
+
+    shown: Example
+    project: Project | None = None
+    others: Sequence[Example] = ()
+    fits: dict[str, tuple[DecisionTreeField, int]] = field(default_factory=dict)
+    """By features, the field and its number of images. Paintings of equal strokes share it."""
 
     @classmethod
-    def of(cls, image: Any, strokes: Any) -> "Painting":
-        """Read two layers, or raise a ``ValueError`` that says why they do not go together."""
-        shape, painted = grid(image), grid(strokes)
-        # napari lines layers up by their last axes, so only a first axis can be left over.
-        has_channels_first = not image.rgb and painted == shape[1:]
-        if painted != shape and not has_channels_first:
-            raise ValueError(
-                f'"{strokes.name}" has the shape {_times(painted)}, but "{image.name}" has '
-                f"{_times(shape)}. Choose another layer, or press New."
-            )
-        check_grid(painted, image.name)
-        spacing = tuple(abs(float(size)) for size in image.scale[-len(painted) :])
-        apart = np.abs(_corners(image, painted) - _corners(strokes, painted)).max()
-        if apart > min(spacing) / 2:
-            raise ValueError(
-                f'"{strokes.name}" does not lie on "{image.name}". Give both the same scale and '
-                "position, or press New."
-            )
-        return cls(
-            _finest(image), np.array(_finest(strokes)), spacing, 0 if has_channels_first else -1
+    def of(cls, image: Any, strokes: Any, pairs: Sequence[Sequence[Any]] = ()) -> "Painting":
+        """Read two layers, and those of the other ``pairs`` that go with them."""
+        shown, others = example_of(image, strokes), []
+        for pair in pairs:
+            with suppress(ValueError):  # Choosing that image tells what is wrong.
+                others.append(example_of(*pair))
+        kind = shown.layout.kind, shown.layout.channel_axis
+        alike = [own for own in others if (own.layout.kind, own.layout.channel_axis) == kind]
+        return cls(shown, others=alike)
+
+    def is_same(self, other: "Painting") -> bool:
+        """Tell whether both have the very same images, and equal strokes."""
+        return len(self.others) == len(other.others) and all(
+            a.image is b.image and a.layout == b.layout and np.array_equal(a.strokes, b.strokes)
+            for a, b in zip((self.shown, *self.others), (other.shown, *other.others), strict=True)
         )
 
-    def equals(self, other: "Painting") -> bool:
-        is_same_image = self.image is other.image and self.spacing == other.spacing
-        return is_same_image and np.array_equal(self.strokes, other.strokes)
+    @property
+    def spacing(self) -> Spacing | None:
+        return self.shown.layout.spacing
 
-    def update(self, spread: float, with_doubt: bool) -> Iterator[Result | None]:
+    def has_strokes_of(self, label: int) -> bool:
+        others = [own.strokes for own in self.others]
+        every = others if self.project is None else self.project.all_strokes()
+        return any(label in strokes for strokes in chain([self.shown.strokes], every))
+
+    def update(
+        self, spread: float, with_doubt: bool, features: str = "filters", watch: Watch = unwatched
+    ) -> Iterator[Result | None]:
         """Fit unless that is done, and predict; in between, yield to any newer update."""
-        is_real = np.issubdtype(self.image.dtype, np.floating)
-        X, y = [np.ma.masked_invalid(self.image) if is_real else self.image], [self.strokes]
-        if self.model is None:
-            _check_classes(self.strokes)
-            # A fixed seed and no warm start: the map follows from the strokes alone.
-            self.model = DecisionTreeField(
-                features=ImageFeatures(spacing=self.spacing),
-                label_style="strokes",
-                ignore_label=UNPAINTED,
-                spatial_ndim=self.strokes.ndim,
-                channel_axis=self.channel_axis,
-                n_jobs=-1,
-                random_state=0,
-            ).fit(X, y)
+        if features not in self.fits:
+            self.fits[features] = self._fit(features, watch)
             yield None
-        model = copy.copy(self.model).set_params(spread=spread)
-        if with_doubt:
-            marginals = model.predict_proba(X, known=y)[0]
-            plain, no_data = np.ma.getdata(marginals), np.ma.getmaskarray(marginals)[..., 0]
-            labels = np.where(no_data, UNPAINTED, model.classes_[plain.argmax(axis=-1)])
-            ranked = np.sort(plain, axis=-1)
-            doubt = np.where(no_data, 0, 1 - ranked[..., -1] + ranked[..., -2])
+        fitted, n_images = self.fits[features]
+        model, shown = copy.copy(fitted).set_params(spread=spread), self._masked(self.shown)
+        tiles = label_tiles(model, shown, shown.strokes if shown.strokes.any() else None, watch)
+        images = "1 image" if n_images == 1 else f"{n_images} images"
+        summary = (
+            f"This is {shown.layout.kind}, of {times(shown.layout.shape)}{_sides(self.spacing)}.\n"
+            f"{len(model.classes_)} classes, from strokes on {images}.\n"
+            f"Held-out mean IoU: {_score(model.validation_score_, n_images)}."
+        )
+        labels = np.array([UNPAINTED, *model.classes_], shown.strokes.dtype)[tiles.places]
+        yield Result(model, labels, tiles.doubt if with_doubt else None, summary)
+
+    def apply(self, model: Model, name: str, with_doubt: bool, watch: Watch) -> Iterator[Result]:
+        """Label the image with a model from a file, whatever is painted."""
+        own, shown = field_of(model), self._masked(self.shown)
+        if shown.layout.kind != kind_taken_by(model):
+            raise ValueError(
+                f"This is {shown.layout.kind}, but {name} takes {kind_taken_by(model)}."
+            )
+        if self.project is None:
+            shown = replace(shown, image=with_channels_for(model, shown.image, shown.layout))
         else:
-            labels, doubt = np.ma.filled(model.predict(X, known=y)[0], UNPAINTED), None
-        yield Result(model, np.asarray(labels, self.strokes.dtype), doubt)
-
-
-def describe(result: Result) -> str:
-    """Say how the layers were read, and in a volume where to look."""
-    model, shape = result.model, result.labels.shape
-    channels = f" with {model.n_features_in_} channels" if model.n_features_in_ > 1 else ""
-    kind = "a volume" if len(shape) == 3 else "an image"
-    text = f"{len(model.classes_)} classes in {kind} of {_times(shape)}{channels}."
-    if result.doubt is not None and len(shape) == 3:
-        text += f" Least sure in slice {result.doubt.sum(axis=(1, 2)).argmax()}."
-    return text
-
-
-def grid(layer: Any) -> tuple[int, ...]:
-    """Return a layer's shape, without the colours."""
-    return tuple(_finest(layer).shape[: layer.ndim])
-
-
-def check_grid(shape: tuple[int, ...], name: str) -> None:
-    if len(shape) > 3:
-        raise ValueError(
-            f'"{name}" has {len(shape)} axes to paint on, but a volume has three. If the first '
-            "holds channels, press New and say so; otherwise take one time point."
+            shown = replace(shown, image=read_for(model, self.project.images[shown.name])[0])
+        tiles, given, styles = label_tiles(own, shown, watch=watch), styles_of(model), {}
+        # A rule, or a decoder of the field's, need not choose the most probable class.
+        found = (
+            None if model is own and own.decoder == "mpm" else load(model.predict([shown.image])[0])
         )
-    if math.prod(shape) > MAX_PIXELS:
-        raise ValueError(
-            f'"{name}" has {math.prod(shape):,} pixels; the limit is {MAX_PIXELS:,}. Paint on a '
-            "part of it, and save the model for the whole."
-        )
+        for number, label in enumerate(own.classes_.tolist(), 1):
+            if found is not None:
+                tiles.places[np.ma.filled(found == label, False)] = number
+            color = given[label].color if label in given else None
+            styles[number] = replace(default_style(number), **({"color": color} if color else {}))
+        names = ", ".join(str(names_of(given).get(label, label)) for label in own.classes_.tolist())
+        summary = f"Showing {name}, with the classes {names}. A stroke goes back to your model."
+        yield Result(model, tiles.places, tiles.doubt if with_doubt else None, summary, styles)
+
+    def advice(self, model: Model, watch: Watch) -> Iterator[Advice]:
+        """Yield the most doubtful of some images."""
+        found, own = [], field_of(model)
+        for read in self._candidates():
+            with suppress(ValueError, OSError):  # Opening that image tells what is wrong with it.
+                found.append(advise(own, read(), watch))
+        found = found or [advise(own, self._masked(self.shown), watch)]
+        yield max(found, key=lambda advice: advice.mean_doubt)
+
+    def _candidates(self) -> list[Callable[[], Example]]:
+        if (project := self.project) is None:
+            return []
+        names = candidates(list(project.images), project.painted(), self.shown.name)
+        return [partial(project.example, name) for name in names]
+
+    def _fit(self, features: str, watch: Watch) -> tuple[DecisionTreeField, int]:
+        if self.project is None:
+            examples = [self._masked(own) for own in (*self.others, self.shown)]
+        else:
+            examples = self.project.examples(watch)
+        model = fit_strokes(examples, features, watch, n_jobs=-1)
+        n_images = sum(bool(own.strokes.any()) for own in examples)
+        return annotated(model, {}, stored_values=self.project is None), n_images
+
+    def _masked(self, example: Example) -> Example:
+        """In a layer, NaN stands for no data. The files of a project come with their masks."""
+        if self.project is None and np.issubdtype(example.image.dtype, np.floating):
+            return replace(example, image=np.ma.masked_invalid(example.image))
+        return example
 
 
-def placement(layer: Any, ndim: int) -> dict[str, Any]:
-    """Return the attributes that lay a layer of ``ndim`` axes on the last axes of this one."""
-    return {
-        "scale": layer.scale[-ndim:],
-        "translate": layer.translate[-ndim:],
-        "rotate": layer.rotate[-ndim:, -ndim:],
-        "shear": layer.shear[-math.comb(ndim, 2) :],
-        "affine": layer.affine.affine_matrix[-ndim - 1 :, -ndim - 1 :],
-        "units": layer.units[-ndim:],
-    }
+def _sides(spacing: Spacing | None) -> str:
+    """Tell of pixels that are not square, since a wrong spacing spoils the features."""
+    sides = [f"{side / min(spacing):.2g}" for side in spacing] if spacing else []
+    return f", with the spacing {' : '.join(sides)}" if len(set(sides)) > 1 else ""
 
 
-def _finest(layer: Any) -> Any:
-    return layer.data[0] if layer.multiscale else layer.data
-
-
-def _corners(layer: Any, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """Return where the origin of the last axes, and the end of each, lie in the world."""
-    points = np.pad(np.diag(shape), ((1, 0), (layer.ndim - len(shape), 0)))
-    return np.array([layer.data_to_world(point)[-len(shape) :] for point in points])
-
-
-def _check_classes(strokes: NDArray[Any]) -> None:
-    classes = np.unique(strokes[strokes != UNPAINTED])
-    if len(classes) == 0:
-        raise ValueError("Paint with two labels or more, such as 1 on an object and 2 around it.")
-    if len(classes) == 1:
-        raise ValueError(
-            f"Only label {classes[0]} is painted. Paint something else, such as the background, "
-            "with another label."
-        )
-
-
-def _times(shape: tuple[int, ...]) -> str:
-    return " x ".join(map(str, shape))
+def _score(score: float, n_images: int) -> str:
+    if np.isnan(score):
+        return "too few strokes to tell"
+    return f"{score:.2f}" + (", on that image alone" if n_images == 1 else "")

@@ -4,31 +4,17 @@ import threading
 import time
 
 import numpy as np
-from qtpy.QtWidgets import QApplication
+from _discs import discs
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication, QOpenGLWidget
 
 from sklearn_dtf import DecisionTreeField
 
 PATIENCE = 120
 """Seconds until a wait counts as a hang."""
-SHAPE = (48, 64)
-ROWS, COLUMNS = np.indices(SHAPE)
-RADII = np.array([np.hypot(ROWS - 24, COLUMNS - centre) for centre in (16, 48)])
-LEFT, RIGHT = RADII < 10
-TRUTH = np.where(LEFT | RIGHT, 1, 2)
 ON_THE_DISC = [(18, 16), (30, 16), (24, 10), (24, 22)]
 AROUND_IT = [(44, 32), (44, 2), (3, 2), (3, 32), (44, 32)]
-
-
-def discs(seed=0, shape=SHAPE):
-    """Return two bright discs in noise, on the last two axes of ``shape``."""
-    noise = np.random.default_rng(seed).normal(0, 12, shape)
-    return (np.where(TRUTH == 1, 180, 70) + noise).clip(0, 255).astype(np.uint8)
-
-
-def shows_the_discs(labels):
-    """Is most of each disc right, and most of the rest? How well edges are drawn is not asked."""
-    parts = *(RADII < 7), RADII.min(axis=0) > 13
-    return all(np.mean((labels == TRUTH)[..., part]) > 0.6 for part in parts)
 
 
 def wait_until(condition):
@@ -41,17 +27,19 @@ def wait_until(condition):
 
 class Painter:
     def __init__(self, viewer):
+        """Open the widget, or take the one that is open."""
         self.viewer = viewer
         _, self.widget = viewer.window.add_plugin_dock_widget("sklearn-dtf")
+        self.widget.features.setCurrentText("Filters only")
 
     @property
     def strokes(self):
-        return self.viewer.layers[self.widget.strokes.currentText()]
+        return self.viewer.layers[self.widget._source.shown()[1].name]
 
     @property
     def result(self):
         self.settle()
-        return self.viewer.layers[f"{self.widget.image.currentText()} result"]
+        return self.viewer.layers["result"]
 
     @property
     def message(self):
@@ -64,10 +52,12 @@ class Painter:
     def open(self, data=None, first_axis="depth", **options):
         """Add an image, and press New."""
         self.viewer.add_image(discs() if data is None else data, name="discs", **options)
-        if self.widget.new.menu() is None:
-            self.widget.new.click()
+        if self.widget.choice.new.menu() is None:
+            self.widget.choice.new.click()
         else:
-            (action,) = (a for a in self.widget.new.menu().actions() if first_axis in a.text())
+            (action,) = (
+                a for a in self.widget.choice.new.menu().actions() if first_axis in a.text()
+            )
             action.trigger()
 
     def stroke(self, label, points, plane=(), layer=None):
@@ -78,6 +68,19 @@ class Painter:
             for start, end in zip(points, points[1:] or points, strict=False):
                 for point in np.linspace(start, end, 25):
                     layer.paint((*plane, *point), label, refresh=False)
+
+    def drag(self, points):
+        """Draw one stroke with the mouse, on the canvas of a visible window."""
+        canvas, camera = self.widget.window().findChild(QOpenGLWidget), self.viewer.camera
+        middle = np.array([canvas.height(), canvas.width()]) / 2
+        places = (np.array(points) - camera.center[-2:]) * camera.zoom + middle
+        first, *others = (QPoint(int(x), int(y)) for y, x in places)
+        QTest.mousePress(canvas, Qt.LeftButton, pos=first)
+        for place in others:
+            QTest.qWait(30)  # napari drops moves that come faster.
+            QTest.mouseMove(canvas, place)
+        QTest.qWait(30)
+        QTest.mouseRelease(canvas, Qt.LeftButton, pos=others[-1])
 
     def paint_both(self, plane=()):
         self.stroke(1, ON_THE_DISC, plane)

@@ -1,5 +1,6 @@
 """These tests open the real napari. Without it or a screen they are left out: see .ci/napari."""
 
+import gc
 import os
 import sys
 from importlib.util import find_spec
@@ -19,6 +20,7 @@ def window():
     viewer = napari.Viewer(show=False)
     yield viewer
     viewer.close()
+    gc.unfreeze()
 
 
 @pytest.fixture
@@ -26,6 +28,7 @@ def viewer(window, monkeypatch):
     """Qt hands the exceptions of its slots to ``sys.excepthook``, and carries on."""
     errors = []
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: errors.append(error))
+    gc.freeze()  # napari collects garbage for each layer that is removed, which takes most time.
     yield window
     for widget in list(window.window.dock_widgets.values()):
         if type(widget).__name__ == "StrokesWidget":

@@ -1,22 +1,36 @@
 """Saving the model, and labelling a folder."""
 
-import subprocess
-import sys
-
 import joblib
 import numpy as np
 import PIL.Image
 import pytest
+import rasterio
+import skops.io
 import tifffile
-from _painter import SHAPE, discs, shows_the_discs
+from _discs import SHAPE, STROKES, discs, shows_the_discs, write_discs
 from qtpy.QtWidgets import QFileDialog
+
+from sklearn_dtf import DecisionTreeField
+from sklearn_dtf._app.skops_files import save_model
+from sklearn_dtf.datasets import _reading
 
 
 @pytest.fixture
 def save(painter, monkeypatch):
     def press(path):
         monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(path), ""))
-        painter.widget.save.click()
+        painter.widget.export.save.click()
+        painter.settle()
+
+    return press
+
+
+@pytest.fixture
+def open_model(painter, monkeypatch):
+    def press(path):
+        monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(path), ""))
+        painter.widget.export.open.click()
+        painter.settle()
 
     return press
 
@@ -32,54 +46,66 @@ def label_folder(painter, folder, monkeypatch):
     def press():
         answers = iter([str(folder), str(folder.parent)])
         monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: next(answers))
-        painter.widget.folder.click()
+        painter.widget.export.folder.click()
 
     return press
 
 
-def write(folder, *names):
-    for seed, name in enumerate(names, 1):
-        PIL.Image.fromarray(discs(seed)).save(folder / name)
-
-
 def read(folder):
-    return {path.name: tifffile.imread(path) for path in folder.iterdir()}
+    return {path.name: tifffile.imread(path) for path in folder.glob("*.tif")}
 
 
 def test_a_script_loads_the_saved_model_without_napari(painted, save, tmp_path):
-    path = tmp_path / "model.joblib"
+    path = tmp_path / "model.skops"
     save(path)
-    labels = joblib.load(path).predict([discs()], known=[painted.strokes.data])[0]
+    trusted = skops.io.get_untrusted_types(file=path)
+    assert trusted == ["sklearn_dtf._field.DecisionTreeField"]
+    model = skops.io.load(path, trusted=trusted)
+    labels = model.predict([discs()], known=[painted.strokes.data])[0]
     np.testing.assert_array_equal(labels, painted.result.data)
-    script = "import sys, joblib; print(type(joblib.load(sys.argv[1])).__name__, *sys.modules)"
-    words = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
-    assert words[0] == "DecisionTreeField"
-    assert not {"napari", "qtpy", "sklearn_dtf._napari"} & set(words)
+
+
+def test_an_opened_model_is_shown_until_the_next_stroke(painted, open_model, tmp_path):
+    names = np.ma.masked_array(np.where(STROKES == 1, "disc", "around"), STROKES == 0)
+    save_model(DecisionTreeField().fit([discs()], [names]), tmp_path / "theirs.skops")
+    open_model(tmp_path / "theirs.skops")
+    assert shows_the_discs(3 - painted.result.data)
+    assert "Showing theirs.skops" in painted.message
+    painted.stroke(2, [(2, 50), (2, 60)])
+    assert shows_the_discs(painted.result.data)
+
+
+def test_a_pickle_is_not_opened(painter, open_model, tmp_path):
+    joblib.dump(DecisionTreeField(), tmp_path / "model.joblib")
+    open_model(tmp_path / "model.joblib")
+    assert "convert it" in painter.widget.export.report.text()
 
 
 def test_a_save_that_fails_is_told(painted, save, tmp_path):
-    save(tmp_path / "missing" / "model.joblib")
-    assert "Could not save" in painted.widget.report.text()
+    save(tmp_path / "missing" / "model.skops")
+    assert "Could not save" in painted.widget.export.report.text()
 
 
 def test_a_folder_is_labelled_past_its_bad_files_and_nothing_is_replaced(
     painted, folder, label_folder
 ):
-    write(folder, "a.png", "a.jpg", "c.tif")
+    write_discs(folder, "a.png", "a.jpg", "c.tif")
     (folder / "b.png").write_text("no picture")
     for name in ("in_labels", "in_labels_2"):
+        painted.stroke(2, [(1, len(name)), (1, 40 + len(name))])  # So the model is another.
+        painted.settle()
         label_folder()
         painted.settle()
         maps = read(folder.with_name(name))
         assert len(maps) == 3
         assert all(map(shows_the_discs, maps.values()))
-    assert "Labelled 3 of 4" in painted.widget.report.text()
-    assert "b.png" in painted.widget.report.text()
+    assert "Labelled 3 of 4" in painted.widget.export.report.text()
+    assert "b.png" in painted.widget.export.report.text()
 
 
 def test_cancel_stops_after_the_running_image(painted, folder, label_folder, gate):
-    write(folder, "a.png", "b.png", "c.png")
-    widget, predictions = painted.widget, gate("predict")
+    write_discs(folder, "a.png", "b.png", "c.png")
+    widget, predictions = painted.widget.export, gate("predict")
     label_folder()
     predictions.wait_for_a_call()
     assert (widget.progress.value(), widget.progress.maximum()) == (0, 3)
@@ -87,16 +113,36 @@ def test_cancel_stops_after_the_running_image(painted, folder, label_folder, gat
     widget.cancel.click()
     predictions.open()
     painted.settle()
-    assert "Cancelled. Labelled 1 of 3" in widget.report.text()
+    assert "Cancelled; label it again to go on. Labelled 1 of 3" in widget.report.text()
     assert list(read(folder.with_name("in_labels"))) == ["a.tif"]
     assert widget.cancel.isHidden()
-    assert widget.folder.isEnabled()
+    label_folder()
+    painted.settle()
+    assert len(read(folder.with_name("in_labels"))) == len(predictions.threads) == 3
+
+
+def test_cancel_stops_within_a_large_image_and_frees_the_folder(
+    painted, folder, label_folder, gate, monkeypatch
+):
+    write_discs(folder, "a.tif")
+    monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", 99)
+    predictions = gate("predict")
+    label_folder()
+    predictions.wait_for_a_call()
+    painted.widget.export.cancel.click()
+    predictions.open()
+    painted.settle()
+    assert "go on. Labelled 0 of 1" in painted.widget.export.report.text()
+    assert not read(folder.with_name("in_labels"))
+    label_folder()
+    painted.settle()
+    assert shows_the_discs(read(folder.with_name("in_labels"))["a.tif"])
 
 
 def test_an_empty_folder_is_told(painted, folder, label_folder):
     label_folder()
     painted.settle()
-    assert str(folder) in painted.widget.report.text()
+    assert str(folder) in painted.widget.export.report.text()
     assert list(folder.parent.iterdir()) == [folder]
 
 
@@ -109,16 +155,38 @@ def test_channels_are_found_at_either_end_of_a_file(painter, folder, label_folde
     assert shows_the_discs(read(folder.with_name("in_labels"))["a.tif"])
 
 
+@pytest.mark.parametrize("kind", ["miniswhite", "palette", "scaled"])
+def test_a_tiff_is_labelled_by_the_values_that_napari_shows(painter, folder, label_folder, kind):
+    if kind == "scaled":
+        place = {"crs": "EPSG:32633", "transform": rasterio.Affine.scale(10, -10)}
+        with rasterio.open(
+            folder / "a.tif", "w", "GTiff", 64, 48, 1, dtype="uint8", **place
+        ) as file:
+            file.write(discs(), 1)
+            file.scales = (1e-4,)
+    else:
+        colors = np.random.default_rng(0).integers(2**16, size=(3, 256), dtype=np.uint16)
+        table = {"colormap": colors} if kind == "palette" else {}
+        tifffile.imwrite(folder / "a.tif", discs(), photometric=kind, **table)
+    painter.viewer.open(folder / "a.tif")
+    painter.widget.choice.new.click()
+    painter.paint_both()
+    painter.settle()
+    label_folder()
+    painter.settle()
+    assert shows_the_discs(read(folder.with_name("in_labels"))["a.tif"])
+
+
 @pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "P"])
 def test_a_file_that_napari_opened_is_labelled_alike_in_its_folder(
     painter, folder, label_folder, mode
 ):
     PIL.Image.fromarray(discs()).convert(mode).save(folder / "a.png")
     painter.viewer.open(folder / "a.png")
-    painter.widget.new.click()
+    painter.widget.choice.new.click()
     painter.paint_both()
     assert shows_the_discs(painter.result.data)
     label_folder()
     painter.settle()
-    assert "Labelled 1 of 1" in painter.widget.report.text()
+    assert "Labelled 1 of 1" in painter.widget.export.report.text()
     assert shows_the_discs(read(folder.with_name("in_labels"))["a.tif"])

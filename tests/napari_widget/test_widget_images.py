@@ -3,17 +3,19 @@
 import dask.array as da
 import numpy as np
 import pytest
-from _painter import LEFT, ON_THE_DISC, RIGHT, SHAPE, TRUTH, Painter, discs, shows_the_discs
+from _discs import LEFT, RIGHT, SHAPE, TRUTH, discs, fading_discs, shows_the_discs
+from _painter import ON_THE_DISC, Painter
+from napari.layers import Image, Labels
+
+from sklearn_dtf._napari.painting import Painting, placement
 
 KINDS = {
-    "grey": (discs(), {}, "an image of 48 x 64."),
-    "real": (discs() / 255, {}, "an image of 48 x 64."),
-    "rgb": (np.dstack([discs(seed) for seed in range(3)]), {}, "48 x 64 with 3 channels"),
+    "real": (discs() / 255, {}, "an image, of 48 x 64."),
+    "rgb": (np.dstack([discs(seed) for seed in range(3)]), {}, "with 3 channels, of 48 x 64"),
     "channels": (discs(shape=(7, *SHAPE)), {"first_axis": "channels"}, "with 7 channels"),
-    "dask": (da.from_array(discs(), chunks=20), {}, "an image of 48 x 64."),
-    "real dask": (da.from_array(discs() / 255, chunks=20), {}, "an image of 48 x 64."),
-    "multiscale": ([discs(), discs()[::2, ::2]], {"multiscale": True}, "an image of 48 x 64."),
-    "placed": (discs(), {"scale": (2, 0.5), "translate": (100, -7), "rotate": 30}, "48 x 64."),
+    "real dask": (da.from_array(discs() / 255, chunks=20), {}, "an image, of 48 x 64."),
+    "multiscale": ([discs(), discs()[::2, ::2]], {"multiscale": True}, "an image, of 48 x 64."),
+    "placed": (discs(), {"scale": (2, 0.5), "translate": (100, -7), "rotate": 30}, "4 : 1."),
 }
 
 
@@ -32,11 +34,17 @@ def test_strokes_on_one_disc_find_both(painter, kind):
 def test_a_volume_is_labelled_from_one_slice_with_its_scale_as_spacing(painter, channels):
     data, scale = discs(shape=(*channels, 5, *SHAPE)), (*(1 for _ in channels), 3, 0.5, 0.5)
     painter.start(data, plane=(2,), scale=scale, first_axis="channels" if channels else "depth")
-    assert "a volume of 5 x 48 x 64" in painter.message
+    assert "of 5 x 48 x 64" in painter.message
+    assert "a volume" in painter.message
     assert shows_the_discs(painter.result.data)
-    assert tuple(painter.result.scale) == painter.widget._model.features.spacing == (3, 0.5, 0.5)
-    painter.widget.doubt.click()
-    assert "Least sure in slice" in painter.message
+    assert (
+        tuple(painter.result.scale)
+        == painter.widget._result.model.features.spacing
+        == (3, 0.5, 0.5)
+    )
+    painter.widget.go.click()
+    (place,) = painter.viewer.layers["paint here"].data
+    assert painter.viewer.dims.point[-3] == 3 * place[0]
 
 
 @pytest.mark.parametrize("with_doubt", [False, True])
@@ -68,31 +76,59 @@ def test_cutting_out_takes_the_painted_disc_alone_without_a_refit(painted, gate)
 
 
 def test_doubt_is_shown_on_request_and_lies_between_the_classes(painter):
-    image = discs()
-    image[RIGHT] -= 55
-    painter.start(image)
+    painter.start(fading_discs(0))
     layers, labels = painter.viewer.layers, painter.result.data
-    assert "discs doubt" not in layers
+    assert "doubt" not in layers
     painter.widget.doubt.click()
     np.testing.assert_array_equal(painter.result.data, labels)
-    doubt = layers["discs doubt"].data
+    doubt = layers["doubt"].data
     assert 0 <= doubt.min() < doubt.max() <= 1
     assert doubt[RIGHT].mean() > doubt[painter.strokes.data > 0].mean()
     painter.widget.doubt.click()
     painter.settle()
-    assert "discs doubt" not in layers
+    assert "doubt" not in layers
+
+
+def test_another_image_gets_its_own_strokes_and_one_model_learns_from_both(painted):
+    first, choice = painted.strokes, painted.widget.choice
+    painted.viewer.add_image(discs(1), name="other")
+    choice.image.setCurrentText("other")
+    assert "press New" in painted.message
+    assert "result" not in painted.viewer.layers
+    choice.new.click()
+    assert shows_the_discs(painted.result.data)
+    painted.stroke(3, [(24, 44), (24, 52)])
+    assert "3 classes, from strokes on 2 images" in painted.message
+    choice.image.setCurrentText("discs")
+    assert painted.strokes is first
+    assert "3 classes, from strokes on 2 images" in painted.message
+
+
+@pytest.mark.parametrize(
+    ("place", "spacing"),
+    [
+        ({"affine": np.diag([5.0, 1, 2, 1])}, (5, 1, 2)),
+        ({"scale": (1, 200, 200), "units": ("um", "nm", "nm")}, (1000, 200, 200)),
+        ({"scale": (4, -2, 1), "rotate": 30}, (4, 2, 1)),
+        ({"scale": (60, 1, 1), "units": ("s", "um", "um")}, None),
+    ],
+)
+def test_the_spacing_is_that_in_the_world(place, spacing):
+    image = Image(np.zeros((8, 20, 20)), **place)
+    strokes = Labels(np.zeros((8, 20, 20), np.uint8), **placement(image, 3))
+    assert Painting.of(image, strokes).spacing == pytest.approx(spacing)
 
 
 def test_each_missing_thing_is_asked_for_in_turn(painter):
-    assert "Open an image" in painter.message
+    assert "Open a folder, or an image" in painter.message
     painter.viewer.add_image(discs())
     assert "press New" in painter.message
-    painter.widget.new.click()
-    assert "two labels or more" in painter.message
+    painter.widget.choice.new.click()
+    assert "two classes or more" in painter.message
     painter.stroke(4, ON_THE_DISC)
-    assert "Only label 4 is painted" in painter.message
+    assert "Only one class is painted" in painter.message
     assert len(painter.viewer.layers) == 2
-    assert not painter.widget.save.isEnabled()
+    assert not painter.widget.export.save.isEnabled()
 
 
 @pytest.mark.parametrize(

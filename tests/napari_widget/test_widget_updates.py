@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from _painter import AROUND_IT, PATIENCE, RIGHT, Painter, discs, shows_the_discs, wait_until
+from _discs import RIGHT, discs, shows_the_discs
+from _painter import AROUND_IT, PATIENCE, Painter, wait_until
 
 from sklearn_dtf import DecisionTreeField
 
@@ -40,7 +41,7 @@ def test_the_strokes_the_image_and_the_brush_stay_as_they_are(painter):
 
 def test_erasing_a_class_is_told_and_painting_it_again_recovers(painted):
     painted.strokes.fill(AROUND_IT[0], 0)
-    assert "Only label 1" in painted.message
+    assert "Only one class" in painted.message
     painted.stroke(2, AROUND_IT)
     assert "2 classes" in painted.message
 
@@ -53,7 +54,7 @@ def test_a_newer_stroke_supersedes_a_running_update(painted, gate):
     for label in (4, 5):
         painted.stroke(label, CORRECTION)
         wait_until(lambda: not painted.widget._soon.isActive())
-    assert not painted.widget.save.isEnabled()
+    assert not painted.widget.export.save.isEnabled()
     fits.open()
     painted.settle()
     assert shown == [[1, 2, 5]]
@@ -61,9 +62,41 @@ def test_a_newer_stroke_supersedes_a_running_update(painted, gate):
     assert threading.main_thread() not in fits.threads
 
 
+def test_stop_drops_an_update_and_the_next_stroke_starts_another(painted, gate):
+    fits = gate("fit")
+    painted.stroke(3, CORRECTION)
+    fits.wait_for_a_call()
+    assert not painted.widget.progress.isHidden()
+    painted.widget.stop.click()
+    assert "Stopped" in painted.message
+    fits.open()
+    wait_until(lambda: fits.n_done)
+    assert 3 not in painted.result.data
+    painted.stroke(4, CORRECTION)
+    assert 4 in painted.result.data
+
+
+def test_an_update_tells_what_it_does_and_stop_ends_its_work(painted, monkeypatch):
+    status, reads, may_go_on = painted.widget.status, [], threading.Event()
+
+    def fit(_, X, y):
+        for _ in range(2):
+            reads.append(X[0])
+            assert may_go_on.wait(PATIENCE)
+
+    monkeypatch.setattr(DecisionTreeField, "fit", fit)
+    painted.stroke(3, CORRECTION)
+    wait_until(lambda: status.text() == "Learning from discs (1 of 1)...")
+    step = painted.widget._updates._step
+    painted.widget.stop.click()
+    may_go_on.set()
+    wait_until(step.done)
+    assert len(reads) == 1
+
+
 def test_scrolling_through_a_volume_refits_nothing(painter, gate):
     painter.start(discs(shape=(4, *RIGHT.shape)), plane=(1,))
-    calls = gate("predict")
+    calls = gate("predict_proba")
     calls.open()
     for plane in range(4):
         painter.viewer.dims.set_current_step(0, plane)
@@ -93,7 +126,7 @@ def test_a_layer_deleted_during_an_update_is_told_and_can_come_back(painted, gat
 
 
 def test_a_deleted_result_comes_back_with_the_next_stroke(painted):
-    painted.viewer.layers.remove("discs result")
+    painted.viewer.layers.remove("result")
     assert "was deleted" in painted.message
     painted.stroke(3, CORRECTION)
     assert 3 in painted.result.data
@@ -111,11 +144,11 @@ def test_paint_in_the_result_is_never_overwritten(painted):
 
 def test_a_layer_of_the_users_with_the_results_name_is_left_alone(painter):
     painter.open()
-    own = painter.viewer.add_labels(np.full(RIGHT.shape, 9), name="discs result")
+    own = painter.viewer.add_labels(np.full(RIGHT.shape, 9), name="result")
     painter.paint_both()
     painter.settle()
     assert (own.data == 9).all()
-    assert shows_the_discs(painter.viewer.layers["discs result [1]"].data)
+    assert shows_the_discs(painter.viewer.layers["result [1]"].data)
 
 
 def test_renamed_layers_stay_chosen(painted):
@@ -136,7 +169,7 @@ def test_a_failed_fit_is_told_and_keeps_the_last_model(painted, monkeypatch):
     painted.stroke(3, CORRECTION)
     assert "Unable to allocate 9 TiB" in painted.message
     assert shows_the_discs(painted.result.data)
-    assert painted.widget.save.isEnabled()
+    assert painted.widget.export.save.isEnabled()
 
 
 def test_a_closed_widget_writes_no_more_and_a_new_one_takes_up_the_strokes(painted, gate):
@@ -170,7 +203,8 @@ print("closed")
 
 
 def test_a_visible_viewer_draws_and_is_closed_quietly_during_an_update():
-    script = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n{SESSION}"
+    folders = [str(folder) for folder in Path(__file__).parents[:2]]
+    script = f"import sys; sys.path += {folders!r}\n{SESSION}"
     command = [sys.executable, "-c", script]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     assert (done.returncode, done.stdout.strip()) == (0, "closed"), done.stderr
