@@ -1,6 +1,7 @@
 """Label many files, so that nothing is lost and a second run does only what is missing."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -19,6 +20,8 @@ from .models import Model, portable, takes_numbered_files
 from .receipts import HOME, Receipt, choose_stems, digest, read_receipts, short_paths, stamp
 
 TABLE = "areas.csv"
+N_NAMED = 10
+"""So many failures are named again in the summary."""
 
 Outcomes = Iterable[tuple[Task, str | None]]
 """Each task as it ends, with the cause if it has failed."""
@@ -32,18 +35,22 @@ class Tally:
     """Those that an earlier run has labelled."""
     n_labelled: int
     """With the earlier ones."""
-    failures: tuple[str, ...] = ()
+    failures: tuple[tuple[str, str], ...] = ()
+    """Each a file's name and the cause."""
     last: str = ""
 
     def after(self, name: str, failure: str | None) -> "Tally":
         if failure is None:
             return replace(self, n_labelled=self.n_labelled + 1, last=name)
-        return replace(self, failures=(*self.failures, f"{name}: {failure}"), last=name)
+        return replace(self, failures=(*self.failures, (name, failure)), last=name)
 
     def __str__(self) -> str:
         text = f"Labelled {self.n_labelled} of {self.n_files} images, into {self.target}."
         if self.n_earlier:
             text += f" {self.n_earlier} of them had been done before."
+        if names := [name for name, _ in self.failures]:
+            more = f" and {len(names) - N_NAMED} more" if len(names) > N_NAMED else ""
+            text += f" Failed: {', '.join(names[:N_NAMED])}{more}."
         return text
 
 
@@ -70,6 +77,8 @@ def label_files(
     images = _join_channels(images) if takes_numbered_files(model) else images
     _make_folder(target, images)
     with _locked(target):
+        for leftover in (target / HOME).glob("*/"):  # Of a run that was killed.
+            shutil.rmtree(leftover, ignore_errors=True)
         receipts, key, tasks = read_receipts(target), model_key(model), []
         for files, stem in zip(images, choose_stems(images, receipts), strict=True):
             painted = (strokes or {}).get(files[0])

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Sequence
@@ -52,7 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say(f"error: {str(error) or 'out of memory'}")
         return FAILED
     except KeyboardInterrupt:
-        _say("Interrupted. No file is half written; run the same command to go on.")
+        goes_on = " The same command does what is missing." if arguments.run is _predict else ""
+        _say(f"Interrupted. No file is half written.{goes_on}")
         return INTERRUPTED
 
 
@@ -94,6 +96,7 @@ def _paint(arguments: Any) -> None:
 def _train(arguments: Any) -> None:
     path = arguments.output.expanduser()
     check_model_path(path)
+    _check_writable(path)
     with redirect_stdout(sys.stderr):
         model = _fit(arguments, n_jobs=arguments.jobs, verbose=1)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -105,6 +108,15 @@ def _train(arguments: Any) -> None:
         print(f"Mean IoU on held-out labels: {model.validation_score_:.4f}")
 
 
+def _check_writable(path: Path) -> None:
+    """Fail before a long fit, and not after it."""
+    folder = next(own for own in path.absolute().parents if own.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from error
+
+
 def _fit(arguments: Any, **params: Any) -> DecisionTreeField:
     images, labels, features = arguments.images, arguments.labels, arguments.features
     if project := Project.at(Path(labels or images)):
@@ -112,6 +124,7 @@ def _fit(arguments: Any, **params: Any) -> DecisionTreeField:
             raise ValueError(f"{labels} was painted on {project.folder}, and not on {images}.")
         return train_on_project(project, features, **params)
     if labels is None:
+        find_images(images)
         raise ValueError(f"Nothing has been painted in {images}. Give LABELS, or run {NAME} paint.")
     unlabelled = arguments.ignore_label, arguments.background
     return train_on_files(images, labels, features or FEATURES[0], *unlabelled, **params)
@@ -144,10 +157,8 @@ def _predict(arguments: Any) -> int:
         for new in tallies:
             has_failed, tally = len(new.failures) > len(tally.failures), new
             n_done = min(tally.n_labelled + len(tally.failures), tally.n_files)
-            _say(
-                f"[{n_done}/{tally.n_files}] "
-                + (f"error: {tally.failures[-1]}" if has_failed else tally.last)
-            )
+            news = "error: {}: {}".format(*tally.failures[-1]) if has_failed else tally.last
+            _say(printable(f"[{n_done}/{tally.n_files}] {news}"))
     print(printable(tally))
     return 0 if is_whole and not tally.failures else FAILED
 

@@ -1,10 +1,10 @@
 """One file of a batch: read it, label it, and put its outputs in place."""
 
 import os
-import shutil
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -53,18 +53,15 @@ class Task:
 
 def label_file(model: Model, task: Task, watch: Watch = unwatched) -> str | None:
     """Write a task's outputs. Return the cause of a failure, or ``None``."""
-    stage = task.target / HOME / f"{task.stem}.partial"
-    shutil.rmtree(stage, ignore_errors=True)  # A run that was killed leaves it behind.
     try:
-        (stage / PROBABILITIES).mkdir(parents=True)
-        names = task.missing()
-        _publish(task, _write(model, task, names, stage, watch), names, stage)
+        with TemporaryDirectory(dir=task.target / HOME, ignore_cleanup_errors=True) as folder:
+            stage, names = Path(folder), task.missing()
+            (stage / PROBABILITIES).mkdir()
+            _publish(task, _write(model, task, names, stage, watch), names, stage)
     except CancelledError:
         raise
     except Exception as error:  # Whatever one file does, the others go on.
         return describe_error(error)
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
     return None
 
 

@@ -52,6 +52,7 @@ def test_bad_files_are_named_and_the_others_go_on(run, images):
     assert done.status == 1
     assert all(f"error: {name}: " in done.err for name in ("a.png", "b2.tif", "colour.png"))
     assert done.out.startswith("Labelled 2 of 5")
+    assert done.out.endswith("Failed: a.png, b2.tif, colour.png.\n")
     assert visible() == ["areas.csv", "b.tif", "c.tif"]
     assert shows_the_discs(read_picture("out/c.tif"))
     assert set(table()["image"]) == {"b.png", "c.png"}

@@ -308,6 +308,8 @@ def test_a_volume_is_not_given_to_a_model_of_images(run, model, images):
         ("train in -o m.skops", "Nothing has been painted"),
         ("train in nowhere -o m.skops", "nowhere"),
         ("train in in -o in/a.png", "is kept"),
+        ("train in labels -o in/a.png/m.skops", "Cannot write in/a.png/m.skops"),
+        ("train nowhere -o m.skops", "no file or folder nowhere"),
         ("predict nothing.skops in -o out", "no model at"),
         ("predict model.skops labels -o out", "no image files"),
         ("predict model.skops in -o model.skops", "is a file"),
