@@ -19,6 +19,7 @@ SHARES = np.array([0.002, 0.01, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95,
 """The quantiles that are kept. The outer ones pass over a few hot or dead pixels."""
 LOW = 3
 """The quantile that stands for the dark end where the darkest values are just above 0."""
+LEAST_DARK = 0.01
 LEAST_PIXELS = 200
 MOST_IMAGES = 64
 ODD_GAIN, CLEAR_GAIN = 3, 8
@@ -97,8 +98,10 @@ class Levels:
         )
         remedy = "Bring all images to one scale, or fit with ImageFeatures(normalize='image')."
         line = self._matching_line(new) if can_apply and self.kind == new.kind else None
-        # A frame of background alone is darker in all but the darkest values.
-        is_clear = max(gain, new._gain(self, 0)) >= CLEAR_GAIN or offset >= CLEAR_OFFSET
+        # A blank frame is darker too, but keeps the darkest values, if those are well above 0.
+        dark, bright = np.abs(self.ends)
+        loss = new._gain(self, 0) if (dark > LEAST_DARK * bright).all() else 1
+        is_clear = max(gain, loss) >= CLEAR_GAIN or offset >= CLEAR_OFFSET
         if line is not None:
             found += f" Its histogram has their shape, so it is read as {line[0]:.4g} * image "
             found += f"{'-+'[line[1] >= 0]} {abs(line[1]):.4g}."

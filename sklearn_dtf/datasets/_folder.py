@@ -65,7 +65,8 @@ def load_folder(
         is their median pixel size along each axis, for ``ImageFeatures(spacing=...)``, or ``None``
         if they do not tell.
     y : lazy sequence of ndarray of shape (height, width), or None
-        The label maps. Transparent and no-data pixels are masked, and so unlabelled. An
+        The label maps. Transparent and no-data pixels are masked, and so unlabelled, as are those
+        outside a mask that its affine or georeferencing places on a part of the image. An
         annotation file gives its classes' names, and is masked where nothing is drawn.
 
     Notes

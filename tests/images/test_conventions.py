@@ -174,6 +174,13 @@ def test_brighter_cells_and_blank_frames_are_on_the_same_scale():
         assert as_read(field(offsets=[]).fit([earlier], [cells]), later).line is None
 
 
+def test_a_blank_map_of_probabilities_is_not_refused():
+    noise = np.random.default_rng(0).uniform(1e-4, 1e-2, COVER.shape)
+    model = field(offsets=[]).fit([np.abs((COVER == 1) - noise)], [COVER == 1])
+    with pytest.warns(UserWarning, match="another scale"):
+        assert as_read(model, noise / 50).line is None
+
+
 def test_a_stored_training_image_gives_its_levels_and_a_normalised_model_needs_none():
     model = field(offsets=[]).fit([zarr.array(scene(0))], [COVER])
     with pytest.warns(UserWarning, match="read as"):
