@@ -28,7 +28,7 @@ class ValueRange:
     @classmethod
     def of(cls, pixels: NDArray[Any]) -> Self:
         """Take as the peak a magnitude that a few hot pixels do not move."""
-        values = pixels.reshape(-1)[:: pixels.size // SAMPLE_VALUES | 1]
+        values = pixels.reshape(-1, pixels.shape[-1])[:: pixels.size // SAMPLE_VALUES | 1]
         sizes = np.abs(values[values != 0].astype(np.float64))
         rank = len(sizes) - 1 - int(OUTLIER_SHARE * len(sizes))
         peak = float(np.partition(sizes, rank)[rank]) if len(sizes) else 0.0

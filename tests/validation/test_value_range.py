@@ -57,3 +57,7 @@ def test_a_few_hot_pixels_neither_raise_nor_hide_an_alarm(hot):
     assert ValueRange.of(spoilt).high == pytest.approx(ValueRange.of(clean).high, abs=0.01)
     with pytest.raises(ValueError, match="one scale"):
         ValueRange.of(np.uint8(255 * clean)).check(ValueRange.of(spoilt), "image 0", "others are")
+
+
+def test_the_peak_of_a_large_image_is_that_of_all_its_channels():
+    assert ValueRange.of(np.tile(np.uint8([1, 200, 1]), (256, 256, 1))).high == 200
