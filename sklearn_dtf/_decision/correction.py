@@ -1,7 +1,7 @@
 """Weighing three per-pixel rules on held-out images: argmax, the believed one, the searched one.
 
 The believed rule is best where the probabilities are true, and costs no labels. The searched one
-mends those that are not, but follows the accidents of a few images. A weighted sum of rules is a
+corrects those that are not, but overfits a few images. A weighted sum of rules is a
 rule again, which decides as they do wherever they agree.
 """
 
@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from .objective import LARGEST_COEFFICIENT, Floats, Objective, Rule, affine_rule, class_scores
 from .passes import decide
-from .search import SLACK, Labelled, search
+from .search import Labelled, search
 
+ONLY_ARGMAX, ONLY_BELIEVED, ONLY_SEARCHED = np.eye(3)
 FOLDS = 5
 IMAGE_GROUPS, BAND_GROUPS = 20, 8
 """Neighbouring images are alike, so they are held out together, in at most this many groups.
@@ -23,17 +24,14 @@ Where images are too few, bands of them stand in."""
 FEWEST_GROUPS = 4
 FEWEST_PIXELS = 20
 """A class with fewer labelled pixels is not searched for."""
-CHANCE = 3.5
+MAX_Z_SCORE = 3.5
 """In standard deviations, how far true probabilities can be from the labels by chance."""
 RESAMPLES = 400
-DOUBT = 0.25
+MAX_RISK = 0.25
 """The share of the argmax grows with the chance that it is the better, and is all from here on."""
 SHRINKAGE = 0.5
 """In standard errors, how far a searched factor is drawn back. Chosen by splitting the training
 images of U-Nets, forests and fields."""
-REFUTED = 0.05
-"""One threshold hardly overfits. It is kept while it has this chance to be about as good as each
-other rule."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def mean_rule(rules: Sequence[Rule], shown: NDArray[np.bool_]) -> Rule:
     return affine_rule(np.exp(mean))
 
 
-def contradict(pixels: Labelled, rule: Rule) -> bool:
+def labels_contradict(pixels: Labelled, rule: Rule) -> bool:
     """Tell whether a class's true area differs from the believed, in or outside its prediction.
 
     The allowance is that for independent pixels, which is the least that it can be.
@@ -103,7 +101,7 @@ def contradict(pixels: Labelled, rule: Rule) -> bool:
         # Small counts are not normal, so one pixel's worth is added to the variance.
         one_pixel = part @ weights / np.maximum(part.sum(axis=1), 1)
         deviation = np.sqrt(np.abs(variance * part) @ weights**2 + one_pixel**2)
-        if (np.abs((error * part) @ weights) > CHANCE * deviation).any():
+        if (np.abs((error * part) @ weights) > MAX_Z_SCORE * deviation).any():
             return True
     return False
 
@@ -120,29 +118,30 @@ def correct(pixels: Labelled, believed: Rule, objective: Objective) -> Correctio
 
     def held_out(shares: Any, repeats: Floats) -> Floats:
         """Return the pooled score of a blend, for each row of ``repeats`` of the groups."""
-        rules = (blend([argmax, believed, own], shares, counted) for _, own in parts)
+        rules = (blend([argmax, believed, rule], shares, counted) for _, rule in parts)
         areas = [p.areas(decide(p.proba, *rule)) for (p, _), rule in zip(parts, rules, strict=True)]
         pooled = np.tensordot(repeats, areas, 1).swapaxes(0, 1)
         weights = objective.class_weight * (pooled[2] > 0)
         scores = class_scores(pooled[:2], pooled[2], objective.metric)
         return np.average(scores, axis=1, weights=weights)
 
-    # The Bayesian bootstrap: how often would each rule win on other sets of such images?
-    repeats = np.random.default_rng(0).exponential(size=(RESAMPLES, n_groups))
-    shares = np.eye(3)[1]
-    if contradict(pixels, believed):
-        shares = _shares(np.stack([held_out(one, repeats) for one in np.eye(3)]), len(shown) == 2)
+    if not labels_contradict(pixels, believed):
+        shares = ONLY_BELIEVED
+    elif len(shown) == 2:  # One threshold hardly overfits.
+        shares = ONLY_SEARCHED
+    else:
+        # The Bayesian bootstrap: how often would each rule win on other sets of such images?
+        repeats = np.random.default_rng(0).exponential(size=(RESAMPLES, n_groups))
+        shares = bootstrap_shares(np.stack([held_out(one, repeats) for one in np.eye(3)]))
     once = np.ones((1, n_groups))
-    gain = held_out(shares, once) - held_out(np.eye(3)[0], once)
+    gain = held_out(shares, once) - held_out(ONLY_ARGMAX, once)
     mean = mean_rule(searched, shown)
     rule = believed if shares[1] == 1 else blend([argmax, believed, mean], shares, counted)
     return Correction(rule, shares[1], mean, gain.item())
 
 
-def _shares(scores: Floats, is_threshold: bool) -> Floats:
+def bootstrap_shares(scores: Floats) -> Floats:
     """Return the share of each of the three rules, from their scores in each resample."""
-    if is_threshold and (scores[2] > scores[:2] - SLACK).mean(axis=1).min() >= REFUTED:
-        return np.array([0.0, 0.0, 1.0])
-    doubt = min((scores[1:] <= scores[0]).mean(axis=1).min() / DOUBT, 1.0)
+    argmax = min((scores[1:] <= scores[0]).mean(axis=1).min() / MAX_RISK, 1.0)
     believed = np.mean(scores[1] >= scores[2])
-    return np.array([doubt, (1 - doubt) * believed, (1 - doubt) * (1 - believed)])
+    return np.array([argmax, (1 - argmax) * believed, (1 - argmax) * (1 - believed)])
