@@ -85,9 +85,9 @@ def _connected(values: NDArray[Any], labelled: NDArray[np.bool_]) -> NDArray[np.
     """Number the connected parts of each class from 0; pixels that touch at a corner are joined."""
     regions, total = np.full(values.shape, -1, np.int32), 0
     for label in distinct_labels(values[labelled]):
-        own = labelled & (values == label)
-        numbers, count = ndimage.label(own, np.ones((3, 3, 3)))
-        regions[own] = numbers[own] + (total - 1)
+        of_class = labelled & (values == label)
+        numbers, count = ndimage.label(of_class, np.ones((3, 3, 3)))
+        regions[of_class] = numbers[of_class] + (total - 1)
         total += count
     return regions
 
@@ -99,10 +99,10 @@ def _in_blocks(regions: NDArray[np.int32], n_blocks: int) -> NDArray[np.int32]:
     for number, window in enumerate(blocks(regions.shape, np.ones(3, np.int32), size)):
         block[window] = number
     inside = regions >= 0
-    own, place = regions[inside], block[inside]
-    shared = sparse.csr_array((np.ones(len(own), np.int32), (own, place)))
+    region, place = regions[inside], block[inside]
+    shared = sparse.csr_array((np.ones(len(region), np.int32), (region, place)))
     home = np.asarray(shared.argmax(axis=1)).ravel()
-    block[inside] = np.where((np.bincount(own) < size)[own], home[own], place)
+    block[inside] = np.where((np.bincount(region) < size)[region], home[region], place)
     block[~inside] = -1
     return block
 
@@ -121,9 +121,9 @@ def deal(counts: NDArray[Any], n_folds: int, rng: np.random.RandomState) -> NDAr
     for region in order[free[order]]:
         folds[region] = np.lexsort((held.sum(axis=1), held @ shares[region]))[0]
         held[folds[region]] += shares[region]
-    for own in present.T:
-        if np.ptp(folds[own]) == 0:
-            folds[own.argmax()] = NEVER
+    for of_class in present.T:
+        if np.ptp(folds[of_class]) == 0:
+            folds[of_class.argmax()] = NEVER
     return folds
 
 
@@ -163,7 +163,7 @@ class RegionFolds:
         counts = np.concatenate(by_image)
         dealt = deal(counts, n_folds, rng)
         _check_tested(counts, dealt, classes, n_folds)
-        parts = np.split(dealt, np.cumsum([len(own) for own in by_image])[:-1])
+        parts = np.split(dealt, np.cumsum([len(part) for part in by_image])[:-1])
         folds = [
             np.append(part, NO_LABEL).astype(np.int32)[runs.regions]
             for part, runs in zip(parts, images, strict=True)

@@ -208,14 +208,14 @@ def _by_region(
     X: Views, y: Views, tested: list[tuple[Any, Any]], classes: NDArray[Any], index: int
 ) -> NDArray[Any]:
     """Put an image's marginals together from the models that held out a part of it."""
-    own = [(model, part) for model, test in tested for part in test[test % len(y) == index]]
+    parts = [(model, part) for model, test in tested for part in test[test % len(y) == index]]
     image, unlabelled = X[index], np.ma.getmaskarray(y[index])
     total: Any = 0
     covered = unlabelled
-    for model, part in own or [(tested[0][0], None)]:
+    for model, part in parts or [(tested[0][0], None)]:
         proba = _widened(load(model.predict_proba([image])[0]), model.classes_, classes)
         held_out = part is not None and ~np.ma.getmaskarray(y[part])
-        weights = (held_out + unlabelled / max(len(own), 1)).astype(proba.dtype)
+        weights = (held_out + unlabelled / max(len(parts), 1)).astype(proba.dtype)
         total = total + proba * weights.reshape(*proba.shape[:-1], 1)
         covered = covered | held_out
     if not covered.all():
@@ -224,12 +224,12 @@ def _by_region(
     return total
 
 
-def _widened(proba: NDArray[Any], own: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
-    """Return ``proba``, whose columns are ``own``, with one column for each of ``classes``."""
-    if np.array_equal(own, classes):
+def _widened(proba: NDArray[Any], columns: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
+    """Return ``proba``, whose columns are ``columns``, with one column for each of ``classes``."""
+    if np.array_equal(columns, classes):
         return proba
     wide = np.zeros((*proba.shape[:-1], len(classes)), dtype=proba.dtype)
-    wide[..., np.searchsorted(classes, own)] = np.ma.getdata(proba)
+    wide[..., np.searchsorted(classes, columns)] = np.ma.getdata(proba)
     if not np.ma.isMaskedArray(proba):
         return wide
     no_data = np.ma.getmaskarray(proba).any(axis=-1, keepdims=True)

@@ -81,7 +81,7 @@ class Evidence:
         tiles = tracked(marginals, solver.progress, "Reading marginals")
         read = threads.imap(lambda tile: (tile, marginals.read(tile)), tiles)
         for image, parts in groupby(read, lambda part: marginals.image_of(part[0])):
-            own, truth = [], []
+            image_tiles, truth = [], []
             for tile, block in parts:
                 labels = None
                 if y is not None:
@@ -90,12 +90,12 @@ class Evidence:
                 weights = None if weight is None else weight.weights(block)
                 self._add(block, labels, weights)
                 if marginals.by_image and labels is not None:
-                    own.append(tile)
+                    image_tiles.append(tile)
                     truth.append(
                         labels if weights is None else np.where(weights, labels, UNLABELLED)
                     )
-            if own:
-                chunks = chunks_of(blocks_of(marginals, own))
+            if image_tiles:
+                chunks = chunks_of(blocks_of(marginals, image_tiles))
                 self._keep(record(chunks, truth, self.n_images + image, solver.metric))
         self.n_images += len(marginals)
         if y is not None:
@@ -124,10 +124,10 @@ class Evidence:
         if style != "points":
             return style == "dense"
         # Clicks are as scattered as random points, but the model believes otherwise of them.
-        own, overall = (sample.mass / sample.total for sample in (self.labelled, self.pixels))
+        labelled, overall = (sample.mass / sample.total for sample in (self.labelled, self.pixels))
         chance = 3 * np.sqrt(np.abs(overall * (1 - overall)) / self.labelled.n_seen)
         return self.is_enough(self.labelled) and bool(
-            (abs(own - overall) <= chance + overall / 10).all()
+            (abs(labelled - overall) <= chance + overall / 10).all()
         )
 
     def is_enough(self, sample: Sample) -> bool:

@@ -21,10 +21,11 @@ from .solver import Solver
 
 SEARCHED_PIXELS, SEARCHED_VALUES = 40_000, 1 << 18
 """The search gets the larger of the two. More pixels tell no more than the images allow."""
-HAZE, FAINT = 0.03, 0.1
+ABSENT_SCORE, FAINT_SCORE = 0.03, 0.1
 """The IoU that a class believes it could reach, as a share of a typical class's. Its threshold is
-as low, and later images would flood over it. Below the first it is taken to be absent. Up to the
-second, an absent class and a rare one that the model hardly sees look alike without labels."""
+as low, so it would be predicted all over later images. Below the first it is taken to be absent. Up
+to the second, an absent class and a rare one that the model hardly sees look alike without labels.
+"""
 
 
 @dataclass(frozen=True)
@@ -50,20 +51,20 @@ class Problem:
     def believed(self) -> tuple[Rule, int]:
         return self.solver.fitted_rule(self.pixels, self.objective)
 
-    def haze(self) -> tuple[Classes, Classes]:
+    def find_absent_classes(self) -> tuple[Classes, Classes]:
         """Tell which classes are absent or nearly so, and which may be but nothing shows it."""
         profile = Profile([self.pixels], self.pixels)
         wins = profile.peak > 0.5
         score, typical = profile.score, np.median(profile.score[wins if wins.any() else ...])
         counted = self.objective.allowed & (self.objective.class_weight > 0)
-        absent = counted & (score < HAZE * typical)
-        faint = counted & (score < FAINT * typical) & ~wins
+        absent = counted & (score < ABSENT_SCORE * typical)
+        faint = counted & (score < FAINT_SCORE * typical) & ~wins
         if self.labelled is None:
             return absent, faint & ~absent
         # Labels tell of a class only if they cover much of where it is believed to be.
         seen, hidden = Chunk(*self.labelled[:2]).mass(), ~shown_classes(self.labelled)
         true = np.bincount(self.labelled.labels, self.labelled.weights, len(seen))
-        refuted = (seen > self.pixels.mass() / 2) & (true < HAZE * seen)
+        refuted = (seen > self.pixels.mass() / 2) & (true < ABSENT_SCORE * seen)
         return (absent | faint | (counted & refuted)) & hidden, np.zeros_like(faint)
 
     def without(self, absent: Classes) -> "Problem":
@@ -111,21 +112,21 @@ def _automatic(evidence: Evidence, solver: Solver, classes: NDArray[Any], scope:
             return Learned()
         solver = replace(solver, method="frank_wolfe", max_iter=None)  # As good, and the fastest.
     problems = _problems(evidence, solver, classes, labelled, None)
-    haze = np.array([problem.haze() for problem in problems]) & evidence.is_enough(evidence.pixels)
-    absent, faint = haze.swapaxes(0, 1)
+    unseen = np.array([problem.find_absent_classes() for problem in problems])
+    absent, faint = unseen.swapaxes(0, 1) & evidence.is_enough(evidence.pixels)
     _warn_of_faint(classes[faint[:, 1] if multilabel else faint[0]])
-    solved = (own.without(left).believed() for own, left in zip(problems, absent, strict=True))
+    solved = map(Problem.believed, map(Problem.without, problems, absent))
     believed, n_iter = zip(*solved, strict=True)
-    found = [problem.corrected(rule) for problem, rule in zip(problems, believed, strict=True)]
-    rules = [own.rule if own else rule for own, rule in zip(found, believed, strict=True)]
-    gains = [own.gain for own in found if own]
+    corrections = list(map(Problem.corrected, problems, believed))
+    rules = [new.rule if new else rule for new, rule in zip(corrections, believed, strict=True)]
+    gains = [correction.gain for correction in corrections if correction]
     pooled = Learned(
         _joined(rules, multilabel), max(n_iter), gain=float(np.mean(gains or [np.nan]))
     )
     if scope == "fitted":
         return pooled
     # Solving anew follows the shares of each batch, but only a fixed rule holds what labels showed.
-    is_believed = all(own is None or own.believed > 0.5 for own in found)
+    is_believed = all(new is None or new.believed > 0.5 for new in corrections)
     if scope == "batch":
         return replace(pooled, rule=None) if is_believed and not absent.any() else pooled
     records = np.array(evidence.records)
@@ -135,7 +136,7 @@ def _automatic(evidence: Evidence, solver: Solver, classes: NDArray[Any], scope:
         return replace(pooled, presence=np.r_[PRIOR, np.zeros(len(classes))])
     if multilabel:
         return replace(pooled, presence=fit_presence(records, np.ones(len(classes))))
-    part, first = evidence.labelled.whole(), found[0]
+    part, first = evidence.labelled.whole(), corrections[0]
     assert part is not None and first is not None
     best = choose_per_image(records, Labelled(*part), first, problems[0].objective, solver)
     return Learned(best.rule, pooled.n_iter, None, best.presence, best.gain)
@@ -168,14 +169,16 @@ def _problems(
     for k in range(len(classes) if evidence.multilabel else 1):
         pixels = merge_ties(Chunk(yes_or_no(proba[k]) if evidence.multilabel else proba, weights))
         assert pixels.weights is not None
-        unit, own = float(pixels.weights.min()), labelled
+        unit, known = float(pixels.weights.min()), labelled
         if evidence.multilabel:
             objective = solver.channel_objective(pixels.mass(), unit)
-            own = own and own._replace(proba=yes_or_no(own.proba[k]), labels=own.labels[k])
+            known = known and known._replace(
+                proba=yes_or_no(known.proba[k]), labels=known.labels[k]
+            )
         else:
             mass = evidence.pixels.mass if calibration is None else pixels.mass()
             objective = solver.objective(mass, classes, unit)
-        problems.append(Problem(solver, pixels, objective, own))
+        problems.append(Problem(solver, pixels, objective, known))
     return problems
 
 

@@ -96,19 +96,21 @@ def choose_per_image(
     models = [fit_presence(records[folds != fold], objective.class_weight) for fold in range(FOLDS)]
     argmax, scores = affine_rule(np.ones(len(pixels.proba))), []
     for index in range(0, len(records), -(-len(records) // MOST_IMAGES_TRIED)):
-        own, fold = pixels.where(images == numbers[index]), folds[index]
-        if not len(own.weights):  # The sample can miss an image that is small beside the others.
+        image, fold = pixels.where(images == numbers[index]), folds[index]
+        if not len(image.weights):  # The sample can miss an image that is small beside the others.
             continue
-        chunk = Chunk(own.proba, own.weights)
+        chunk = Chunk(image.proba, image.weights)
         present = is_present(records[index, :, :N_FEATURES], models[fold])
-        alone = replace(objective, mass=chunk.mass(), unit=own.weights.min())
+        alone = replace(objective, mass=chunk.mass(), unit=image.weights.min())
         alone = replace(
             alone, allowed=kept_classes(present, replace(alone, allowed=alone.mass > 0))
         )
         rules = [argmax, keeping(argmax, alone.allowed), keeping(searched[fold], alone.allowed)]
         rules.append(keeping(solver.rule(chunk, alone)[0], alone.allowed))
         there = records[index, :, N_FEATURES] > 0
-        scores.append([_image_score(own.areas(decide(own.proba, *r)), there, alone) for r in rules])
+        scores.append(
+            [_image_score(image.areas(decide(image.proba, *r)), there, alone) for r in rules]
+        )
     means = np.mean(scores or [[0.0] * 4], axis=0)
     best = int(means.argmax())
     presence = fit_presence(records, objective.class_weight) if best else None

@@ -28,7 +28,7 @@ CORE = 0.01
 """A class's most probable pixels, as many as this share of its believed area, must all be more
 likely than not. A single pixel is too often noise."""
 CANDIDATE = 0.25
-"""Below this probability a pixel is haze, and above it a candidate for the class."""
+"""Above this probability a pixel is a candidate for the class; below it, the belief is noise."""
 DOUBTFUL_SCORE = 0.35
 N_FEATURES = 4
 
@@ -77,12 +77,12 @@ def keeping(rule: Rule, kept: Classes) -> Rule:
     return affine_rule(rule.coef, np.where(kept, rule.intercept, -np.inf))
 
 
-def judge(chunks: Sequence[Chunk], sample: Chunk) -> tuple[Classes, Classes]:
+def guess_presence(chunks: Sequence[Chunk], sample: Chunk) -> tuple[Classes, Classes]:
     """Tell, by the rule of thumb, which classes seem to be in the image and which are doubtful."""
     profile = Profile(chunks, sample)
     peak, score, area, hit = profile.peak, profile.score, profile.area, profile.hit
-    # Where the model is otherwise sure, a high peak in a weak class is the luckiest of many errors,
-    # unless the class is a small object in a wide haze, and its candidates bear the peak out.
+    # Where the model is otherwise sure, a high peak in a weak class is the largest of many errors,
+    # unless the class is a small object amid low probabilities, and its candidates are as high.
     last = round(LEVELS * (1 - CANDIDATE))
     is_weak = score < (peak * score.max()) ** 2 / 2
     is_spike = is_weak & (hit[:, last] < peak * area[:, last] / 2)
@@ -92,16 +92,16 @@ def judge(chunks: Sequence[Chunk], sample: Chunk) -> tuple[Classes, Classes]:
 def decide_image(
     chunks: Sequence[Chunk], sample: Chunk, objective: Objective, solver: Solver
 ) -> list[Labels]:
-    """Return labels without the absent classes, and with doubtful ones kept out of their haze."""
-    present, doubtful = judge(chunks, sample)
+    """Return labels without the absent classes, and with doubtful ones only on their candidates."""
+    present, doubtful = guess_presence(chunks, sample)
     kept, counted = kept_classes(present, objective), objective.class_weight > 0
     objective, rows = replace(objective, allowed=kept), np.flatnonzero(kept & counted & doubtful)
     if not len(rows):
         return solver.labels(chunks, sample, objective)
 
     def clear(chunk: Chunk) -> Chunk:
-        proba, own = chunk.proba.copy(), chunk.proba[rows]
-        proba[rows] = own * ((own > CANDIDATE) | (own == chunk.proba[kept].max(axis=0)))
+        proba, weak = chunk.proba.copy(), chunk.proba[rows]
+        proba[rows] = weak * ((weak > CANDIDATE) | (weak == chunk.proba[kept].max(axis=0)))
         return Chunk(np.divide(proba, proba.sum(axis=0), out=proba), chunk.weights)
 
     cleared: Sequence[Chunk] = LazySequence(lambda i: clear(chunks[i]), range(len(chunks)))

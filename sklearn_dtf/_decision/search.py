@@ -11,10 +11,10 @@ from .passes import decide
 STEP, REACH = 0.05, 180
 """The logarithm of a factor is tried at these steps to either side of zero, as far as float16
 allows."""
-SLACK = 0.002
+TOLERANCE = 0.002
 """Factors count as alike while they cost one class this much of its score. The middle of such a
 plateau carries over to other images better than its highest point."""
-SPREAD = 60
+PRIOR_WIDTH = 60
 """In steps, the width of a prior that keeps a factor from drifting along an endless plateau."""
 SWEEPS = 3
 
@@ -54,8 +54,8 @@ def search(pixels: Labelled, objective: Objective) -> Rule:
         for k in order:
             scores = _scores_by_step(pixels, logs, steps, k, objective)
             tried = np.arange(-REACH, REACH + 1)
-            merit = scores / SLACK - (tried / SPREAD) ** 2 / 2
-            steps[k] = np.average(tried, weights=np.exp(np.maximum(merit - merit.max(), -50)))
+            log_odds = scores / TOLERANCE - (tried / PRIOR_WIDTH) ** 2 / 2
+            steps[k] = np.average(tried, weights=np.exp(np.maximum(log_odds - log_odds.max(), -50)))
             steps[~free] = steps[free].min()
     return affine_rule(np.exp(STEP * steps))
 
@@ -76,11 +76,11 @@ def _scores_by_step(
     # Row r has the pixels that k first takes at step r - REACH, and the last those it never does.
     rows = np.fmin(np.fmax(needed + (REACH + 1), 0), 2 * REACH + 1).astype(np.intp)
     n_rows, cells = 2 * REACH + 2, rows * n_classes + rival
-    right, own = (pixels.weights * (pixels.labels == said) for said in (rival, k))
+    right, hits = (pixels.weights * (pixels.labels == said) for said in (rival, k))
     counts = [np.bincount(cells, w, n_rows * n_classes) for w in (right, pixels.weights)]
     taken = np.array(counts, dtype=float).reshape(2, n_rows, n_classes).cumsum(axis=1)
     totals = taken[:, -1:] - taken
-    totals[:, :, k] = np.bincount(rows, own, n_rows).cumsum(), taken[1].sum(axis=1)
+    totals[:, :, k] = np.bincount(rows, hits, n_rows).cumsum(), taken[1].sum(axis=1)
     true = np.bincount(pixels.labels, pixels.weights, n_classes).astype(float)
     weights = objective.weights
     return class_scores(totals[:, :-1], true, objective.metric) @ weights / (weights.max() or 1.0)

@@ -133,8 +133,8 @@ class Channels:
 
     def mirrored(self, bit: int) -> list[tuple[int, int]]:
         """Return for each plane how much further on its mirror image lies, and its sign."""
-        own = [family.mirrored(name, bit) for family, name in self._named()]
-        return [(0, 1)] * len(self.center) + own
+        mirrors = [family.mirrored(name, bit) for family, name in self._named()]
+        return [(0, 1)] * len(self.center) + mirrors
 
     def cells_with_data(self, crop: Crop) -> NDArray[np.bool_] | None:
         return None if crop.valid is None else pool(crop.valid, self.step) > 0

@@ -45,8 +45,8 @@ class Context:
         """Write the planes of ``(d, h, w, n_classes)`` marginals, from the plane ``first`` on."""
         shown = marginals[..., : self.n_shown]
         views = [shown] + [
-            WithinEdges(integrals.guide, integrals.cell_size, *own).means(shown, integrals.valid)
-            for own in zip(self.distances, self.contrasts, strict=True)
+            WithinEdges(integrals.guide, integrals.cell_size, *reach).means(shown, integrals.valid)
+            for reach in zip(self.distances, self.contrasts, strict=True)
         ]
         for label in range(self.n_shown):
             planes = [(view[..., label], PROBABILITY_KNOTS) for view in views]
@@ -68,5 +68,5 @@ class Context:
             _, slope, curvatures = local_shape(smooth)
             knots = [PROBABILITY_KNOTS, PROBABILITY_KNOTS * np.float32(0.4 / sigma)]
             knots += [SIGNED_KNOTS * np.float32(0.5 / sigma**2)] * self.ndim
-            for plane, own in zip([smooth.values, slope, *curvatures], knots, strict=True):
-                yield smooth.holding(plane).on(base.step).values, own
+            for plane, plane_knots in zip([smooth.values, slope, *curvatures], knots, strict=True):
+                yield smooth.holding(plane).on(base.step).values, plane_knots

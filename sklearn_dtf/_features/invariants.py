@@ -58,19 +58,20 @@ class Invariants(Family):
         )
         grid = tuple(finer.tolist()), material.window, spacing
         bases = [
-            Gridded(pool(own, finer).clip(-LARGEST, LARGEST), *grid) for own in material.components
+            Gridded(pool(part, finer).clip(-LARGEST, LARGEST), *grid)
+            for part in material.components
         ]
         for plane in self._shapes(bases[0]):
             yield plane.on(step).values
         for base, sigma in product(bases[1:], self.colour_scales):
             smooth = base.blurred(sigma, self.least)
-            yield from (smooth.holding(own).on(step).values for own in local_shape(smooth)[2])
+            yield from (smooth.holding(part).on(step).values for part in local_shape(smooth)[2])
         for base in bases:
             tones = [base.blurred(sigma, self.least).on(step).values for sigma in self.smoothings]
             yield from [*tones[:1], *(fine - coarse for fine, coarse in pairwise(tones))]
             squared = base.holding(np.square(base.values))
             for sigma in self.spreads:
-                mean, square = (own.blurred(sigma, self.least) for own in (base, squared))
+                mean, square = (part.blurred(sigma, self.least) for part in (base, squared))
                 variance = np.maximum(square.values - np.square(mean.values), 0)
                 yield mean.holding(np.sqrt(variance)).on(step).values
 

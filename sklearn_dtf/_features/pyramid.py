@@ -51,7 +51,7 @@ class Gridded:
         """Blur by ``sigma``, on the coarsest grid on which that is still ``least`` samples."""
         plane = self
         while any(halved := [sigma >= 2 * least * size for size in plane.sizes]):
-            plane = plane.on(tuple(s << own for s, own in zip(plane.step, halved, strict=True)))
+            plane = plane.on(tuple(s << shift for s, shift in zip(plane.step, halved, strict=True)))
         values = plane.values
         for axis, (size, fine) in enumerate(zip(plane.sizes, self.sizes, strict=True)):
             if sigma > size / 4:

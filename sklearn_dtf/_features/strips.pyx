@@ -137,7 +137,7 @@ cdef vectorized _respond_block(
     cdef Py_ssize_t n_rows = block.n_rows, n = n_rows * block.n_strips * LANES, i, which, strip
     cdef int32_t start, stop
     cdef const Box* box
-    cdef float* own
+    cdef float* target
     cdef Rows rows
     cdef Columns columns, inside
     cdef bint cut, counted = image.counts != NULL
@@ -151,20 +151,20 @@ cdef vectorized _respond_block(
         for i in range(LANES):
             inside.width[i] = box.high[2] - box.low[2] + 1
         for strip in range(block.n_strips):
-            own = out + strip * n_rows * LANES
+            target = out + strip * n_rows * LANES
             start = block.x + strip * LANES + box.low[2]
             stop = block.x + strip * LANES + box.high[2] + 1
             cut = start < 0 or stop + LANES - 1 > image.w
             # Constant flags give the two common cases loops of their own.
             if not (cut or counted or rows.back):
                 inside.start, inside.stop = start, stop
-                add_means(image, box, &rows, n_rows, &inside, False, False, False, own)
+                add_means(image, box, &rows, n_rows, &inside, False, False, False, target)
                 continue
             place_columns(start, stop, image.w, &columns)
             if counted or rows.back:
-                add_means(image, box, &rows, n_rows, &columns, cut, rows.back != 0, counted, own)
+                add_means(image, box, &rows, n_rows, &columns, cut, rows.back != 0, counted, target)
             else:
-                add_means(image, box, &rows, n_rows, &columns, True, False, False, own)
+                add_means(image, box, &rows, n_rows, &columns, True, False, False, target)
     for i in range(n if test.absolute else 0):
         out[i] = fabsf(out[i])
 

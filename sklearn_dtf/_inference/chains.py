@@ -42,8 +42,10 @@ class Chains:
             for first in range(start, stop, CELLS_PER_SHUFFLE)
         ]
         period = links.period()
-        colours = (own[own % period == colour] for own in self._roots for colour in range(period))
-        self.groups = [own for own in colours if len(own)]
+        colours = (
+            roots[roots % period == colour] for roots in self._roots for colour in range(period)
+        )
+        self.groups = [roots for roots in colours if len(roots)]
         """The free cells in the order of `sweep_cells`; no two of a group share a factor."""
         affordable = WORK_PER_IMAGE // max(work * len(cells), 1)
         self.default_sweeps = min(max(affordable, FEWEST_SWEEPS), MOST_SWEEPS)

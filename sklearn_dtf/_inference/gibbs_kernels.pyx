@@ -176,7 +176,7 @@ cdef inline inlined draw_labels(
     cdef uint8_t[BATCH * LANES] labels
     cdef Py_ssize_t abreast = min(n // LANES, <Py_ssize_t>ABREAST), v, k, i
     cdef lanes share
-    cdef float* own
+    cdef float* cell_sums
     if self.n_uniforms < n:
         fill_uniform(&self.generators[0, 0], N_GENERATORS, self.uniforms)
         self.n_uniforms = N_GENERATORS
@@ -192,10 +192,10 @@ cdef inline inlined draw_labels(
         for i in range(n):
             total[i] = <float>1 / total[i]
         for v in range(n_cells):
-            own = sums + cells[v] * K * LANES
+            cell_sums = sums + cells[v] * K * LANES
             for k in range(K):
                 share = multiply(load(total + v * LANES), load(odds + k * n + v * LANES))
-                store(own + k * LANES, add(load(own + k * LANES), share))
+                store(cell_sums + k * LANES, add(load(cell_sums + k * LANES), share))
 
 
 cdef inline inlined move_cells_for(

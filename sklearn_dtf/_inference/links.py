@@ -61,7 +61,7 @@ class Links:
             first_rows,
             padded_rows(np.concatenate(rows)[:, :-1]),
             np.concatenate(strengths, dtype=np.float32),
-            sum(float(np.abs(own).max()) for own in rows),
+            sum(float(np.abs(row).max()) for row in rows),
         )
 
     def period(self) -> int:
@@ -71,5 +71,8 @@ class Links:
 
     def mean_pull(self) -> float:
         """Return the sum of the strengths of a cell's factors, on average over the cells."""
-        pulls = (self.strengths[own[own != ABSENT]].sum(dtype=float) for own in self.first_rows.T)
+        pulls = (
+            self.strengths[starts[starts != ABSENT]].sum(dtype=float)
+            for starts in self.first_rows.T
+        )
         return sum(pulls) / len(self.first_rows)

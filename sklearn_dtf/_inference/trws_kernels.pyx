@@ -100,15 +100,15 @@ cdef inline inlined write_message(
 ) noexcept nogil:
     """Write K values less ``least``, and at most ``cap``; what follows them is written back."""
     cdef Py_ssize_t v
-    cdef lanes own
+    cdef lanes message
     if K == 2:
         target[0], target[1] = min(values[0] - least, cap), min(values[1] - least, cap)
         return
     for v in range(n_vectors):
-        own = minimum(subtract(load(values + v * LANES), splat(least)), splat(cap))
+        message = minimum(subtract(load(values + v * LANES), splat(least)), splat(cap))
         if v == n_vectors - 1:
-            own = first_lanes(K - v * LANES, own, load(target + v * LANES))
-        store(target + v * LANES, own)
+            message = first_lanes(K - v * LANES, message, load(target + v * LANES))
+        store(target + v * LANES, message)
 
 
 cdef inline inlined minimize_out(

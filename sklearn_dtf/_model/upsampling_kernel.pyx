@@ -62,17 +62,17 @@ cdef inline inlined weigh(
     cdef lanes[VECTORS] cost
     cdef lanes change
     cdef float[STRIP] least
-    cdef const float* own
+    cdef const float* guide_row
     cdef Py_ssize_t j, k, v
     for j in range(n_taps):
-        own = taps[j].cells + n_classes * length + x
+        guide_row = taps[j].cells + n_classes * length + x
         for v in range(VECTORS):
             cost[v] = add(splat(taps[j].cost), load(taps[j].cost_x + x + v * LANES))
-            cost[v] = add(cost[v], load(own + m * length + v * LANES))
+            cost[v] = add(cost[v], load(guide_row + m * length + v * LANES))
         for k in range(m):
             for v in range(VECTORS):
                 change = load(guide + k * length + x + v * LANES)
-                change = absolute(subtract(change, load(own + k * length + v * LANES)))
+                change = absolute(subtract(change, load(guide_row + k * length + v * LANES)))
                 cost[v] = add(cost[v], multiply(splat(sharpness), change))
         for v in range(VECTORS):
             store(weights + j * STRIP + v * LANES, cost[v])
@@ -89,7 +89,7 @@ cdef inline inlined average(
     """
     cdef float[STRIP] norm
     cdef lanes[VECTORS] total
-    cdef lanes own
+    cdef lanes values
     cdef Py_ssize_t j, k, v
     add_up(weights, norm, STRIP, n_taps)
     for k in range(n_classes):
@@ -97,8 +97,8 @@ cdef inline inlined average(
             total[v] = splat(0)
         for j in range(n_taps):
             for v in range(VECTORS):
-                own = load(taps[j].cells + k * length + x + v * LANES)
-                total[v] = add(total[v], multiply(load(weights + j * STRIP + v * LANES), own))
+                values = load(taps[j].cells + k * length + x + v * LANES)
+                total[v] = add(total[v], multiply(load(weights + j * STRIP + v * LANES), values))
         for v in range(VECTORS):
             store(means + k * STRIP + v * LANES, divide(total[v], load(norm + v * LANES)))
 

@@ -45,7 +45,7 @@ def _rebuild(kind: Any, plain: Any, name: str) -> Any:
             return None if plain is None else _rebuild(arguments[0], plain, name)
         # Any other union is of dataclasses, which differ in the default of their field `kind`.
         named = plain.get("kind") if isinstance(plain, dict) else None
-        kinds = [own for own in arguments if own.kind == named]
+        kinds = [option for option in arguments if option.kind == named]
         require(kinds, f"{name} is of an unknown kind")
         return _rebuild(kinds[0], plain, name)
     if origin is tuple:

@@ -123,7 +123,9 @@ class LeafDisplay:
             crop = image.read(whole(image.shape), normalize)
             leaves.append(labeller.problem(crop, None, SERIAL)[1].factors[factor].leaves[0])
         tables = types[factor].tables
-        counts = np.sum([np.bincount(own[own != ABSENT], None, len(tables)) for own in leaves], 0)
+        counts = np.sum(
+            [np.bincount(nodes[nodes != ABSENT], None, len(tables)) for nodes in leaves], 0
+        )
         if not counts.any():
             raise ValueError(f"No image of X has room for the offset {estimator.offsets_[factor]}.")
         check_int("leaf", leaf, 0, int(np.count_nonzero(counts)) - 1)
@@ -133,8 +135,8 @@ class LeafDisplay:
         starts = (scope - scope.min(axis=0) + MARGIN) * side
         size = starts.max(axis=0) + (1 + MARGIN) * side
         every = -(-counts[node] // MAX_PATCHES)
-        corners = [np.argwhere(own == node)[::every] * side - starts[0] for own in leaves]
-        used = [index for index, own in enumerate(corners) if len(own)]
+        corners = [np.argwhere(nodes == node)[::every] * side - starts[0] for nodes in leaves]
+        used = [index for index, places in enumerate(corners) if len(places)]
         shown = _picture(images, used[0])
         rows, columns = (np.arange(n) // s for n, s in zip(shown.shape, side, strict=False))
         return cls(

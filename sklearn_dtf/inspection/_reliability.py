@@ -117,7 +117,9 @@ class ReliabilityDisplay:
             right = block.proba.argmax(axis=0) == encode_labels(values, labelled, classes, name)
             believed = block.proba.max(axis=0)[labelled]
             bins = np.minimum(believed * n_bins, n_bins - 1).astype(np.intp)
-            sums += [np.bincount(bins, own, n_bins) for own in (believed, right[labelled], None)]
+            sums += [
+                np.bincount(bins, weights, n_bins) for weights in (believed, right[labelled], None)
+            ]
         if not sums[2].any():
             raise ValueError("y has no labelled pixel: all are masked or equal to ignore_label.")
         believed, actual, sizes = sums[:, sums[2] > 0]
