@@ -12,6 +12,7 @@ from pathlib import Path
 import _decision_generated as generated
 import _decision_labelled as labelled
 import _decision_photographs as photographs
+from _decision_ablation import ablation
 from threadpoolctl import threadpool_limits
 
 GENERATED = {
@@ -30,6 +31,7 @@ ON_DATA = {
     "pipelines": labelled.pipelines,
     "strokes": labelled.strokes,
     "image": labelled.per_image,
+    "ablation": ablation,
     "samples": photographs.joint_samples,
     "stream": photographs.stream,
 }
