@@ -17,7 +17,7 @@ from ._images.conventions import Conventions
 from ._images.image import Crop, whole
 from ._images.images import Images
 from ._images.label_maps import MAX_CLASSES, Targets
-from ._images.named_columns import with_classes
+from ._images.named_columns import with_notes
 from ._images.table import is_table, read_table
 from ._model.fitted_field import Known
 from ._model.labelling import Labeller, hold
@@ -141,7 +141,7 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         else:
             fresh, job = self._fitted_copy(X, y, sample_weight, held_out=True)
             marginals = replace(job, known=fresh._known(known, job.images)).run(lazy=True)
-            marginals = with_classes(marginals, fresh.classes_)
+            marginals = with_notes(marginals, fresh.classes_, getattr(self, "label_style", "auto"))
         self.__dict__ = fresh.__dict__
         return marginals
 

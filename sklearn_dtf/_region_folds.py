@@ -4,7 +4,8 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from scipy import ndimage, sparse
 from ._graph.lattice import blocks
 from ._images.image import load_masked, three_axes
 from ._images.label_maps import merge_classes
-from ._images.label_style import count_contacts, style_of
+from ._images.label_style import count_contacts, no_contacts, style_of
 from ._images.lazy import LazySequence
 from ._images.sequences import load
 from ._validation.labels import distinct_labels, read_labels
@@ -24,16 +25,42 @@ NEVER, NO_LABEL = -1, -2
 """In place of a fold: a region that is never held out, and a pixel outside all regions."""
 
 
-class Views(LazySequence):
-    """A sequence of ``n`` items that also answers to indices from ``n`` on.
+class View(NamedTuple):
+    """What is shown of an image's labels: all, or those that one split trains or tests on."""
 
-    The index ``part * n + i`` stands for a part of item ``i``. Part 0 is all of it, so a fit on the
-    whole sequence sees each item once; parts ``2 * k + 1`` and ``2 * k + 2`` are what split ``k``
-    trains and tests on. Unless ``lazy``, a subset is a list.
+    image: int
+    part: Literal["all", "train", "test"] = "all"
+    split: int = 0
+
+    def number(self, n_images: int) -> int:
+        """Return the view as an index, the only thing that scikit-learn's ``cv`` can hold.
+
+        Whole images come first, so a fit on the first ``n_images`` sees each once.
+        """
+        block = {"all": 0, "train": 2 * self.split + 1, "test": 2 * self.split + 2}[self.part]
+        return block * n_images + self.image
+
+    @classmethod
+    def numbered(cls, number: int, n_images: int) -> Self:
+        """Undo `number`."""
+        block, image = divmod(int(number), n_images)
+        return (
+            cls(image, "train" if block % 2 else "test", (block - 1) // 2) if block else cls(image)
+        )
+
+
+def _read_numbered(read: Callable[[View], Any], n_images: int, number: int) -> Any:
+    return read(View.numbered(number, n_images))
+
+
+class Views(LazySequence):
+    """A sequence of ``n`` whole items, which also answers to the numbers of their other `View`s.
+
+    Unless ``lazy``, a subset is a list.
     """
 
-    def __init__(self, read: Callable[[int], Any], n: int, lazy: bool) -> None:
-        super().__init__(read, range(n))
+    def __init__(self, read: Callable[[View], Any], n: int, lazy: bool) -> None:
+        super().__init__(partial(_read_numbered, read, n), range(n))
         self.lazy = lazy
 
     def __getitem__(self, key: Any) -> Any:
@@ -58,14 +85,12 @@ class Runs:
     """The label of each run that is in a region."""
 
     @classmethod
-    def of(cls, values: NDArray[Any], labelled: NDArray[np.bool_], n_blocks: int) -> Self:
-        """Find the strokes, polygons or points of a label map, or cut a dense one into blocks."""
-        shape = three_axes([n for n in values.shape if n != 1])
-        values, labelled = values.reshape(shape), labelled.reshape(shape)
-        regions = np.full(shape, -1, np.int32)
+    def of(cls, values: NDArray[Any], labelled: NDArray[np.bool_], n_blocks: int | None) -> Self:
+        """Find the strokes, polygons or points of a label map, or cut it into ``n_blocks``."""
+        regions = np.full(values.shape, -1, np.int32)
         for box in ndimage.find_objects(labelled.view(np.uint8)):
             regions[box] = _connected(values[box], labelled[box])
-            if style_of(count_contacts(values, labelled)) == "dense":
+            if n_blocks is not None:
                 regions[box] = _in_blocks(regions[box], n_blocks)
         flat, labels = regions.ravel(), values.ravel()
         changes = (flat[1:] != flat[:-1]) | ((labels[1:] != labels[:-1]) & (flat[1:] >= 0))
@@ -138,7 +163,13 @@ class RegionFolds:
 
     @classmethod
     def of(
-        cls, y: Any, n_images: int, n_folds: int, ignore_label: Any, rng: np.random.RandomState
+        cls,
+        y: Any,
+        n_images: int,
+        n_folds: int,
+        ignore_label: Any,
+        label_style: str,
+        rng: np.random.RandomState,
     ) -> Self:
         def read(index: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
             labels, name = load_masked(y[index]), f"label map {index} of y"
@@ -147,17 +178,21 @@ class RegionFolds:
                     f"The {name} has shape {labels.shape}; expected one label for each pixel. For "
                     "the rows of a table, use scikit-learn's GroupKFold."
                 )
-            return read_labels(labels, ignore_label, name)
+            shape = three_axes([n for n in labels.shape if n != 1])
+            return read_labels(labels.reshape(shape), ignore_label, name)
 
-        n_labelled = sum(bool(read(index)[1].any()) for index in range(n_images))
+        n_labelled, contacts = 0, no_contacts()
+        for values, labelled in map(read, range(n_images)):
+            n_labelled += bool(labelled.any())
+            contacts += count_contacts(values, labelled)
         if not n_labelled:
             raise ValueError("y has no labelled pixel: all are masked or equal to ignore_label.")
         n_blocks = 1 if n_labelled >= n_folds else math.ceil(BLOCKS_PER_FOLD * n_folds / n_labelled)
-        classes, images = None, []
+        is_dense, classes, images = style_of(contacts, label_style) == "dense", None, []
         for index in range(n_images):
             values, labelled = read(index)
             classes = merge_classes(classes, values[labelled], f"label map {index} of y")
-            images.append(Runs.of(values, labelled, n_blocks))
+            images.append(Runs.of(values, labelled, n_blocks if is_dense else None))
         assert classes is not None
         by_image = [runs.counts(classes) for runs in images]
         counts = np.concatenate(by_image)
@@ -170,31 +205,29 @@ class RegionFolds:
         ]
         return cls(y, n_folds, folds, [runs.lengths for runs in images])
 
-    def _shown(self, index: int) -> NDArray[np.bool_]:
-        """Return which runs belong to an index of ``Views``."""
-        part, image = divmod(index, len(self.folds))
-        if part > 2 * self.n_folds:
-            raise IndexError(f"There is no item {index}.")
-        folds, held_out = self.folds[image], self.folds[image] == (part - 1) // 2
-        if part == 0:
-            return folds != NO_LABEL
-        return (folds != NO_LABEL) & ~held_out if part % 2 else held_out
+    def _shown(self, view: View) -> NDArray[np.bool_]:
+        """Return which of an image's runs a view shows."""
+        if view.split >= self.n_folds:
+            raise IndexError(f"There is no item {view.number(len(self.folds))}.")
+        folds = self.folds[view.image]
+        labelled, held_out = folds != NO_LABEL, folds == view.split
+        return {"all": labelled, "train": labelled & ~held_out, "test": held_out}[view.part]
 
-    def labels(self, index: int) -> NDArray[Any]:
-        """Return an item of ``Views``: the user's own labels under a new mask."""
-        image = index % len(self.folds)
-        values = np.ma.getdata(load(self.y[image]))
-        mask = np.repeat(~self._shown(index), self.lengths[image])
+    def labels(self, view: View) -> NDArray[Any]:
+        """Return the user's labels under the view's mask."""
+        values = np.ma.getdata(load(self.y[view.image]))
+        mask = np.repeat(~self._shown(view), self.lengths[view.image])
         return np.ma.MaskedArray(values, mask.reshape(values.shape))
 
     def splits(self) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-        """Return the indices of ``Views`` to train and to test on; none lacks labels."""
+        """Return the numbers of the views to train and to test on; none lacks labels."""
         n = len(self.folds)
-        parts = [
-            np.array([i for i in range(part * n, (part + 1) * n) if self._shown(i).any()], np.intp)
-            for part in range(1, 2 * self.n_folds + 1)
-        ]
-        return list(zip(parts[::2], parts[1::2], strict=True))
+
+        def numbers(part: Literal["train", "test"], split: int) -> NDArray[np.intp]:
+            views = (View(image, part, split) for image in range(n))
+            return np.array([view.number(n) for view in views if self._shown(view).any()], np.intp)
+
+        return [(numbers("train", k), numbers("test", k)) for k in range(self.n_folds)]
 
 
 def _check_tested(

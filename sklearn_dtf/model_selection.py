@@ -10,16 +10,23 @@ from sklearn.model_selection import check_cv, cross_validate
 from sklearn.utils import check_random_state
 
 from ._images.label_maps import count_items, item_at
+from ._images.label_style import LABEL_STYLES
 from ._images.lazy import LazySequence, is_lazy
 from ._images.sequences import as_batch, check_same_length, length, load
-from ._region_folds import RegionFolds, Views
-from ._validation.params import check_int
+from ._region_folds import RegionFolds, View, Views
+from ._validation.params import check_choice, check_int
 
 __all__ = ["cross_val_marginals", "split_regions"]
 
 
 def split_regions(
-    X: Any, y: Any, n_splits: int = 5, *, ignore_label: Any = None, random_state: Any = None
+    X: Any,
+    y: Any,
+    n_splits: int = 5,
+    *,
+    ignore_label: Any = None,
+    label_style: str = "auto",
+    random_state: Any = None,
 ) -> tuple[Any, Any, list[tuple[NDArray[np.intp], NDArray[np.intp]]]]:
     """Prepare a cross-validation that holds out whole strokes or polygons, also within one scene.
 
@@ -37,6 +44,8 @@ def split_regions(
         The number of folds.
     ignore_label : label, default=None
         The label of the unlabelled pixels, if they are not masked.
+    label_style : {"auto", "dense", "strokes", "points"}, default="auto"
+        How ``y`` was made. ``"auto"`` guesses it once for all maps, as the field does.
     random_state : int or RandomState, default=None
         Decides which regions share a fold.
 
@@ -64,21 +73,24 @@ def split_regions(
     array([1., 1., 1.])
     """
     check_int("n_splits", n_splits, 2)
+    check_choice("label_style", label_style, ["auto", *LABEL_STYLES])
     n_images = count_items(X, "X")
     count_items(y, "y")
     check_same_length(y, n_images, "y", "X")
     rng = check_random_state(random_state)
-    folds = RegionFolds.of(getattr(y, "iloc", y), n_images, n_splits, ignore_label, rng)
+    folds = RegionFolds.of(
+        getattr(y, "iloc", y), n_images, n_splits, ignore_label, label_style, rng
+    )
     labels_in_memory = isinstance(y, list | tuple | np.ndarray)
     return (
-        Views(partial(_whole_image, X, n_images), n_images, is_lazy(X)),
+        Views(partial(_whole_image, X), n_images, is_lazy(X)),
         Views(folds.labels, n_images, not labels_in_memory),
         folds.splits(),
     )
 
 
-def _whole_image(X: Any, n_images: int, index: int) -> Any:
-    return item_at(X, index % n_images)
+def _whole_image(X: Any, view: View) -> Any:
+    return item_at(X, view.image)
 
 
 def cross_val_marginals(
@@ -146,7 +158,9 @@ def cross_val_marginals(
     check_same_length(labels, n_images, "y", "X")
     strata = labels if labels_are_array and len(labels.shape) == 1 else None
     splits = list(check_cv(cv, strata, classifier=True).split(np.zeros(n_images), strata, groups))
-    by_region = isinstance(y, Views) and np.max(splits[0][1]) >= n_images
+    by_region = (
+        isinstance(y, Views) and View.numbered(np.max(splits[0][1]), n_images).part == "test"
+    )
     if not by_region:
         tests = [np.arange(n_images)[test] for _, test in splits]
         order = np.concatenate(tests)
@@ -170,8 +184,13 @@ def cross_val_marginals(
         classes = np.unique(np.concatenate([model.classes_ for model in models]))
 
     if by_region:
-        tested = [(model, test) for model, (_, test) in zip(models, splits, strict=True)]
-        marginals = LazySequence(partial(_by_region, X, y, tested, classes), range(n_images))
+        tested: list[list[tuple[Any, int]]] = [[] for _ in range(n_images)]
+        for model, (_, test) in zip(models, splits, strict=True):
+            for number in test:
+                tested[View.numbered(number, n_images).image].append((model, number))
+        marginals = LazySequence(
+            partial(_by_region, X, y, tested, models[0], classes), range(n_images)
+        )
         return marginals if X.lazy else list(marginals)
     position = np.argsort(order)
     if is_lazy(X):
@@ -205,14 +224,18 @@ def _predict_one(X: Any, models: list[Any], classes: NDArray[Any], index: int) -
 
 
 def _by_region(
-    X: Views, y: Views, tested: list[tuple[Any, Any]], classes: NDArray[Any], index: int
+    X: Views,
+    y: Views,
+    tested: list[list[tuple[Any, int]]],
+    any_model: Any,
+    classes: NDArray[Any],
+    index: int,
 ) -> NDArray[Any]:
     """Put an image's marginals together from the models that held out a part of it."""
-    parts = [(model, part) for model, test in tested for part in test[test % len(y) == index]]
-    image, unlabelled = X[index], np.ma.getmaskarray(y[index])
+    image, parts, unlabelled = X[index], tested[index], np.ma.getmaskarray(y[index])
     total: Any = 0
     covered = unlabelled
-    for model, part in parts or [(tested[0][0], None)]:
+    for model, part in parts or [(any_model, None)]:
         proba = _widened(load(model.predict_proba([image])[0]), model.classes_, classes)
         held_out = part is not None and ~np.ma.getmaskarray(y[part])
         weights = (held_out + unlabelled / max(len(parts), 1)).astype(proba.dtype)

@@ -154,6 +154,16 @@ def test_strokes_stay_whole_even_if_the_ignore_label_is_not_given():
         assert set(regions[held_out]) & set(regions[~held_out]) == {0}
 
 
+def test_a_given_style_decides_between_blocks_and_regions():
+    labels = np.indices((48, 48))[0] // 8 % 2  # Six bands.
+    for style, bands_stay_whole in [("auto", False), ("strokes", True)]:
+        _, y, cv = split_regions([labels], [labels], 3, label_style=style, random_state=0)
+        by_band = np.stack([shown(y, test).reshape(6, -1) for _, test in cv])
+        assert (by_band.all(axis=2) == by_band.any(axis=2)).all() == bands_stay_whole
+    with pytest.raises(ValueError, match="label_style"):
+        split_regions([labels], [labels], label_style="scribbles")
+
+
 def test_the_seed_decides_the_folds():
     image, strokes = scene()
     splits = [split_regions([image], [strokes], 3, random_state=seed) for seed in (0, 0, 1)]

@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 
 from .._images.label_style import no_contacts, style_of
+from .._images.named_columns import notes_of
 from .._persistence.state import require
 from .._runtime.threads import Threads
 from .._validation.labels import UNLABELLED
@@ -41,6 +42,7 @@ class Evidence:
     contacts: Floats  # how the labelled pixels lie, as `style_of` reads it
     records: list[Floats]  # of the latest labelled images, for scope="image"
     n_images: int = 0  # of earlier calls
+    label_style: str = "auto"  # as given to the field that made the latest marginals
 
     @classmethod
     def resume(cls, plain: Any, n_classes: int, multilabel: bool) -> "Evidence":
@@ -100,6 +102,7 @@ class Evidence:
         self.n_images += len(marginals)
         if y is not None:
             self.contacts += y.contacts
+            self.label_style = notes_of(marginals.X).label_style
 
     def _add(self, block: Block, labels: NDArray[np.int16] | None, weights: Floats | None) -> None:
         proba = block.proba.astype(np.float32, copy=False)
@@ -120,7 +123,7 @@ class Evidence:
 
     def shows_shares(self) -> bool:
         """Tell whether labelled pixels were chosen without regard to their class."""
-        style = style_of(self.contacts) if self.contacts.any() else "dense"
+        style = style_of(self.contacts, self.label_style)
         if style != "points":
             return style == "dense"
         # Clicks are as scattered as random points, but the model believes otherwise of them.

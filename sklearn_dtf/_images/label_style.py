@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+LABEL_STYLES = ("dense", "strokes", "points")
 DENSE_SHARE = 0.5
 MIN_SLICE_SIDE = 16
 """One stroke of a brush can fill half of a narrower slice."""
@@ -42,8 +43,14 @@ def count_contacts(values: NDArray[Any], labelled: NDArray[np.bool_]) -> NDArray
     return np.r_[labelled.size, n_labelled, shares.sum(), other.sum(), rim.sum(), pairs]
 
 
-def style_of(contacts: NDArray[np.float64]) -> str:
-    """Return ``"dense"``; ``"points"``, scattered; or ``"strokes"``, which avoid boundaries."""
+def style_of(contacts: NDArray[np.float64], label_style: str = "auto") -> str:
+    """Return ``"dense"``; ``"points"``, scattered; or ``"strokes"``, which avoid boundaries.
+
+    This is the one guess that the field, the rule and ``split_regions`` go by, unless the user has
+    given the ``label_style``.
+    """
+    if label_style != "auto":
+        return label_style
     pixels, labelled, neighbours, other, rim, *pairs = contacts
     if labelled >= DENSE_SHARE * pixels:
         return "dense"

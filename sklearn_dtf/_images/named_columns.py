@@ -1,65 +1,71 @@
-"""Marginals that tell the next step of a pipeline the label of each column.
+"""What a field tells the next step of a pipeline, along with its marginals.
 
-Only the object that `with_classes` returns has the labels. What is cut or computed from it has
-none, since its columns may be others.
+A pipeline hands one object from step to step, and it must stay the array or list that users expect.
+So the record is attached to it. What is cut or computed from that object has no record, since its
+columns may be others.
 """
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .lazy import LazySequence, is_dask_array
 
-KEY = "_column_classes"
+KEY = "_sklearn_dtf_notes"
 
 
-class _NamedList(list[Any]):
+class Notes(NamedTuple):
+    """What the marginals alone do not show. The defaults leave it to their reader."""
+
+    classes: NDArray[Any] | None = None
+    """The label of each column."""
+    label_style: str = "auto"
+    """How the user says that the labels were made."""
+
+
+class _NotedList(list[Any]):
     pass
 
 
-class _NamedArray(np.ndarray[Any, Any]):
+class _NotedArray(np.ndarray[Any, Any]):
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return with_classes, (self.view(np.ndarray), classes_of(self))
+        return with_notes, (self.view(np.ndarray), *notes_of(self))
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array.view(np.ndarray)
 
 
-class _NamedMaskedArray(np.ma.MaskedArray[Any, Any]):
+class _NotedMaskedArray(np.ma.MaskedArray[Any, Any]):
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return with_classes, (self.view(np.ma.MaskedArray), classes_of(self))
+        return with_notes, (self.view(np.ma.MaskedArray), *notes_of(self))
 
 
-def with_classes(marginals: Any, classes: NDArray[Any] | None) -> Any:
-    """Return the same marginals, not copied, from which `classes_of` reads ``classes``.
+def with_notes(marginals: Any, classes: NDArray[Any] | None, label_style: str = "auto") -> Any:
+    """Return the same marginals, not copied, from which `notes_of` reads the other arguments.
 
-    They are a stack, masked or not, a list, a lazy sequence or a Dask array. Columns that are
-    labelled by their indices need no names, and are returned as they are.
+    They are a stack, masked or not, a list, a lazy sequence or a Dask array. They come back as they
+    are if their columns are labelled by their indices, and no style is given.
     """
-    if classes is None or are_indices(classes):
+    if (classes is None or are_indices(classes)) and label_style == "auto":
         return marginals
-    named: Any
+    noted: Any
     if is_dask_array(marginals):
-        # A pickle of the array drops its attributes, but keeps the layers of its graph.
-        named = marginals.map_blocks(np.asanyarray, dtype=marginals.dtype)
-        _notes(named)[KEY] = classes
-        return named
-    if isinstance(marginals, LazySequence):
-        named = copy.copy(marginals)
+        noted = marginals.map_blocks(np.asanyarray, dtype=marginals.dtype)
+    elif isinstance(marginals, LazySequence):
+        noted = copy.copy(marginals)
     elif isinstance(marginals, np.ndarray):
-        named = marginals.view(_NamedMaskedArray if np.ma.isMA(marginals) else _NamedArray)
+        noted = marginals.view(_NotedMaskedArray if np.ma.isMA(marginals) else _NotedArray)
     else:
-        named = _NamedList(marginals)
-    _notes(named)[KEY] = classes
-    return named
+        noted = _NotedList(marginals)
+    _attributes(noted)[KEY] = Notes(classes, label_style)
+    return noted
 
 
-def classes_of(X: Any) -> NDArray[Any] | None:
-    """Return the labels that `with_classes` gave the columns of ``X``, or None."""
-    classes: NDArray[Any] | None = _notes(X).get(KEY)
-    return classes
+def notes_of(X: Any) -> Notes:
+    """Return what `with_notes` attached to ``X``."""
+    return _attributes(X).get(KEY, Notes())
 
 
 def are_indices(classes: NDArray[Any]) -> bool:
@@ -67,7 +73,8 @@ def are_indices(classes: NDArray[Any]) -> bool:
     return classes.dtype.kind in "iu" and bool((classes == np.arange(len(classes))).all())
 
 
-def _notes(X: Any) -> Any:
+def _attributes(X: Any) -> dict[str, Any]:
     if is_dask_array(X):
+        # A pickle of the array drops its attributes, but keeps the layers of its graph.
         return X.dask.layers[X.name].collection_annotations or {}
     return getattr(X, "__dict__", {})

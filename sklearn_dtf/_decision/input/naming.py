@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._images.named_columns import classes_of
+from ..._images.named_columns import notes_of
 from ..._validation.labels import check_classes, distinct_labels
 from .aligned import Aligned
 from .conversion import ONE_CHANNEL
@@ -14,7 +14,7 @@ from .marginals import MAX_CLASSES, Marginals
 
 def name_classes(marginals: Marginals, classes: Any, y: Aligned | None, ignore_label: Any) -> None:
     """Set ``marginals.classes``: ``classes``, else those of ``X`` or ``y``, else the indices."""
-    classes = classes_of(marginals.X) if classes is None else classes
+    classes = notes_of(marginals.X).classes if classes is None else classes
     n_columns = None if marginals.kind == "samples" else marginals.count_classes()
     if classes is not None:
         named = check_classes(classes, ignore_label)
