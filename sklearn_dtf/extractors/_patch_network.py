@@ -43,7 +43,7 @@ class Network(ABC):
         ``default`` is for extractors saved in format 1, which read only the processor's mean and
         deviation, and took ``default`` without them.
         """
-        settings = self.processor
+        settings = {key: value for key, value in self.processor.items() if value is not None}
         centred = self.model_type in CENTRED_TYPES
         usual = default or (CENTRED if centred else IMAGENET)
         mean, deviation = settings.get("image_mean", usual[0]), settings.get("image_std", usual[1])

@@ -66,7 +66,7 @@ class TorchNetwork(Network):
         marked[tuple(slice(at * self.patch, (at + 1) * self.patch) for at in PROBE_PATCH)] = 1
         try:
             outputs = [self._run(colours, all_blocks=True) for colours in (plain, plain, marked)]
-        except (RuntimeError, ValueError) as error:  # It takes images of some sizes only.
+        except (RuntimeError, TypeError, ValueError) as error:  # It needs other sizes or inputs.
             raise self._unsuitable() from error
         self._as_grid(outputs[0].last_hidden_state, PROBE_GRID)
         if outputs[0].last_hidden_state.ndim == 4:

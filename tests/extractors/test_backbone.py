@@ -162,6 +162,7 @@ def test_a_truncated_file_is_named(tmp_path, file):
     [
         ("ViTMAE", {"mask_ratio": 0.0}),
         ("ViTMAE", {}),
+        ("Siglip2Vision", {}),
         ("Yolos", {"image_size": [56, 56], "num_detection_tokens": 1}),
     ],
 )
@@ -177,6 +178,12 @@ def test_other_transformers_give_features_at_any_depth(tmp_path, kind):
     assert (features.shape, features.dtype) == ((4, 6, 32), np.float32)
     assert_array_equal(features[..., 16:], network(COLOURS))
     assert not np.allclose(features[..., :16], features[..., 16:])
+
+
+def test_a_setting_that_the_processor_leaves_open_is_the_usual_one(tmp_path):
+    (tmp_path / PROCESSOR).write_text(json.dumps({"image_mean": None, "rescale_factor": None}))
+    found = load_network(save(tmp_path, "Dinov2")).normalization(None)
+    assert found == load_network(DEFAULT_MODEL).normalization(None)
 
 
 @pytest.mark.parametrize(
