@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._runtime.columns import are_distributions, transpose
+from .levels import Line
 from .orientation import Turn
 from .sequences import load
 
@@ -138,8 +139,8 @@ class Image:
 
     turn: Turn | None = None
     """What made ``source`` of the user's array; results are turned back."""
-    line: tuple[float, float] | None = None
-    """A factor and an offset that are applied to the pixels as they are read."""
+    line: Line | None = None
+    """Is applied to the pixels as they are read."""
     has_border = False
     """Whether pixels that are 0 in all channels are left out of the overview."""
     masks_zeros = False
@@ -266,11 +267,7 @@ class Image:
         n_own = self.n_channels - self.n_beliefs
         if self.masks_zeros and not (has_data := pixels[..., :n_own].any(axis=-1)).all():
             valid = np.asarray(has_data)  # Masked pixels are zeros by now.
-        if self.line is not None:
-            pixels = pixels.copy()
-            for channel in np.moveaxis(pixels, -1, 0)[:n_own]:
-                channel[...] = _rescaled(channel, *self.line)
-        return pixels, valid
+        return pixels if self.line is None else self.line(pixels, n_own), valid
 
     def _checked_beliefs(
         self, given: NDArray[Any], valid: NDArray[np.bool_] | None
@@ -287,14 +284,6 @@ class Image:
                 "apply a softmax to logits."
             )
         return beliefs
-
-
-def _rescaled(values: NDArray[Any], factor: float, offset: float) -> NDArray[Any]:
-    """Return values within the range of their type, by which an extractor may scale them."""
-    moved = values * np.float64(factor) + offset
-    if values.dtype.kind == "f":
-        return moved
-    return np.round(moved).clip(np.iinfo(values.dtype).min, np.iinfo(values.dtype).max)
 
 
 def _by_class(probabilities: NDArray[Any]) -> NDArray[np.float32]:

@@ -31,8 +31,27 @@ MOST_MISFIT = 0.06
 EIGHT_BITS = ("uint8", "bool")
 """Types whose whole range any exposure may use, so that no offset is unusual in them."""
 
-Line = tuple[float, float]
-"""A factor and an offset."""
+
+@dataclass(frozen=True)
+class Line:
+    factor: float
+    offset: float
+    gives_floats: bool
+    """Otherwise integers keep their type, by whose range an extractor may scale them."""
+
+    def __call__(self, pixels: NDArray[Any], n_channels: int) -> NDArray[Any]:
+        """Return a copy of the pixels, with the line applied to their first channels."""
+        dtype = np.promote_types(pixels.dtype, np.float32) if self.gives_floats else pixels.dtype
+        result = pixels.astype(dtype)
+        for channel in np.moveaxis(result, -1, 0)[:n_channels]:
+            moved = channel.astype(np.float64) * self.factor + self.offset
+            if dtype.kind in "iu":
+                moved = np.round(moved).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+            channel[...] = moved
+        return result
+
+    def __str__(self) -> str:
+        return f"{self.factor:.4g} * image {'-+'[self.offset >= 0]} {abs(self.offset):.4g}"
 
 
 @dataclass(frozen=True)
@@ -82,10 +101,11 @@ class Levels:
         If it does not, a clear change of scale is an error, and a lesser one a warning.
         """
         is_narrow = self.kind in EIGHT_BITS or new.kind in EIGHT_BITS
-        # Between 8 bits and another type, `ValueRange` decides.
-        if not (len(self.quantiles) and len(new.quantiles)) or (
-            is_narrow and self.kind != new.kind
-        ):
+        if not (len(self.quantiles) and len(new.quantiles)):
+            return None
+        # Floats beyond 0 to 1 have no scale of their own, and can hold any other type's values.
+        fits_type = self.kind == new.kind or (self.kind == "float" and self.ends.max() > 1)
+        if is_narrow and not fits_type:  # The types tell the scales, and `ValueRange` decides.
             return None
         require(self.quantiles.shape[2] == new.quantiles.shape[2], "its intensities do not match")
         gain, offset = self._gain(new, LOW), 0 if is_narrow else self._offset(new)
@@ -97,14 +117,13 @@ class Levels:
             f"{self.ends.min():.4g} to {self.ends.max():.4g}."
         )
         remedy = "Bring all images to one scale, or fit with ImageFeatures(normalize='image')."
-        line = self._matching_line(new) if can_apply and self.kind == new.kind else None
+        line = self._matching_line(new) if can_apply and fits_type else None
         # A blank frame is darker too, but keeps the darkest values, if those are well above 0.
         dark, bright = np.abs(self.ends)
         loss = new._gain(self, 0) if (dark > LEAST_DARK * bright).all() else 1
         is_clear = max(gain, loss) >= CLEAR_GAIN or offset >= CLEAR_OFFSET
         if line is not None:
-            found += f" Its histogram has their shape, so it is read as {line[0]:.4g} * image "
-            found += f"{'-+'[line[1] >= 0]} {abs(line[1]):.4g}."
+            found += f" Its histogram has their shape, so it is read as {line}."
         elif not is_narrow and is_clear:
             raise ValueError(f"{found} {remedy}")
         warnings.warn(f"{found} {remedy}", stacklevel=2)
@@ -137,4 +156,5 @@ class Levels:
         best = misfits.argmin()
         if misfits[best] > MOST_MISFIT or factors[best] <= 0:
             return None
-        return float(factors[best]), float(wanted[best].mean() - factors[best] * own.mean())
+        offset = wanted[best].mean() - factors[best] * own.mean()
+        return Line(float(factors[best]), float(offset), self.kind == "float")

@@ -174,6 +174,12 @@ def test_brighter_cells_and_blank_frames_are_on_the_same_scale():
         assert as_read(field(offsets=[]).fit([earlier], [cells]), later).line is None
 
 
+def test_bytes_are_brought_to_the_scale_of_floats():
+    model = field(offsets=[]).fit([scene(0).astype(np.float32)], [COVER])
+    with pytest.warns(UserWarning, match=r"read as (19\.9|20)"):
+        assert model.score([(scene(1) // 20).astype(np.uint8)], [COVER]) > 0.99
+
+
 def test_a_blank_map_of_probabilities_is_not_refused():
     noise = np.random.default_rng(0).uniform(1e-4, 1e-2, COVER.shape)
     model = field(offsets=[]).fit([np.abs((COVER == 1) - noise)], [COVER == 1])
