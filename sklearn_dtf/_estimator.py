@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from ._features.channels import Channels
-from ._features.image_features import check_features
+from ._features.image_features import ImageFeatures
+from ._features.map_source import MapSource
+from ._fitted_features import fitted_features, given_features, map_source, new_source
 from ._images.conventions import Conventions
 from ._images.image import Crop, whole
 from ._images.images import Images
@@ -31,10 +34,12 @@ from ._runtime.run import Run
 from ._runtime.threads import Threads
 from ._training_set.inputs import Inputs
 from ._training_set.label_summary import summarize_labels
-from ._training_set.plausibility import check_plausible
+from ._training_set.plausibility import check_plausible, check_two_classes
+from ._training_set.situation import Situation
 from ._validation.array_output import ArrayOutput
 from ._validation.labels import check_classes
 from ._validation.params import check_count_or_share, check_int
+from .extractors._network_source import NetworkSettings, NetworkSource
 from .metrics import pixel_accuracy_score
 
 MAX_STRIDE = 64
@@ -196,7 +201,7 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         )
 
     def _check_params(self) -> None:
-        check_features(self.features)
+        given_features(self.features)
         check_int("stride", self.stride, 1, MAX_STRIDE, also=["auto"])
         check_int("spatial_ndim", self.spatial_ndim, 1, 3, also=["auto"])
         check_int("channel_axis", self.channel_axis, -4, 3)
@@ -253,15 +258,23 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         summary = summarize_labels(targets, classes, threads)
         self.classes_, self.n_features_in_ = summary.classes, first.n_channels
         images = images.expecting(first.n_channels, "image 0")
-        features, factors = check_features(self.features), np.ones(len(summary.classes))
-        return Inputs(images, targets, summary, features, ndim, factors)
+        if getattr(self, "label_style", "auto") != "auto":
+            summary = replace(summary, style=self.get_params(deep=False)["label_style"])
+        situation = Situation.of(summary, ndim)
+        if getattr(self, "init", None) is None:
+            check_two_classes(situation, summary.classes[summary.counts > 0])
+        features, factors = given_features(self.features), np.ones(len(summary.classes))
+        labelled = [index for index, own in enumerate(summary.occupied) if own.any()]
+        source = cache(partial(new_source, features, images, labelled, ndim))
+        source(features.normalize == "image")  # A missing network is reported before any work.
+        return Inputs(images, targets, summary, features, source, situation, factors)
 
-    def _new_run(self, threads: Threads) -> tuple[Run, int]:
-        """Return what a fit draws, works and reports with, and a seed for its pilots."""
+    def _new_run(self, threads: Threads) -> Run:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        return Run(rng, threads, Progress(self.verbose)), int(rng.integers(2**63))
+        return Run(rng, threads, Progress(self.verbose), int(rng.integers(2**31)))
 
-    def _save(self, **parts: Any) -> None:
+    def _save(self, source: MapSource | None, **parts: Any) -> None:
+        parts["network"] = to_plain(source.settings) if isinstance(source, NetworkSource) else None
         self._format, self._state = FORMAT, parts
 
     def _save_conventions(self, images: Images) -> None:
@@ -276,6 +289,18 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         require(isinstance(classes, np.ndarray) and classes.ndim == 1, "its classes are no array")
         require(part in self._state, f"its {part} is missing")
         return self._state[part]
+
+    @property
+    def features_(self) -> ImageFeatures:
+        """The features as fitted: a pretrained network has its revision, depths and zoom."""
+        return fitted_features(given_features(self.features), self._network())
+
+    def _network(self) -> NetworkSettings | None:
+        saved = self._saved("network")
+        return None if saved is None else from_plain(NetworkSettings, saved)
+
+    def _source(self) -> MapSource | None:
+        return map_source(given_features(self.features), self._network())
 
     def _check_lattice(self, channels: Channels) -> None:
         require(channels.ndim == self.spatial_ndim_, "its number of axes does not match")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from ._estimator import PixelEstimator
-from ._features.image_features import ImageFeatures, cached_extractor, check_features
+from ._features.image_features import ImageFeatures
 from ._field_init import beliefs_from, fit_init
 from ._field_params import (
     DECODER_NAMES,
@@ -35,10 +35,10 @@ from ._prediction.jobs import known_labels, stack
 from ._prediction.out_of_fold import HeldOutImages
 from ._runtime.progress import Progress
 from ._runtime.threads import SERIAL, Threads
-from ._tuning.bench import Outcome
-from ._tuning.course import fit_field
+from ._training_set.situation import Situation
+from ._tuning.fit import fit_field
+from ._tuning.held_out import Outcome, by_image
 from ._tuning.settings import Choices, Settings
-from ._tuning.situation import Situation
 from ._validation.offsets import write_offsets
 from ._validation.params import check_choice, check_int
 
@@ -176,7 +176,7 @@ class DecisionTreeField(PixelEstimator):
         min_samples_leaf: int | str = "auto",
         max_features: float | str | None = "auto",
         max_samples: float | None = None,
-        features: ImageFeatures | None = None,
+        features: ImageFeatures | str | None = None,
         offsets: Any = "auto",
         pairwise_depth: int | str = "auto",
         objective: str = "auto",
@@ -367,20 +367,18 @@ class DecisionTreeField(PixelEstimator):
     ) -> HeldOutImages | None:
         with Threads(self.n_jobs) as threads:
             inputs = self._inputs(X, y, sample_weight, threads, classes)
-            if self.label_style != "auto":
-                inputs = replace(inputs, summary=replace(inputs.summary, style=self.label_style))
-            run, seed = self._new_run(threads)
+            run, situation = self._new_run(threads), inputs.situation
             given = given_settings(self.get_params(deep=False), inputs.ndim, self.n_features_in_)
             factors = class_factors(self.class_weight, self.class_prior, inputs.summary)
             self.init_, beliefs = fit_init(self, X, y, sample_weight, run.rng)
             images = inputs.images.with_beliefs(beliefs)
             inputs = replace(inputs, images=images, class_factors=factors)
-            situation = Situation.of(inputs)
             start = self._warm(given, situation) if self.warm_start else given
-            bench, outcome = fit_field(inputs, start, self.init_ is not None, held_out, seed, run)
+            outcome = fit_field(inputs, start, held_out, run)
             # Without pilots nothing was searched, and the settings are mere defaults.
             searched = outcome.settings.searched(given) if situation.searches else Choices()
             self._save(
+                inputs.source(outcome.field.featurizer.channels.normalize),
                 field=to_plain(outcome.field),
                 settings=to_plain(searched),
                 situation=to_plain(situation),
@@ -390,7 +388,9 @@ class DecisionTreeField(PixelEstimator):
             self._report(outcome, run.progress)
             if not held_out or outcome.held_out is None:
                 return None
-            return images, bench.out_of_fold(outcome.held_out, self._labeller(), len(images))
+            return images, by_image(
+                outcome.data, outcome.held_out, self._labeller(), len(images), run
+            )
 
     def _warm(self, given: Settings, situation: Situation) -> Settings:
         """Return the settings with the earlier fit's choices, if it was on data like these."""
@@ -408,7 +408,7 @@ class DecisionTreeField(PixelEstimator):
             "label_style": self.label_style_,
             "normalize": "image" if settings.normalize else None,
             "offsets": write_offsets(settings.scopes or (), self.spatial_ndim_),
-            "n_estimators": len(field.unary.forest.roots),
+            "n_estimators": max(sum(own.n_trees for own in field.unaries), 1),
             "n_weights": field.n_weights,
             "validation_score": outcome.score,
         }
@@ -427,8 +427,7 @@ class DecisionTreeField(PixelEstimator):
         self._check_lattice(field.featurizer.channels)
         require(field.n_classes == len(self.classes_), "its classes do not match its weights")
         check_choice("decoder", self.decoder, DECODER_NAMES)
-        extractor = cached_extractor(check_features(self.features))
-        return FieldLabeller(field, extractor, self.decoder, check_spread(self.spread))
+        return FieldLabeller(field, self._source(), self.decoder, check_spread(self.spread))
 
 
 def _by_row(energies: Energies, labels: NDArray[np.int32]) -> NDArray[np.float64]:

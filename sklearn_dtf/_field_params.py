@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._features.image_features import check_features
+from ._fitted_features import given_features
 from ._inference.methods import DECODERS, METHODS
 from ._training_set.label_summary import LabelSummary
+from ._training_set.situation import LABEL_STYLES
 from ._trees.forest import MAX_DEPTH
-from ._tuning.presets import LABEL_STYLES
 from ._tuning.settings import Choices, Settings
 from ._validation.labels import class_weights
 from ._validation.offsets import read_offsets
@@ -72,7 +72,7 @@ def check_spread(spread: Any) -> float | None:
 
 def given_settings(params: Mapping[str, Any], ndim: int, n_channels: int) -> Settings:
     """Return what the user has decided, with all that follows from it."""
-    features = check_features(params["features"])
+    features = given_features(params["features"])
     values = {name: params[name] for name in (*SAME_NAME, "max_features", "max_samples")}
     values |= {"reach": features.reach, "position": features.position}
     values["normalize"] = {"auto": None, "image": True, None: False}[features.normalize]

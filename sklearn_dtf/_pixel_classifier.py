@@ -11,7 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 from ._estimator import PixelEstimator
-from ._features.image_features import ImageFeatures, cached_extractor, check_features
+from ._features.image_features import ImageFeatures
+from ._fitted_features import given_features
 from ._images.image import whole
 from ._images.table import read_rows, read_table
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
@@ -21,7 +22,8 @@ from ._prediction.out_of_fold import HeldOutImages
 from ._prediction.output import check_out
 from ._runtime.threads import SERIAL, Threads
 from ._training_set.folds import deal_rows
-from ._tuning.loading import Loader
+from ._tuning.held_out import by_image
+from ._tuning.layout_search import choose_layout
 from ._tuning.settings import Settings
 from ._validation.labels import encode_labels
 from ._validation.params import check_classifier
@@ -74,7 +76,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         self,
         estimator: Any,
         *,
-        features: ImageFeatures | None = None,
+        features: ImageFeatures | str | None = None,
         stride: int | str = "auto",
         max_samples: float | None = None,
         classes: Any = None,
@@ -144,13 +146,13 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
 
     def _fit_table(self, X: Any, y: Any, sample_weight: Any, held_out: bool) -> Any:
         rows, labels, weights = read_rows(self, X, y, sample_weight)
-        run, _ = self._new_run(SERIAL)
+        run = self._new_run(SERIAL)
         inputs = self._inputs([rows], [labels], [weights], SERIAL)
         indices = inputs.targets[0].indices(whole((1, 1, len(rows))), self.classes_).ravel()
         seed, used = int(run.rng.integers(2**31)), (indices >= 0) & (weights > 0)
         self.estimator_ = self._fit_clone(rows[used], indices[used], weights[used], seed)
         self.stride_ = 1
-        self._save(model=None)
+        self._save(None, model=None)
         if not held_out:
             return None
         probabilities = self._on_rows(self.estimator_, rows)
@@ -165,7 +167,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
     def _fit_images(
         self, X: Any, y: Any, sample_weight: Any, held_out: bool
     ) -> HeldOutImages | None:
-        features = check_features(self.features)
+        features = given_features(self.features)
         given = Settings.given(
             stride=self.stride,
             reach=features.reach,
@@ -175,15 +177,12 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         )
         with Threads(self.n_jobs) as threads:
             inputs = self._inputs(X, y, sample_weight, threads)
-            run, seed = self._new_run(threads)
-            loader = Loader(inputs, given, run, seed)
-            settings = loader.settle(
-                given.fill(position=False) if loader.preset.is_sparse else given
-            )
-            bench = loader.load(settings, has_priors=False, map_head=False)
-        data, bench = bench.data, replace(bench, run=replace(run, threads=SERIAL))
-        sample = data.draw(settings.n_samples(data.n_labelled), run.rng)
-        tests = fixed_tests(bench.proposer(settings), run.rng)
+            run = self._new_run(threads)
+            given = given.fill(position=False) if inputs.situation.is_sparse else given
+            data, settings, _ = choose_layout(inputs, given, False, False, run)
+        run = replace(run, threads=SERIAL)
+        sample = data.draw(data.n_samples, run.rng)
+        tests = fixed_tests(data.proposer, run.rng)
         rows = np.ascontiguousarray(sample.sites.responses(tests).T)
         seed, model = int(run.rng.integers(2**31)), FixedTests(data.featurizer, tests, Upsampler())
 
@@ -196,7 +195,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         assert settings.stride is not None
         whole_fit = fit(None)
         self.estimator_, self.stride_ = whole_fit.estimator, settings.stride
-        self._save(model=to_plain(model))
+        self._save(inputs.source(data.featurizer.channels.normalize), model=to_plain(model))
         self._save_conventions(inputs.images)
         if not held_out:
             return None
@@ -208,7 +207,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
             patch = data.patches[index]
             return patch.by_fold(lambda f: members.get(f, whole_fit).on_lattice(patch.integrals))
 
-        return inputs.images, bench.out_of_fold(marginals, self._labeller(), len(inputs.images))
+        return inputs.images, by_image(data, marginals, self._labeller(), len(inputs.images), run)
 
     def _labeller(self) -> ClassifierLabeller:
         model = from_plain(FixedTests, self._saved("model"))
@@ -217,8 +216,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         n_tests = len(model.tests)
         require(getattr(self.estimator_, "n_features_in_", n_tests) == n_tests, "a test is missing")
         require(len(self.classes_) > self.estimator_.classes_.max(), "its classes do not match")
-        extractor = cached_extractor(check_features(self.features))
-        return ClassifierLabeller(model, self.estimator_, len(self.classes_), extractor)
+        return ClassifierLabeller(model, self.estimator_, len(self.classes_), self._source())
 
 
 def seeded(estimator: Any, seed: int) -> Any:

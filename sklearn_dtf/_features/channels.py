@@ -131,6 +131,12 @@ class Channels:
     def planes_of(self, *kinds: str) -> list[int]:
         return [plane for plane, name in enumerate(self.names) if name.kind in kinds]
 
+    @property
+    def colour_planes(self) -> list[int]:
+        """The planes that are the channels, their components, or local means of those."""
+        means = [name.kind in ("tone", "region") and not name.number for name in self.names]
+        return [*self.planes_of("channel", "component"), *np.flatnonzero(means).tolist()]
+
     def mirrored(self, bit: int) -> list[tuple[int, int]]:
         """Return for each plane how much further on its mirror image lies, and its sign."""
         mirrors = [family.mirrored(name, bit) for family, name in self._named()]

@@ -1,87 +1,112 @@
 """An extractor's feature maps, which stay as coarse as they come and are read by interpolation."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.image import Crop, Shape
+from .._images.image import Shape
 from .._persistence.state import require
-from .channels import fill_no_data
-from .principal import deviation_of, principal_axes
+from .._runtime.array_cache import CACHE, key_of
+from .principal import deviation_of, principal_axes, without_outliers
 
-Extractor = Callable[[NDArray[Any]], Any]
-
+MAX_REDUCED = 384
+"""The features that a model keeps of an extractor's, over all blocks."""
 N_COMPONENTS = 16
-EXTRACTOR_MARGIN = 512
-"""In pixels. A network's features depend on all that it sees, so it is shown a wide window."""
+"""The planes in which trees and stages see them."""
 
 
-def extract(
-    extractor: Extractor, crop: Crop, ndim: int, step: NDArray[np.int32]
-) -> NDArray[np.float32]:
-    """Return the ``(d, h, w, depth)`` map of a crop, no finer than the lattice."""
-    pixels = fill_no_data(crop.pixels, crop.valid)[(0,) * (3 - ndim)]
-    image = np.array(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-    features = np.asarray(extractor(image), np.float32)
-    if features.ndim not in (ndim, ndim + 1) or not features.size:
-        raise ValueError(
-            f"The extractor gave the shape {features.shape} for an image of shape {image.shape}; "
-            f"expected {ndim} spatial axes, perhaps coarser, and then an axis of features."
-        )
-    if any(np.greater(features.shape[:ndim], np.multiply(image.shape[:ndim], 2) + 32)):
-        raise ValueError(
-            f"The extractor gave the shape {features.shape}, larger than the image's "
-            f"{image.shape}. Put the axis of features last: np.moveaxis(features, 0, -1)."
-        )
-    if not np.isfinite(features).all():
-        raise ValueError("The extractor gave NaN or infinity; replace them, as np.nan_to_num does.")
-    features = features.reshape(*(1,) * (3 - ndim), *features.shape[:ndim], -1)
-    extent = crop.pixels.shape[:3]
-    needed = -(-np.array(extent) // step)
-    if np.prod(features.shape[:3]) > np.prod(needed):
-        features = on_cells(features, extent, extent / needed)
-    return features
+@dataclass(frozen=True)
+class CoarseMap:
+    """Features on an even grid, and where that lies on a lattice."""
+
+    values: NDArray[np.float32]
+    """``(d, h, w, n_features)``."""
+    scale: NDArray[np.float64]
+    """Entries to a cell, on each axis."""
+    shift: NDArray[np.float64]
+    """Where the lattice starts, in entries."""
+
+    @property
+    def n_entries(self) -> int:
+        return self.values[..., 0].size
+
+    def on_cells(self, shape: Shape) -> NDArray[np.float32]:
+        """Interpolate the map at every cell of a lattice."""
+        values = self.values
+        for axis in (2, 1, 0):
+            if shape[axis] > 1 or values.shape[axis] > 1:
+                low, high, share = self._neighbours(np.arange(shape[axis]), axis)
+                below, values = values.take(low, axis), values.take(high, axis)
+                values -= below
+                values *= share.reshape(-1, *(1,) * (3 - axis))
+                values += below
+        return values
+
+    def at_cells(self, cells: NDArray[np.int32]) -> NDArray[np.float32]:
+        """Interpolate the map at ``(n, 3)`` cells."""
+        sides = [self._neighbours(cells[:, axis], axis) for axis in range(3)]
+        values = np.zeros((len(cells), self.values.shape[3]), np.float32)
+        for corner in np.ndindex(*np.minimum(self.values.shape[:3], 2)):
+            pairs = list(zip(sides, corner, strict=True))
+            weight = np.prod([side[2] if far else 1 - side[2] for side, far in pairs], axis=0)
+            values += weight[:, None] * self.values[tuple(side[far] for side, far in pairs)]
+        return values
+
+    def trimmed(self, shape: Shape) -> Self:
+        """Return the map without the entries that a lattice does not read."""
+        ends = [self._neighbours(np.array([0, n - 1]), axis) for axis, n in enumerate(shape)]
+        kept = tuple(slice(low[0], high[1] + 1) for low, high, _ in ends)
+        shift = self.shift - [part.start for part in kept]
+        return replace(self, values=np.array(self.values[kept]), shift=shift)
+
+    def _neighbours(
+        self, cells: NDArray[np.integer], axis: int
+    ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
+        """Return the entries on either side of the cells' centres, and the second's share."""
+        last = self.values.shape[axis] - 1
+        at = ((cells + 0.5) * self.scale[axis] + self.shift[axis] - 0.5).clip(0, last)
+        low = at.astype(np.intp)
+        return low, np.minimum(low + 1, last), (at - low).astype(np.float32)
 
 
-def _neighbours(
-    cells: NDArray[np.integer], step: float, n_pixels: int, size: int
-) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
-    """Return the entries of a map on either side of the cells' centres, and the second's share."""
-    at = ((cells + 0.5) * step * size / n_pixels - 0.5).clip(0, size - 1)
-    low = at.astype(np.intp)
-    return low, np.minimum(low + 1, size - 1), (at - low).astype(np.float32)
+@dataclass(frozen=True)
+class Reduction:
+    """The principal components of each block of features, such as one depth of a network.
 
+    Every block is scaled to a total variance of 1, so that none counts more for being wider.
+    """
 
-def on_cells(coarse: NDArray[np.float32], extent: Shape, step: NDArray[Any]) -> NDArray[np.float32]:
-    """Interpolate a map that covers ``extent`` pixels at every cell of the lattice."""
-    for axis in (2, 1, 0):
-        cells = np.arange(np.ceil(extent[axis] / step[axis] - 1e-9), dtype=np.intp)
-        if len(cells) > 1 or coarse.shape[axis] > 1:
-            low, high, share = _neighbours(cells, step[axis], extent[axis], coarse.shape[axis])
-            below = coarse.take(low, axis)
-            coarse = below + share.reshape(-1, *(1,) * (3 - axis)) * (
-                coarse.take(high, axis) - below
-            )
-    return coarse
+    weights: NDArray[np.float32]
+    """``(n_blocks, 1 + width, n_kept)``; the first row of a block is its bias."""
+    limit: float = 10.0
+    """Components are cut off here, so that a hot pixel stays local."""
 
+    @classmethod
+    def principal(cls, rows: NDArray[np.float32], n_blocks: int) -> Self:
+        def weights_of(block: NDArray[np.float32]) -> NDArray[np.float32]:
+            block = np.asarray(without_outliers(block, 0.005), np.float32)
+            mean, deviation = block.mean(axis=0, dtype=np.float64), deviation_of(block)
+            standardized = np.asarray((block - mean) / deviation, np.float32)
+            variances, axes = principal_axes(standardized, max(MAX_REDUCED // n_blocks, 1))
+            slopes = axes.T / deviation[:, None] / np.sqrt(max(variances.sum(), 1e-6))
+            return np.vstack([-mean @ slopes, slopes], dtype=np.float32)
 
-def at_cells(
-    coarse: NDArray[np.float32],
-    extent: Shape,
-    step: NDArray[Any],
-    cells: Sequence[NDArray[np.int32]],
-) -> NDArray[np.float32]:
-    """Interpolate the map at some cells, given as one array of indices for each axis."""
-    sides = [_neighbours(*axis) for axis in zip(cells, step, extent, coarse.shape, strict=False)]
-    values = np.zeros((len(cells[0]), coarse.shape[3]), np.float32)
-    for corner in np.ndindex(*np.minimum(coarse.shape[:3], 2)):
-        weight = np.prod([s[2] if c else 1 - s[2] for s, c in zip(sides, corner, strict=True)], 0)
-        index = tuple(s[1] if c else s[0] for s, c in zip(sides, corner, strict=True))
-        values += weight[:, None] * coarse[index]
-    return values
+        def compute() -> NDArray[np.float32]:
+            return np.stack([weights_of(block) for block in np.split(rows, n_blocks, axis=1)])
+
+        return cls(CACHE.get(key_of(cls, rows, n_blocks, MAX_REDUCED), compute).copy())
+
+    def __call__(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+        n_blocks, width = len(self.weights), self.weights.shape[1] - 1
+        _check_width(features, n_blocks * width)
+        blocks = np.split(features.reshape(-1, n_blocks * width), n_blocks, axis=1)
+        parts = [own @ w[1:] + w[0] for own, w in zip(blocks, self.weights, strict=True)]
+        return np.hstack(parts).clip(-self.limit, self.limit).reshape(*features.shape[:-1], -1)
+
+    def check(self) -> None:
+        require(self.weights.ndim == 3 and self.weights.size, "its reduction is malformed")
 
 
 @dataclass(frozen=True)
@@ -92,24 +117,21 @@ class Projection:
     bias: NDArray[np.float32]
 
     @classmethod
-    def principal(cls, features: NDArray[np.float32], n_components: int) -> Self:
-        """Return the leading principal components of the standardised rows, with a spread of 1."""
-        mean, deviation = features.mean(0, dtype=np.float64), deviation_of(features)
-        variances, axes = principal_axes((features - mean) / deviation, n_components)
-        weights = axes.T / np.sqrt(variances.clip(1e-6)) / deviation[:, None]
-        return cls(
-            np.ascontiguousarray(weights, np.float32), np.asarray(-mean @ weights, np.float32)
-        )
+    def principal(cls, rows: NDArray[np.float32]) -> Self:
+        """Return the leading principal components of the rows, with a spread of 1."""
+        mean = rows.mean(axis=0)
 
-    def __call__(
-        self, coarse: NDArray[np.float32], extent: Shape, step: NDArray[np.int32]
-    ) -> NDArray[np.float32]:
-        if coarse.shape[3] != len(self.weights):
-            raise ValueError(
-                f"The extractor gave {coarse.shape[3]} features, but {len(self.weights)} in fit. "
-                "Use the extractor that the model was fitted with."
-            )
-        return on_cells(coarse @ self.weights + self.bias, extent, step)
+        def compute() -> NDArray[np.float32]:
+            variances, axes = principal_axes(rows - mean, N_COMPONENTS)
+            return np.ascontiguousarray(axes.T / np.sqrt(variances.clip(1e-6)), np.float32)
+
+        weights = CACHE.get(key_of(cls, rows, N_COMPONENTS), compute).copy()
+        return cls(weights, -mean @ weights)
+
+    def __call__(self, coarse: CoarseMap) -> CoarseMap:
+        _check_width(coarse.values, len(self.weights))
+        rows = coarse.values.reshape(-1, len(self.weights)) @ self.weights + self.bias
+        return replace(coarse, values=rows.reshape(*coarse.values.shape[:3], -1))
 
     def check(self) -> None:
         require(self.bias.shape == self.weights.shape[1:] != (), "its linear part is malformed")
@@ -124,13 +146,30 @@ class MapHead:
     output: NDArray[np.float32]
     """``(n_units, n_classes)``."""
 
-    def __call__(
-        self, coarse: NDArray[np.float32], extent: Shape, step: NDArray[np.int32]
-    ) -> NDArray[np.float32]:
-        direct, units = np.split(self.sums(coarse, extent, step), [self.output.shape[1]], axis=-1)
-        return np.asarray(direct + np.maximum(units, 0) @ self.output, np.float32)
+    @property
+    def n_weights(self) -> int:
+        return self.sums.weights.size + self.output.size
 
-    def check(self) -> None:
+    def scaled(self, factor: np.float32) -> Self:
+        n_units, n_classes = self.output.shape
+        factors = np.repeat(np.array([factor, 1], np.float32), [n_classes, n_units])
+        sums = Projection(self.sums.weights * factors, self.sums.bias * factors)
+        return type(self)(sums, factor * self.output)
+
+    def of(self, sums: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return the energies where ``self.sums`` has been interpolated."""
+        direct, units = np.split(sums, [self.output.shape[1]], axis=-1)
+        return direct + np.maximum(units, 0) @ self.output if len(self.output) else direct
+
+    def check(self, n_classes: int) -> None:
         self.sums.check()
-        fits = self.output.ndim == 2 and sum(self.output.shape) == len(self.sums.bias)
+        fits = self.output.shape == (len(self.sums.bias) - n_classes, n_classes)
         require(fits, "the head on its extractor is malformed")
+
+
+def _check_width(features: NDArray[np.float32], width: int) -> None:
+    if features.shape[-1] != width:
+        raise ValueError(
+            f"The extractor gave {features.shape[-1]} features, but {width} in fit. "
+            "Use the extractor that the model was fitted with."
+        )

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_memory
 from .._persistence.migrations import Saved
 from .._validation.params import check_choice, check_int
 from .digest import digest
-from .extracted import Extractor
+from .map_source import Extractor
 from .split_tests import MAX_REACH
 
 
@@ -71,8 +71,8 @@ def check_features(features: Any) -> ImageFeatures:
         return ImageFeatures()
     if not isinstance(features, ImageFeatures):
         raise ValueError(
-            f"features must be None or an ImageFeatures, got {features!r}. An extractor goes "
-            "inside one: ImageFeatures(extractor=...)."
+            f"features must be None, 'pretrained' or an ImageFeatures, got {features!r}. An "
+            "extractor goes inside one: ImageFeatures(extractor=...)."
         )
     check_int("reach", features.reach, 0, MAX_REACH, also=["auto"])
     check_choice("position", features.position, ["auto", True, False])
@@ -84,15 +84,15 @@ def check_features(features: Any) -> ImageFeatures:
     return features
 
 
-def relative_spacing(features: ImageFeatures, ndim: int) -> NDArray[np.float64]:
+def relative_spacing(pixel_size: Any, ndim: int) -> NDArray[np.float64]:
     """Return a pixel's size on three axes, scaled so that the least is 1."""
     spacing = np.ones(3)
-    if features.spacing is not None and ndim:
-        given = np.asarray(features.spacing, np.float64)
+    if pixel_size is not None and ndim:
+        given = np.asarray(pixel_size, np.float64)
         if given.shape != (ndim,) or not (np.isfinite(given) & (given > 0)).all():
             raise ValueError(
                 f"spacing must be {ndim} positive numbers, one for each spatial axis, got "
-                f"{features.spacing!r}."
+                f"{pixel_size!r}."
             )
         spacing[3 - ndim :] = given / given.min()
     return spacing

@@ -11,6 +11,7 @@ from .._images.image import Crop, Window
 from .._runtime.padding import padded_zeros
 from .boxes import respond
 from .channels import Channels, Compute
+from .extracted import CoarseMap
 from .family import Plane, Planes
 from .integrals import integrate
 
@@ -27,6 +28,8 @@ class IntegralFeatures:
     cell_size: NDArray[np.float64]
     origin: tuple[int, ...] = (0, 0, 0)
     """The place of the first cell on the lattice of the whole image."""
+    extracted: CoarseMap | None = None
+    """An extractor's features."""
 
     @classmethod
     def blank(

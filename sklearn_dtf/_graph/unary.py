@@ -1,6 +1,5 @@
 """The unary energies: a head and trees, which add to the prior's wherever that is in doubt."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.cell_blocks import CellBlocks
+from .._features.extracted import MapHead
 from .._features.integral_features import IntegralFeatures
 from .._persistence.state import require
 from .._runtime.padding import padded_rows
@@ -22,7 +22,7 @@ SITES_AT_ONCE = 8192
 
 @dataclass(frozen=True)
 class Unary:
-    """``energy = keep * prior + bias + head +`` the mean over the members of their trees' sums."""
+    """``energy = keep * prior + bias + heads +`` the mean over the members of their trees' sums."""
 
     forest: Forest
     tables: NDArray[np.float32]
@@ -34,27 +34,24 @@ class Unary:
     head: Head | None = None
     doubt: float = 0.0
     """The head and the trees skip a cell whose prior leaves less than this to the other classes."""
+    map_head: MapHead | None = None
+    """It reads an extractor's features, and skips no cell."""
 
     @classmethod
     def without_trees(
-        cls, keep: float, bias: NDArray[np.floating], head: Head | None, doubt: float = 0.0
+        cls,
+        keep: float,
+        bias: NDArray[np.floating],
+        head: Head | None = None,
+        map_head: MapHead | None = None,
     ) -> "Unary":
         tables, owners = np.zeros((1, len(bias)), np.float32), np.zeros(1, np.int32)
-        return cls(Forest.stump(), tables, owners, keep, np.asarray(bias, np.float32), head, doubt)
+        bias = np.asarray(bias, np.float32)
+        return cls(Forest.stump(), tables, owners, keep, bias, head, 0.0, map_head)
 
-    @classmethod
-    def sum(cls, parts: Sequence["Unary"]) -> "Unary":
-        """Return the sum, as one member. No part may skip cells, and at most one has a head."""
-        wooded = [part for part in parts if part.tables.any()] or parts[:1]
-        forest = Forest.join([part.forest for part in wooded])
-        return cls(
-            forest,
-            np.concatenate([part._share * part.tables for part in wooded]),
-            np.zeros_like(forest.roots),
-            sum(part.keep for part in parts),
-            np.sum([part.bias for part in parts], axis=0),
-            next((part.head for part in parts if part.head), None),
-        )
+    @property
+    def n_trees(self) -> int:
+        return len(self.forest.roots) * bool(self.tables.any())
 
     @property
     def tests(self) -> NDArray[np.int32]:
@@ -62,7 +59,7 @@ class Unary:
 
     @property
     def n_weights(self) -> int:
-        return self.tables.size + (self.head.n_weights if self.head else 0)
+        return self.tables.size + sum(own.n_weights for own in (self.head, self.map_head) if own)
 
     def apply(
         self,
@@ -72,6 +69,10 @@ class Unary:
     ) -> NDArray[np.float32]:
         """Return the ``(d, h, w, n_classes)`` energies."""
         energies = self._start(integrals.shape, prior)
+        if self.map_head is not None:
+            assert integrals.extracted is not None
+            sums = self.map_head.sums(integrals.extracted)
+            energies += self.map_head.of(sums.on_cells(integrals.shape))
         rows = energies.reshape(-1, len(self.bias))
         blocks = CellBlocks(integrals, self._wanted(prior))
         if self.head is not None:
@@ -83,6 +84,8 @@ class Unary:
     def at(self, sites: Sites, prior: NDArray[np.float32] | None) -> NDArray[np.float32]:
         """Return the ``(n_sites, n_classes)`` energies of single cells, given their priors."""
         energies, wanted = self._start((len(sites),), prior), self._wanted(prior)
+        if self.map_head is not None:
+            energies += self.map_head.of(sites.extracted(self.map_head.sums))
         every = np.arange(len(sites)) if wanted is None else np.flatnonzero(wanted)
         for first in range(0, len(every), SITES_AT_ONCE):
             some = sites.take(rows := every[first : first + SITES_AT_ONCE])
@@ -121,6 +124,7 @@ class Unary:
             keep=float(scale * self.keep),
             bias=np.asarray(factor * self.bias + bias, np.float32),
             head=self.head and replace(self.head, output=factor * self.head.output),
+            map_head=self.map_head and self.map_head.scaled(factor),
         )
 
     def member(self, owner: int) -> "Unary":
@@ -139,3 +143,5 @@ class Unary:
         require(np.isfinite(self.tables).all(), "its unary weights are not finite")
         if self.head is not None:
             self.head.check(n_planes, n_classes)
+        if self.map_head is not None:
+            self.map_head.check(n_classes)

@@ -84,6 +84,10 @@ class Images:
         other._n_channels, other._reference = n_channels, reference
         return other
 
+    @property
+    def has_beliefs(self) -> bool:
+        return bool(self._n_beliefs) or self._beliefs is not None
+
     def with_beliefs(self, beliefs: int | Callable[[int], Any] | None) -> Self:
         """Return the batch with probabilities: in its last channels, or given by image."""
         other = copy.copy(self)

@@ -4,112 +4,152 @@ There is one member for each fold, which never sees that fold. Together they pre
 alone, each gives the held-out energies on which everything after them is fitted.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._features.split_tests import Proposer
-from .._graph.probabilities import mean_log_loss, softmin
+from .._graph.probabilities import softmin
 from .._graph.unary import Unary
 from .._runtime.run import Run
-from .._runtime.threads import Threads
 from .._training_set.cell_sample import CellSample
+from .._training_set.training_set import PROBE_CELLS, TrainingSet
 from .._trees.candidates import Candidates
 from .._trees.forest import Forest
 from .._trees.grower import N_STATISTICS, NewtonGain
+from .learner import Base, PerFold
 from .loss_kernels import sum_leaves
 
-MIN_ROUNDS_PER_RENEWAL = 6
-MAX_RENEWALS = 14
-ROUNDS_PER_TASK = 7
-"""Threads wait for each other after so many trees, and go on that long after an interrupt."""
-PATIENCE = 2
-PLATEAU_TURNS, PLATEAU_GAIN = 3, 0.9965
-"""Where trees are dear, so many turns must bring the loss below this share."""
+N_TURNS = 14
+"""The candidate tests are renewed, and the held-out loss is measured, about so many times."""
 MAX_STEP = 3.0
-SCALES = (0.6, 0.75, 0.87, 1.0, 1.3)
+"""Of Newton's method in a leaf, where the curvature is small."""
 
 
 @dataclass(frozen=True)
-class Growth:
-    """How unary trees are grown."""
-
+class TreeSize:
     n_trees: int
     max_depth: int
     min_leaf: int
     n_candidates: int
     n_tried: int
-    rate: float = 0.15
-    ridge: float = 1.0
-    share: float = 0.3
-    """The share of a member's cells from which one tree's splits are chosen."""
-    stops: bool = True
-    """Whether the held-out cells are enough to stop by."""
-    is_dear: bool = False
-    """Whether the trees' time in prediction outweighs a small gain."""
 
 
 @dataclass(frozen=True)
-class Boosted:
-    members: list[list[tuple[Forest, NDArray[np.float32]]]]
-    loss: float
-    """The log loss on held-out cells, at the best temperature."""
-    energies: NDArray[np.float32]
-    """Of each cell, by the member that has not seen it."""
+class BoostedTrees:
+    """All members learn from the out-of-fold energies so far, and share their candidate tests."""
 
-    def unary(self, folds: list[int], keep: float, bias: NDArray[np.float64]) -> Unary:
-        trees = [tree for member in self.members for tree in member] or [
-            (Forest.stump(), np.zeros((1, len(bias)), np.float32))
+    size: TreeSize
+    learning_rate: float
+    """For members of one tree; it falls with the root of their number of trees."""
+    l2: float
+    spared_errors: float
+    """The share of the errors so far that may lie in the sure cells, which are skipped."""
+    least_gain: float
+    """Boosting stops when three turns lower the held-out loss by less than this share."""
+
+    def fit(self, data: TrainingSet, base: Base, run: Run) -> PerFold:
+        doubt = data.least_doubt(base.out_of_fold, self.spared_errors, run)
+        data = data.with_priors(base.out_of_fold, run.threads)
+        sample = data.in_doubt(doubt, run.threads).draw(data.n_seen, run.rng, mirrored=True)
+        unary = replace(self.boost(sample, data.folds, data.proposer, run), doubt=doubt)
+        return lambda fold: unary if fold is None else unary.member(fold)
+
+    def boost(self, sample: CellSample, folds: list[int], proposer: Proposer, run: Run) -> Unary:
+        """Grow a member for each of ``folds``, while that helps on its held-out cells."""
+        size, folds, (start, bias) = self.size, folds[: self.size.n_trees], sample.start()
+        candidates = Candidates.drawn(
+            sample.sites, sample.labels, proposer, size.n_candidates, run.rng, run.threads
+        )
+        rate = min(self.learning_rate * (size.n_trees / len(folds)) ** -0.5, 0.5)
+        members = list(
+            map(partial(_Member, self, rate, sample, start), folds, run.rng.spawn(len(folds)))
+        )
+        n_rounds = -(-size.n_trees // len(members))
+        period, no_gains = max(6, n_rounds // N_TURNS), np.zeros(size.n_candidates)
+        turns = [range(at, min(at + period, n_rounds)) for at in range(0, n_rounds, period)]
+        best, best_rounds, losses = np.array(run.threads.map(_Member.loss, members)), 0, []
+
+        def advance(rounds: range, index: int) -> NDArray[np.float64]:
+            """Give a member its trees of some rounds; the last may not have one for each."""
+            n_trees = sum(turn * len(members) + index < size.n_trees for turn in rounds)
+            return sum((members[index].advance(candidates) for _ in range(n_trees)), no_gains)
+
+        for rounds in run.progress.track(turns, len(turns), "growing unary trees"):
+            gains = sum(run.threads.map(partial(advance, rounds), range(len(members))), no_gains)
+            by_member = np.array(run.threads.map(_Member.loss, members))
+            # One odd image can spoil a fold, and a few cells make any loss noisy. More trees are
+            # the safer choice, so they are kept unless most members have got clearly worse.
+            if np.mean(by_member > best * (1 + 3 / np.sqrt(len(sample)))) <= 0.5:
+                best, best_rounds = np.minimum(by_member, best), rounds.stop
+            losses.append(by_member.sum())
+            is_flat = len(losses) > 3 and losses[-1] > (1 - self.least_gain) * losses[-4]
+            if is_flat or rounds.stop in (n_rounds, best_rounds + 2 * period):
+                break
+            candidates.renew(gains, proposer)
+        grown = [
+            (f, *own) for f, m in zip(folds, members, strict=True) for own in m.trees[:best_rounds]
         ]
-        sizes = [len(member) for member in self.members]
-        owners = np.repeat(folds, sizes) if any(sizes) else [0]
+        if not grown:
+            return Unary.without_trees(1.0, bias)
+        owners, trees, tables = zip(*grown, strict=True)
         return Unary(
-            Forest.join([tree for tree, _ in trees]),
-            np.concatenate([tables for _, tables in trees]),
-            np.asarray(owners, np.int32),
-            keep,
-            np.asarray(bias, np.float32),
+            Forest.join(trees), np.concatenate(tables), np.array(owners, np.int32), 1.0, bias
         )
 
 
 class _Member:
     def __init__(
-        self, sample: CellSample, fold: int, start: NDArray[np.float32], rng: np.random.Generator
+        self,
+        learner: BoostedTrees,
+        rate: float,
+        sample: CellSample,
+        start: NDArray[np.float32],
+        fold: int,
+        rng: np.random.Generator,
     ) -> None:
-        self.labels, self.rng = sample.labels, rng
-        self.held_out = np.flatnonzero(sample.folds == fold)
-        self.weights = sample.weights.copy()
-        if len(self.held_out) < len(sample):
-            self.weights[self.held_out] = 0
-        self.energies = start.copy()
+        self.size, self.l2, self.rate, self.rng = learner.size, learner.l2, rate, rng
+        self.labels, self.weights, self.energies = (
+            sample.labels,
+            sample.weights.copy(),
+            start.copy(),
+        )
+        held_out = np.flatnonzero(sample.folds == fold)
+        if len(held_out) < len(sample):
+            self.weights[held_out] = 0
+        self.rows = held_out[:: len(held_out) // PROBE_CELLS + 1]
+        self.held_out, self.start = sample.take(self.rows), start[self.rows]
         self.trees: list[tuple[Forest, NDArray[np.float32]]] = []
 
-    def advance(self, candidates: Candidates, growth: Growth) -> NDArray[np.float64]:
+    def loss(self) -> float:
+        """Return the loss summed over the held-out cells, with the best weight on the trees."""
+        _, mean = self.held_out.best_scale(self.energies[self.rows] - self.start, self.start)
+        return mean * float(self.held_out.weights.sum())
+
+    def advance(self, candidates: Candidates) -> NDArray[np.float64]:
         """Add one tree, and return what each candidate gained in it."""
-        probabilities = softmin(self.energies)
-        rows, statistics = self._draw(probabilities, growth)
-        criterion = NewtonGain(
-            candidates.bins, rows, growth.min_leaf, statistics, growth.ridge, 1e-3
-        )
-        grown = candidates.grow(criterion, growth.max_depth, growth.n_tried, self.rng)
+        probabilities, size = softmin(self.energies), self.size
+        rows, statistics = self._draw(probabilities)
+        criterion = NewtonGain(candidates.bins, rows, size.min_leaf, statistics, self.l2, 1e-3)
+        grown = candidates.grow(criterion, size.max_depth, size.n_tried, self.rng)
         gradient, curvature = sum_leaves(
             grown.leaves, len(grown.tree), probabilities, self.labels, self.weights
         )
-        tables = -growth.rate * (gradient / (curvature + growth.ridge)).clip(-MAX_STEP, MAX_STEP)
+        tables = -self.rate * (gradient / (curvature + self.l2)).clip(-MAX_STEP, MAX_STEP)
         self.energies += tables.take(grown.leaves, axis=0)
         self.trees.append((grown.tree, tables))
         return grown.gains
 
     def _draw(
-        self, probabilities: NDArray[np.float32], growth: Growth
+        self, probabilities: NDArray[np.float32]
     ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """Draw cells, the badly fitted ones more often, and return their statistics."""
         n, n_classes = probabilities.shape
         right = probabilities.ravel().take(np.arange(n) * n_classes + self.labels)
         odds = self.weights * (np.float32(1.05) - right)
-        size = max(growth.share * n, min(0.7 * n, 3000))
+        size = max(min(0.3 * n, 2 * PROBE_CELLS), min(0.7 * n, 3000))
         chances = np.minimum(odds * np.float32(size / odds.sum()), 1)
         rows = np.flatnonzero(self.rng.random(n, np.float32) < chances).astype(np.int32)
         gradient = probabilities.take(rows, axis=0)
@@ -124,78 +164,3 @@ class _Member:
         statistics[:, 1 : 1 + basis.shape[1]] = gradient @ basis
         statistics *= (self.weights[rows] / chances[rows])[:, None]
         return rows, statistics
-
-
-def boost(
-    sample: CellSample,
-    start: NDArray[np.float32],
-    folds: list[int],
-    growth: Growth,
-    proposer: Proposer,
-    run: Run,
-) -> Boosted:
-    """Grow a member for each of ``folds`` from the energies ``start``, while it helps held out."""
-    rng, threads = run.rng, run.threads
-    candidates = Candidates.drawn(
-        sample.sites, sample.labels, proposer, growth.n_candidates, rng, threads
-    )
-    members = [
-        _Member(sample, fold, start, own)
-        for fold, own in zip(folds, rng.spawn(len(folds)), strict=True)
-    ]
-    n_rounds = -(-growth.n_trees // len(members))
-    best_loss, best_by_member = _held_out_loss(sample, members, start, threads)
-    best_rounds, best_energies = 0, start.copy()
-    period = max(MIN_ROUNDS_PER_RENEWAL, n_rounds // MAX_RENEWALS)
-    losses, no_gains = list[float](), np.zeros(growth.n_candidates)
-    turns = [range(at, min(at + period, n_rounds)) for at in range(0, n_rounds, period)]
-
-    def advance(rounds: range, index: int) -> NDArray[np.float64]:
-        """Give a member its trees of some rounds; the last round may not have one for each."""
-        n_trees = sum(turn * len(members) + index < growth.n_trees for turn in rounds)
-        return sum((members[index].advance(candidates, growth) for _ in range(n_trees)), no_gains)
-
-    for rounds in run.progress.track(turns, len(turns), "growing unary trees"):
-        gains, done = no_gains, rounds.stop
-        for first in range(0, len(rounds), ROUNDS_PER_TASK):
-            task = partial(advance, rounds[first : first + ROUNDS_PER_TASK])
-            gains = sum(threads.map(task, range(len(members))), gains)
-        loss, by_member = _held_out_loss(sample, members, start, threads)
-        # One odd image can spoil a fold, and a few cells make any loss noisy. More trees are the
-        # safer choice, so they are kept unless most members have got clearly worse.
-        worse = by_member > best_by_member * (1 + 3 / np.sqrt(len(sample)))
-        if not growth.stops or worse.mean() <= 0.5:
-            best_loss, best_rounds = min(loss, best_loss), done
-            best_by_member = np.minimum(by_member, best_by_member)
-            for member in members:
-                best_energies[member.held_out] = member.energies[member.held_out]
-        losses.append(loss)
-        is_flat = len(losses) > PLATEAU_TURNS and loss > PLATEAU_GAIN * losses[-1 - PLATEAU_TURNS]
-        if (
-            done == n_rounds
-            or done - best_rounds >= PATIENCE * period
-            or (growth.stops and growth.is_dear and is_flat)
-        ):
-            break
-        candidates.renew(gains, proposer)
-    return Boosted([member.trees[:best_rounds] for member in members], best_loss, best_energies)
-
-
-def _held_out_loss(
-    sample: CellSample, members: list[_Member], start: NDArray[np.float32], threads: Threads
-) -> tuple[float, NDArray[np.float64]]:
-    """Return the least loss over a few temperatures, since the next step will fit one; and the
-    same for each member alone."""
-    stride = len(sample) // 60_000 + 1
-
-    def losses(member: _Member) -> list[float]:
-        """Return the weight of the member's held-out cells, and then its losses."""
-        if not len(rows := member.held_out[::stride]):
-            return [0.0] * (1 + len(SCALES))
-        before, labels, weights = start[rows], sample.labels[rows], sample.weights[rows]
-        added = member.energies[rows] - before
-        scaled = (softmin(before + scale * added) for scale in SCALES)
-        return [weights.sum(), *(mean_log_loss(own, labels, weights) for own in scaled)]
-
-    weights, table = np.split(np.array(threads.map(losses, members)), [1], axis=1)
-    return float((weights * table).sum(0).min() / max(weights.sum(), 1e-30)), table.min(axis=1)

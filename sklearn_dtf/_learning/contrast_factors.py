@@ -5,38 +5,47 @@ the image's own contrast instead, and equal labels get a gentle reward that fade
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._features.family import PlaneName
 from .._features.split_tests import MAX_REACH, box_tests, differences
 from .._graph.factors import FactorType
-from .._training_set.training_set import TrainingSet
+from .._model.fitted_field import Inference
+from .._runtime.run import Run
+from .._training_set.training_set import PROBE_CELLS, TrainingSet
 from .._trees.forest import Forest, tree_from_splits
 from .._validation.offsets import Scope
-
-TOTAL_REWARD = 5.0
-"""In a flat region, the energy by which all neighbours together favour their own label."""
-N_PROBES = 2000
+from .marginal_factors import ByPatch, Pairwise
 
 
-def contrast_factors(
-    data: TrainingSet,
-    scopes: Sequence[Scope],
-    strength: float,
-    by_contrast: bool,
-    rng: np.random.Generator,
-) -> list[FactorType]:
-    equal = np.eye(data.n_classes, dtype=np.float32)
-    reward = TOTAL_REWARD * strength / max(2 * len(scopes), 1)
-    types = []
-    for scope in scopes:
-        tree, shares = Forest.stump(), [0.5]
-        if by_contrast:
-            tree, shares = _contrast_tree(data, scope, rng), [0, 0, 0, 1, 0.7, 0.3, 0]
-        tables = -reward * np.asarray(shares, np.float32)[:, None, None] * equal
-        types.append(FactorType(scope, tree, tables))
-    return types
+@dataclass(frozen=True)
+class ContrastFactors:
+    reward: float
+    """In a flat region, the energy by which all neighbours together favour their own label."""
+    scale: float
+    """The user's factor on it."""
+    by_contrast: bool
+    is_fitted = False
+
+    def fit(
+        self,
+        data: TrainingSet,
+        scopes: Sequence[Scope],
+        energies: ByPatch,
+        inference: Inference,
+        run: Run,
+    ) -> Pairwise:
+        equal, rng, types = np.eye(data.n_classes, dtype=np.float32), run.restarted().rng, []
+        reward = self.reward * self.scale / max(2 * len(scopes), 1)
+        for scope in scopes:
+            tree, shares = Forest.stump(), [0.5]
+            if self.by_contrast:
+                tree, shares = _contrast_tree(data, scope, rng), [0, 0, 0, 1, 0.7, 0.3, 0]
+            tables = -reward * np.asarray(shares, np.float32)[:, None, None] * equal
+            types.append(FactorType(scope, tree, tables))
+        return Pairwise(tuple(types), self.scale, 1.0, np.zeros(data.n_classes, np.float32))
 
 
 def _contrast_tree(data: TrainingSet, scope: Scope, rng: np.random.Generator) -> Forest:
@@ -45,7 +54,7 @@ def _contrast_tree(data: TrainingSet, scope: Scope, rng: np.random.Generator) ->
     plane = np.array([names.index(PlaneName("region", 0, 0))])
     ends = [box_tests(plane, offset.clip(-MAX_REACH, MAX_REACH)) for offset in scope]
     test = differences(ends[0], ends[1], absolute=True)
-    count = N_PROBES // len(data.patches) + 1
+    count = PROBE_CELLS // 10 // len(data.patches) + 1
     contrasts = [
         patch.integrals.respond(
             test, rng.integers(patch.integrals.shape, size=(count, 3), dtype=np.int32)

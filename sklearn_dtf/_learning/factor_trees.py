@@ -13,36 +13,35 @@ from .._trees.candidates import Candidates, Grown
 from .._trees.forest import Forest
 from .._trees.grower import InformationGain
 from .._validation.offsets import Scope
-from .boosting import Growth
+from .boosting import TreeSize
 
 FACTOR_CANDIDATES = 384
-TREES_PER_RENEWAL = 2
 
 
 def grow_forest(
     sample: CellSample,
-    growth: Growth,
+    size: TreeSize,
     proposer: Proposer,
     rng: np.random.Generator,
     threads: Threads,
 ) -> list[Grown]:
-    """Grow unary trees, each on a random half of the cells."""
+    """Grow unary trees, each on a random half of the cells, and two on one set of candidates."""
     candidates = Candidates.drawn(
-        sample.sites, sample.labels, proposer, growth.n_candidates, rng, threads
+        sample.sites, sample.labels, proposer, size.n_candidates, rng, threads
     )
 
     def grow_one(own: np.random.Generator) -> Grown:
         rows = np.sort(own.permutation(len(sample))[: len(sample) // 2 + 1]).astype(np.int32)
         labels, weights = sample.labels[rows], sample.weights[rows]
-        criterion = InformationGain(candidates.bins, rows, growth.min_leaf, labels, weights)
-        return candidates.grow(criterion, growth.max_depth, growth.n_tried, own)
+        criterion = InformationGain(candidates.bins, rows, size.min_leaf, labels, weights)
+        return candidates.grow(criterion, size.max_depth, size.n_tried, own)
 
     grown: list[Grown] = []
-    while len(grown) < growth.n_trees:
+    while len(grown) < size.n_trees:
         if grown:
-            gains = np.sum([one.gains for one in grown[-TREES_PER_RENEWAL:]], axis=0)
+            gains = np.sum([one.gains for one in grown[-2:]], axis=0)
             candidates.renew(gains, proposer)
-        count = min(TREES_PER_RENEWAL, growth.n_trees - len(grown))
+        count = min(2, size.n_trees - len(grown))
         grown += threads.map(grow_one, rng.spawn(count))
     return grown
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.split_tests import Proposer
 from .._graph.factors import FactorType, place_factors
 from .._graph.unary import Unary
 from .._model.featurizer import Featurizer
@@ -19,7 +18,7 @@ from .._training_set.cell_sample import CellSample
 from .._training_set.training_set import TrainingSet
 from .._trees.forest import Forest
 from .._validation.offsets import Scope
-from .boosting import Growth
+from .boosting import TreeSize
 from .factor_trees import grow_factor_tree, grow_forest
 from .optimize import Vector, minimize
 from .pseudolikelihood import PseudoLikelihood, factor_entries
@@ -59,14 +58,14 @@ class GrownField:
 def grow_field(
     data: TrainingSet,
     sample: CellSample,
-    growth: Growth,
+    size: TreeSize,
     scopes: Sequence[Scope],
     pairwise_depth: int,
-    proposer: Proposer,
     run: Run,
 ) -> GrownField:
+    proposer = data.proposer
     sample = replace(sample, weights=data.class_weighted(sample.weights, sample.labels))
-    grown = grow_forest(sample, growth, proposer, run.rng, run.threads)
+    grown = grow_forest(sample, size, proposer, run.rng, run.threads)
     forest = Forest.join([one.tree for one in grown])
     entries = [np.stack([one.leaves for one in grown], axis=1) + forest.roots]
     labels = [patch.labels for patch in data.patches]
@@ -74,8 +73,8 @@ def grow_field(
 
     def grow(task: tuple[Scope, np.random.Generator]) -> tuple[FactorType, NDArray[np.int32]]:
         scope, rng = task
-        size = pairwise_depth, 2 * growth.min_leaf
-        tree = grow_factor_tree(scope, sample, labels, *size, proposer, rng, False)
+        limits = pairwise_depth, 2 * size.min_leaf
+        tree = grow_factor_tree(scope, sample, labels, *limits, proposer, rng, False)
         kind = FactorType(scope, tree, np.zeros(0, np.float32))
         leaves = {i: place_factors([kind], data.patches[i].integrals)[0].leaves for i in used}
         return kind, factor_entries(scope, len(tree), data.n_classes, sample, labels, leaves)

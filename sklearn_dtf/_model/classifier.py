@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.extracted import Extractor
 from .._features.integral_features import IntegralFeatures
+from .._features.map_source import MapSource
 from .._features.split_tests import Proposer, Tests, box_tests, check_tests, reach_of
 from .._images.image import Crop
 from .._runtime.threads import SERIAL, Threads
@@ -62,7 +62,7 @@ class ClassifierLabeller:
     model: FixedTests
     estimator: Any
     n_classes: int
-    extractor: Extractor | None
+    source: MapSource | None
 
     @property
     def featurizer(self) -> Featurizer:
@@ -74,7 +74,7 @@ class ClassifierLabeller:
 
     @property
     def margin(self) -> NDArray[np.int64]:
-        return self.featurizer.margin(reach_of(self.model.tests))
+        return self.featurizer.margin(reach_of(self.model.tests), self.source)
 
     def on_lattice(
         self, integrals: IntegralFeatures, threads: Threads = SERIAL
@@ -90,7 +90,7 @@ class ClassifierLabeller:
         return np.concatenate(parts).reshape(*integrals.shape, -1)
 
     def marginals(self, crop: Crop, known: Known, threads: Threads) -> NDArray[np.float32]:
-        view = self.featurizer.view(crop, self.extractor)
+        view = self.featurizer.view(crop, self.source, threads)
         cells, step = self.on_lattice(view.integrals, threads), self.featurizer.channels.step
         return hold(self.upsampler(cells, view.components, view.integrals.valid, step), known)
 

@@ -1,21 +1,22 @@
 """The first half of a model: from a crop to the features that the trees read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._features.channels import Channels
 from .._features.context import Context
-from .._features.extracted import EXTRACTOR_MARGIN, Extractor, MapHead, Projection, extract
+from .._features.extracted import Projection, Reduction
 from .._features.family import Planes
 from .._features.filters import pool
 from .._features.integral_features import IntegralFeatures
 from .._features.integrals import N_KNOTS
-from .._features.split_tests import reach_of
+from .._features.map_source import MapSource
+from .._features.split_tests import PLANE, Tests, boxes_of, reach_of
 from .._graph.probabilities import softmin
 from .._graph.unary import Unary
-from .._images.image import Crop, Shape
+from .._images.image import Crop
 from .._persistence.state import require
 from .._runtime.threads import SERIAL, Threads
 from .._validation.value_range import ValueRange
@@ -42,10 +43,12 @@ class Featurizer:
     channels: Channels
     context: Context | None
     value_range: ValueRange | None
+    reduction: Reduction | None = None
+    """What is kept of an extractor's features; all, if there are components without it."""
     components: Projection | None = None
-    map_head: MapHead | None = None
+    """From those to planes."""
     stages: tuple[Unary, ...] = ()
-    """Each gives the next its prior, and the context planes that show it."""
+    """Each gives the next its prior, which the context planes show."""
     component_range: float = 5.0
     """In deviations; the planes of an extractor's components are cut off there."""
     belief_floor: float = 1e-4
@@ -64,7 +67,7 @@ class Featurizer:
     def n_planes(self) -> int:
         return self.first_context + self.n_context
 
-    def view(self, crop: Crop, extractor: Extractor | None, threads: Threads = SERIAL) -> View:
+    def view(self, crop: Crop, source: MapSource | None, threads: Threads = SERIAL) -> View:
         channels = self.channels
         require(
             len(channels.center) == crop.pixels.shape[3],
@@ -80,18 +83,19 @@ class Featurizer:
         integrals, components = IntegralFeatures.build(channels, crop, n_spare)
         prior = self.believed_energies(crop)
         if self.components is not None:
-            if extractor is None:
+            if source is None:
                 raise ValueError("The model was fitted with an extractor; set the same one again.")
-            coarse = extract(extractor, crop, channels.ndim, channels.step)
-            extent = crop.pixels.shape[:3]
-            self.show_components(coarse, extent, integrals)
-            if self.map_head is not None:
-                energies = self.map_head(coarse, extent, channels.step)
-                prior = energies if prior is None else prior + energies
-        self.show_prior(prior, integrals)
+            coarse = source(crop, crop.window, channels, self.reduction or np.asarray, threads)
+            self.show_components(integrals := replace(integrals, extracted=coarse))
         for stage in self.stages:
-            self.show_prior(prior := stage.apply(integrals, prior, threads), integrals)
+            if self.reads_context(stage.tests):
+                self.show_prior(prior, integrals)
+            prior = stage.apply(integrals, prior, threads)
+        self.show_prior(prior, integrals)
         return View(integrals, components, crop.beliefs, prior)
+
+    def reads_context(self, tests: Tests) -> bool:
+        return bool((boxes_of(tests)[..., PLANE] >= self.first_context).any())
 
     def show_prior(self, prior: NDArray[np.float32] | None, integrals: IntegralFeatures) -> None:
         if prior is not None and self.context is not None:
@@ -104,16 +108,14 @@ class Featurizer:
         pooled = [pool(plane, self.channels.step) for plane in crop.beliefs]
         return -np.log(np.stack(pooled, axis=-1) + np.float32(self.belief_floor))
 
-    def show_components(
-        self, coarse: NDArray[np.float32], extent: Shape, integrals: IntegralFeatures
-    ) -> None:
-        assert self.components is not None
-        planes = np.moveaxis(self.components(coarse, extent, self.channels.step), -1, 0)
+    def show_components(self, integrals: IntegralFeatures) -> None:
+        assert self.components is not None and integrals.extracted is not None
+        planes = np.moveaxis(self.components(integrals.extracted).on_cells(integrals.shape), -1, 0)
         knots = np.linspace(-self.component_range, self.component_range, N_KNOTS, dtype=np.float32)
         for index, plane in enumerate(planes, start=len(self.channels.knots)):
             integrals.write(index, plane, knots)
 
-    def margin(self, reach: NDArray[np.integer]) -> NDArray[np.int64]:
+    def margin(self, reach: NDArray[np.integer], source: MapSource | None) -> NDArray[np.int64]:
         """Return the cells that cover a reach of tests, and that of the filters and an extractor.
 
         Influence passes from one of these to the next, but so faintly that adding them up would
@@ -123,19 +125,18 @@ class Featurizer:
         unit = 1 / (4 if channels.ndim == 3 else 1) / channels.cell_size
         reach = np.max([reach, *(reach_of(stage.tests) for stage in self.stages)], axis=0)
         cells = np.maximum(reach + SPARE_CELLS * unit, FILTER_CELLS * unit)
-        cells += SPARE_CELLS * unit * len(self.stages)
-        if self.components is not None:
-            cells = np.maximum(cells, extractor_margin(channels))
+        cells += (
+            SPARE_CELLS
+            * unit
+            * sum(len(stage.head.hidden) > 0 for stage in self.stages if stage.head)
+        )
+        if self.components is not None and source is not None:
+            cells = np.maximum(cells, source.margin(channels))
         return np.ceil(cells).astype(np.int64)
 
     def check(self) -> None:
         self.channels.check()
         require(self.component_range > 0 and self.belief_floor > 0, "a range is not positive")
-        for part in (self.context, self.components, self.map_head):
+        for part in (self.context, self.reduction, self.components):
             if part is not None:
                 part.check()
-
-
-def extractor_margin(channels: Channels) -> NDArray[np.float64]:
-    """Return the cells, on each axis, that an extractor is shown around a tile or a patch."""
-    return EXTRACTOR_MARGIN / (channels.cell_size * (channels.step * channels.spacing)[-1])

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from .._features.integral_features import IntegralFeatures
+from .._features.map_source import MapSource
 from .._features.split_tests import reach_of
 from .._graph.energies import Energies
 from .._graph.factors import FactorType, place_factors
@@ -63,18 +64,19 @@ class Field:
         return len(self.unary.bias)
 
     @property
-    def n_weights(self) -> int:
-        head, unaries = self.featurizer.map_head, (*self.featurizer.stages, self.unary)
-        count = sum(own.n_weights for own in unaries)
-        count += sum(kind.tables.size for kind in self.factor_types)
-        return count + (0 if head is None else head.sums.weights.size + head.output.size)
+    def unaries(self) -> tuple[Unary, ...]:
+        return (*self.featurizer.stages, self.unary)
 
     @property
-    def margin(self) -> NDArray[np.int64]:
+    def n_weights(self) -> int:
+        pairwise = sum(kind.tables.size for kind in self.factor_types)
+        return pairwise + sum(own.n_weights for own in self.unaries)
+
+    def margin(self, source: MapSource | None) -> NDArray[np.int64]:
         """The cells around a tile, on each axis, with which it answers as the whole image does."""
         reaches = [reach_of(self.unary.tests), *(reach_of(f.tree.tests) for f in self.factor_types)]
         reaches += [2 * np.abs(kind.scope).max(axis=0) for kind in self.factor_types]
-        return self.featurizer.margin(np.max(reaches, axis=0))
+        return self.featurizer.margin(np.max(reaches, axis=0), source)
 
     def energies(
         self,
@@ -95,6 +97,8 @@ class Field:
         require(self.inference.n_steps >= 0, "its number of steps is negative")
         self.upsampler.check()
         self.spreader.check()
-        parts: list[Unary | FactorType] = [*self.featurizer.stages, self.unary, *self.factor_types]
+        has_map = self.featurizer.components is not None
+        require(has_map or not any(own.map_head for own in self.unaries), "it lacks its extractor")
+        parts: list[Unary | FactorType] = [*self.unaries, *self.factor_types]
         for part in parts:
             part.check(self.featurizer.n_planes, self.n_classes)

@@ -13,10 +13,15 @@ def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
     Position and an extractor's features belong to no channel, and are left out.
     """
     featurizer, channels = field.featurizer, field.featurizer.channels
-    forests = [field.unary.forest, *(kind.tree for kind in field.factor_types)]
-    gains = np.sum([forest.gain_by_plane(featurizer.n_planes) for forest in forests], axis=0)
+    forests = [
+        *(own.forest for own in field.unaries if own.n_trees),
+        *(k.tree for k in field.factor_types),
+    ]
+    gains = sum(
+        (own.gain_by_plane(featurizer.n_planes) for own in forests), np.zeros(featurizer.n_planes)
+    )
     # The heads count as much as the trees, each by the slopes of its outputs.
-    heads = [own.head for own in (*featurizer.stages, field.unary) if own.head]
+    heads = [own.head for own in field.unaries if own.head]
     gains /= gains.sum() or 1
     for head in heads:
         slopes = np.bincount(head.tests[:, PLANE], head.slopes(), featurizer.n_planes)

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.extracted import Extractor
+from .._features.map_source import MapSource
 from .._graph.energies import ABSENT, Energies
 from .._graph.lattice import at_lattice_points
 from .._images.image import Crop
@@ -38,7 +38,7 @@ class Labeller(Protocol):
 @dataclass(frozen=True)
 class FieldLabeller:
     field: Field
-    extractor: Extractor | None
+    source: MapSource | None
     decoder: str
     spread: float | None = 0.0
 
@@ -52,11 +52,11 @@ class FieldLabeller:
 
     @property
     def margin(self) -> NDArray[np.int64]:
-        return self.field.margin
+        return self.field.margin(self.source)
 
     def problem(self, crop: Crop, known: Known, threads: Threads) -> tuple[View, Energies, Known]:
         """Return the crop's view, its energies, and the known labels on its lattice."""
-        view = self.featurizer.view(crop, self.extractor, threads)
+        view = self.featurizer.view(crop, self.source, threads)
         if known is not None:
             known = at_lattice_points(known, self.featurizer.channels.step)
         energies = self.field.energies(view.integrals, view.prior, threads)

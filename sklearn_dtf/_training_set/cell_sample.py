@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._features.channels import Channels
+from .._graph.probabilities import mean_log_loss, softmin
 from .._trees.candidates import Sites
 from .patches import Patch, class_counts
 
-MAX_EMPHASIS = 30
+SCALES = 1.25 ** np.arange(-9, 4)
+"""The inverse temperatures among which one is fitted."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class CellSample:
     folds: NDArray[np.int8]
     emphasis: NDArray[np.float64]
     prior: NDArray[np.float32] | None = None
-    """The energies that come from outside the trees."""
+    """The energies so far."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -43,27 +46,70 @@ class CellSample:
         parts = [arrays[patch][cells] for patch, cells in self.by_patch()]
         return np.concatenate(parts)
 
+    def start(
+        self, priors: Sequence[NDArray[np.float32]] = ()
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Return the energies that a learner adds to, and the bias that they have beside priors.
+
+        They are ``priors`` or the sample's own, or else those of the classes' shares.
+        """
+        prior = self.gather(priors) if priors else self.prior
+        if prior is not None:
+            return prior, np.zeros(prior.shape[1], np.float32)
+        shares = np.bincount(self.labels, self.weights, len(self.emphasis)) / len(self)
+        bias = np.asarray(-np.log(shares + 1e-9), np.float32)
+        return np.tile(bias, (len(self), 1)), bias
+
+    def best_scale(self, energies: NDArray[np.floating], offsets: Any = 0) -> tuple[float, float]:
+        """Return the best scale in ``scale * energies + offsets``, and its mean log loss."""
+        if not self.weights.any():
+            return 1.0, 0.0
+
+        @cache
+        def loss(at: int) -> float:
+            scaled = np.float32(SCALES[at]) * energies + offsets
+            return mean_log_loss(softmin(scaled), self.labels, self.weights)
+
+        at = int(np.argmin(np.abs(SCALES - 1)))
+        for step in (-1, 1):
+            while 0 <= at + step < len(SCALES) and loss(at + step) < loss(at):
+                at += step
+        return float(SCALES[at]), loss(at)
+
+    def mean_recall(self, energies: NDArray[np.floating]) -> float:
+        """Return the probability of a cell's own label, averaged over each class and then all."""
+        right = softmin(energies)[np.arange(len(self)), self.labels]
+        return float(np.average(right, weights=1 / np.bincount(self.labels)[self.labels]))
+
+    def confusion(self, energies: NDArray[np.floating]) -> NDArray[np.float64]:
+        return confusion(self.labels, energies.argmin(axis=1), self.weights, len(self.emphasis))
+
     def by_patch(self) -> list[tuple[int, tuple[NDArray[np.int32], ...]]]:
         patches, starts = np.unique(self.sites.patch, return_index=True)
         cells = np.split(self.sites.cells, starts[1:])
         return [(patch, tuple(own.T)) for patch, own in zip(patches.tolist(), cells, strict=True)]
 
 
+def confusion(
+    labels: NDArray[np.integer], found: NDArray[np.integer], weights: NDArray[np.floating], n: int
+) -> NDArray[np.float64]:
+    """Return the weights of cells by their class, and by the one that they were given."""
+    return np.bincount(labels * n + found, weights, n * n).reshape(n, n).astype(np.float64)
+
+
 def draw_cells(
     patches: Sequence[Patch],
     channels: Channels,
-    n_classes: int,
+    emphasis: NDArray[np.float64],
     size: int,
     rng: np.random.Generator,
-    balance: float = 0.0,
-    symmetries: Sequence[int] = (0,),
+    symmetries: Sequence[int],
 ) -> CellSample:
     """Draw about ``size`` cells, each at most once under each symmetry.
 
-    A class is drawn in proportion to its size to the power ``1 - balance``.
+    A class is drawn in proportion to its size times its ``emphasis``.
     """
-    counts = class_counts(patches, n_classes).sum(axis=0)
-    emphasis = emphasis_of(counts, balance)
+    counts = class_counts(patches, len(emphasis)).sum(axis=0)
     rates = _rates(counts * len(symmetries), emphasis, size)
     parts: list[tuple[NDArray[Any], ...]] = []
     for index, patch in enumerate(patches):
@@ -91,12 +137,6 @@ def draw_cells(
     sample = CellSample(sites, labels, weights, folds, emphasis)
     priors = [patch.prior for patch in patches if patch.prior is not None]
     return replace(sample, prior=sample.gather(priors)) if priors else sample
-
-
-def emphasis_of(counts: NDArray[np.float64], balance: float) -> NDArray[np.float64]:
-    """Return how much more a cell of each class counts than one of the largest class."""
-    emphasis = (counts.max() / np.maximum(counts, 1)) ** balance
-    return np.minimum(emphasis, MAX_EMPHASIS)
 
 
 def _rates(

@@ -7,25 +7,23 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from .._graph.lattice import blocks
-from .patches import Patch, class_counts
+from .patches import N_FOLDS, Patch, class_counts
 
-N_FOLDS = 4
-RUNS_PER_FOLD = 3
-REGIONS = 16
+N_GROUPS = 4 * N_FOLDS
+"""The runs of images, or the blocks of one image, that are dealt."""
 
 
 def assign_folds(
-    patches: Sequence[Patch], n_classes: int, held_out_by: str, rng: np.random.Generator
+    patches: Sequence[Patch], n_classes: int, style: str, rng: np.random.Generator
 ) -> list[NDArray[np.int8]]:
-    """Return each patch's folds: by ``"rows"``, or where images will not do by ``"blocks"`` or
-    ``"strokes"``."""
-    if held_out_by == "rows":
+    """Return each patch's folds: by images, or where those will not do by blocks or strokes."""
+    if style == "rows":
         return [deal_rows(p.labels.ravel(), rng).reshape(p.labels.shape) for p in patches]
     counts = class_counts(patches, n_classes)
     _, image = np.unique([patch.image for patch in patches], return_inverse=True)
     for units in (image, np.arange(len(patches))):
         # Neighbours in a sequence are often near copies, so runs of them stay together.
-        runs = units * min(N_FOLDS * RUNS_PER_FOLD, units.max() + 1) // (units.max() + 1)
+        runs = units * min(N_GROUPS, units.max() + 1) // (units.max() + 1)
         by_run = np.zeros((runs.max() + 1, n_classes))
         np.add.at(by_run, runs, counts)
         spread = np.count_nonzero(by_run, axis=0)
@@ -33,7 +31,7 @@ def assign_folds(
         if len(by_run) >= 3 and alone <= (0.01 if len(by_run) >= 2 * N_FOLDS else 0):
             dealt = zip(patches, _deal(by_run, rng)[runs], strict=True)
             return [np.broadcast_to(fold, patch.labels.shape) for patch, fold in dealt]
-    return _assign_regions(patches, counts.sum(axis=0), held_out_by == "strokes", rng)
+    return _assign_regions(patches, counts.sum(axis=0), style == "strokes", rng)
 
 
 def deal_rows(labels: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np.int8]:
@@ -62,7 +60,7 @@ def _assign_regions(
 
 def _regions(shape: tuple[int, ...]) -> NDArray[np.intp]:
     group = np.empty(shape, np.intp)
-    for index, block in enumerate(blocks(shape, np.ones(3, np.int32), -(-group.size // REGIONS))):
+    for index, block in enumerate(blocks(shape, np.ones(3, np.int32), -(-group.size // N_GROUPS))):
         group[block] = index
     return group
 

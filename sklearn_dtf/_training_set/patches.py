@@ -21,10 +21,9 @@ from .._graph.lattice import (
 from .._images.image import Window, whole
 from .label_summary import LabelSummary
 
-CORES_PER_WHOLE = 8
-FEW_WHOLES = 3
-MIN_EXAMPLES = 4
-"""A class is read from so many parts of the images, if it lies in as many: one for each fold."""
+N_FOLDS = 4
+WHOLE_CELLS = 2**19
+"""A larger image is read in tiles of an eighth of this."""
 SMALL_SIDE = 48
 NO_DATA = "No labelled pixel has data: the images are masked wherever y has labels."
 
@@ -39,9 +38,7 @@ class Patch:
     """Zero on the cells that are not trained on: unlabelled, or outside the core."""
     folds: NDArray[np.int8]
     prior: NDArray[np.float32] | None = None
-    """Unary energies that come from outside the trees."""
-    extracted: NDArray[np.float32] | None = None
-    """An extractor's map."""
+    """The unary energies so far."""
 
     def by_fold(self, predict: Callable[[int], NDArray[np.float32]]) -> NDArray[np.float32]:
         """Return at each cell what ``predict`` gives there for the cell's own fold."""
@@ -57,20 +54,21 @@ Plan = list[tuple[int, Tile]]
 
 
 def plan_patches(
-    summary: LabelSummary, step: Step, margin: NDArray[np.integer], whole_cells: int
+    summary: LabelSummary, step: Step, margin: NDArray[np.integer], max_cells: int
 ) -> Plan:
-    """Return tiles around all labels: one for an image of up to ``whole_cells``, else small ones.
+    """Return tiles around all labels: one for an image, unless it is large.
 
     While the images with labels are few and small, each is one whole tile. What is measured on
     them then does not change with a new stroke, and the unpainted pixels can be learned from.
     """
     labelled = [index for index, own in enumerate(summary.occupied) if own.any()]
     sizes = [math.prod(lattice_shape(summary.shapes[index], step)) for index in labelled]
-    if summary.style != "dense" and sum(sizes) <= FEW_WHOLES * whole_cells:
+    whole_cells = min(WHOLE_CELLS, max_cells // 3)
+    if summary.style != "dense" and max(sizes) <= WHOLE_CELLS and sum(sizes) <= 3 * whole_cells:
         return [(i, Tile(whole(summary.shapes[i]), whole(summary.shapes[i]))) for i in labelled]
     tiles = []
     for index, n_cells in zip(labelled, sizes, strict=True):
-        size = n_cells if n_cells <= whole_cells else whole_cells // CORES_PER_WHOLE
+        size = n_cells if n_cells <= whole_cells else whole_cells // 8
         for block in blocks(shape := summary.shapes[index], step, size):
             core = _around_labels(block, summary.occupied[index], summary.grain, step)
             if core is not None:
@@ -89,7 +87,7 @@ def choose_patches(
     step: Step,
     margin: NDArray[np.integer],
 ) -> Plan:
-    """Return the chosen tiles, and small parts of the others where a class would be missed."""
+    """Return the chosen tiles, and small parts of the others where a fold would miss a class."""
     tiles = [plan[index] for index in np.sort(chosen)]
 
     def covering(among: Plan, image: int, pixel: list[int]) -> list[Window]:
@@ -101,7 +99,7 @@ def choose_patches(
         images = np.unique([index for index, _ in tiles])
         inside = (own for own in examples[np.isin(examples[:, 0], images)].tolist())
         found = (own for own in inside if covering(tiles, own[0], own[1:]))
-        n_missing = MIN_EXAMPLES - len(list(islice(found, MIN_EXAMPLES)))
+        n_missing = N_FOLDS - len(list(islice(found, N_FOLDS)))
         for image, *pixel in examples[np.linspace(0, len(examples) - 1, n_missing, dtype=int)]:
             if not covering(tiles, image, pixel):
                 core, sides = covering(plan, image, pixel)[0], step * SMALL_SIDE

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from .._images.image import Window
 from .._images.label_maps import LabelMap, Targets
 from .._validation.labels import distinct_labels
+from .situation import Situation
 
 N_MAPS = 3
 WINDOW_PIXELS = 2**20
@@ -41,6 +42,15 @@ def check_plausible(targets: Targets) -> None:
             "it is a class, list the classes in classes.",
             UserWarning,
             stacklevel=2,
+        )
+
+
+def check_two_classes(situation: Situation, classes: NDArray[Any]) -> None:
+    """Refuse strokes or points of one class, the only one of ``classes``."""
+    if situation.is_sparse and situation.n_classes == 1:
+        raise ValueError(
+            f"Only one class, {classes.tolist()[0]!r}, is painted, and unpainted pixels are not a "
+            "class. Paint a second one too, such as the background."
         )
 
 

@@ -1,7 +1,7 @@
 """Everything that weights are learned from."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Self
@@ -11,32 +11,55 @@ from numpy.typing import NDArray
 
 from .._features.channels import Compute
 from .._features.integral_features import IntegralFeatures
+from .._features.split_tests import Proposer
 from .._graph.energies import ABSENT
 from .._graph.lattice import Tile, in_cells, pixels_of_cells
 from .._graph.probabilities import doubt_of
-from .._images.image import Crop
+from .._graph.unary import Unary
 from .._model.featurizer import Featurizer
 from .._runtime.run import Run
 from .._runtime.threads import Threads
-from .._trees.candidates import Sites
 from .._validation.value_range import ValueRange, common_range
 from .cell_sample import CellSample, draw_cells
 from .folds import assign_folds
 from .inputs import Inputs
-from .patches import NO_DATA, Patch, count_cells
+from .patches import NO_DATA, Patch, Plan, class_counts, count_cells
+from .situation import Situation
 
-TILES_PER_TASK = 4
+DEFAULT_SAMPLES = 200_000
+PROBE_CELLS = 20_000
+"""Enough to measure a loss or a mean on."""
 
-Extract = Callable[[Crop], NDArray[np.float32]]
+Priors = Sequence[NDArray[np.float32]]
+"""Unary energies on each patch; empty where there are none yet."""
+
+
+def n_samples(max_samples: float | None, n_labelled: float) -> int:
+    if isinstance(max_samples, float):
+        return max(round(max_samples * n_labelled), 1)
+    return int(max_samples or DEFAULT_SAMPLES)
 
 
 @dataclass(frozen=True)
 class TrainingSet:
     featurizer: Featurizer
     patches: tuple[Patch, ...]
+    situation: Situation
     class_factors: NDArray[np.float64]
-    coverage: float = 1.0
+    """How much more each class is to count in the fitted model than its labels do."""
+    max_samples: float | None
+    coverage: float
     """The share of the labelled parts of the images that the patches hold."""
+    emphasis: NDArray[np.float64]
+    """How much more each class counts in the samples, and so in all learners' energies."""
+    reach: int
+    position: bool
+    textures: bool = True
+    symmetries: tuple[int, ...] = (0,)
+    shows_shares: bool = True
+    """Whether the labels, times the class factors, are in proportion to the classes' areas."""
+    _shown: dict[int, NDArray[np.float32]] = field(default_factory=dict)
+    """By the identity of a patch's planes, the prior that they show. They are too large to copy."""
 
     @property
     def n_classes(self) -> int:
@@ -48,9 +71,18 @@ class TrainingSet:
         return count_cells(self.patches)
 
     @property
-    def n_labelled(self) -> float:
-        """About how many cells are labelled, also outside the patches."""
-        return self.n_cells / self.coverage
+    def n_samples(self) -> int:
+        return n_samples(self.max_samples, self.n_cells / self.coverage)
+
+    @property
+    def n_seen(self) -> int:
+        """The number of cells that a learner may see, counting mirror images."""
+        return min(self.n_samples, self.n_cells * len(self.symmetries))
+
+    @cached_property
+    def counts(self) -> NDArray[np.float64]:
+        """The cells of each class."""
+        return class_counts(self.patches, self.n_classes).sum(axis=0)
 
     @cached_property
     def folds(self) -> list[int]:
@@ -58,9 +90,38 @@ class TrainingSet:
         return np.unique(np.concatenate(found)).tolist()
 
     @property
-    def priors(self) -> list[NDArray[np.float32]]:
-        """The patches' prior energies; either all have them or none has."""
+    def priors(self) -> Priors:
         return [patch.prior for patch in self.patches if patch.prior is not None]
+
+    @property
+    def emphasis_shift(self) -> NDArray[np.float64]:
+        """The energies that take the emphasis out again, where the labels' shares are the truth."""
+        return np.log(self.emphasis) * self.shows_shares
+
+    @property
+    def class_shift(self) -> NDArray[np.float64]:
+        """What is added to the learners' energies in the end."""
+        return self.emphasis_shift - np.log(self.class_factors)
+
+    @property
+    def proposer(self) -> Proposer:
+        """A source of tests; half of them read the prior's marginals, if there are any."""
+        featurizer, channels, amount = (
+            self.featurizer,
+            self.featurizer.channels,
+            self.situation.amount,
+        )
+        n_channels, n_own = len(channels.knots), featurizer.first_context
+        odds = np.full(featurizer.n_planes, n_own / max(featurizer.n_context, 1))
+        odds[:n_channels], odds[n_channels:n_own] = self.textures, 3
+        odds[channels.planes_of("component")] = 1
+        # The channels themselves are few beside the other planes, but often say most.
+        odds[: len(channels.center)] = max(0.1 * n_channels / len(channels.center), 1)
+        odds[channels.planes_of("position")] *= self.position
+        odds[n_own:] *= bool(self.priors)
+        # With few labels a box moves by 4 cells at most, and far context is a centred surround.
+        near = 4 ** (1 - amount) * self.reach**amount
+        return Proposer(odds, self.reach, channels.cell_size, near, 0.6 * (1 - amount))
 
     def class_weighted(
         self, weights: NDArray[np.float32], labels: NDArray[np.int32]
@@ -68,31 +129,27 @@ class TrainingSet:
         """Return the weights of cells times the factors of their classes."""
         return weights * np.asarray(self.class_factors, np.float32)[labels]
 
-    def draw(
-        self,
-        size: int,
-        rng: np.random.Generator,
-        balance: float = 0.0,
-        symmetries: tuple[int, ...] = (0,),
-    ) -> CellSample:
-        channels = self.featurizer.channels
-        return draw_cells(self.patches, channels, self.n_classes, size, rng, balance, symmetries)
+    def draw(self, size: int, rng: np.random.Generator, mirrored: bool = False) -> CellSample:
+        channels, symmetries = self.featurizer.channels, self.symmetries if mirrored else (0,)
+        return draw_cells(self.patches, channels, self.emphasis, size, rng, symmetries)
 
-    def anywhere(
-        self, size: int, rng: np.random.Generator
-    ) -> tuple[Sites, NDArray[np.float32] | None]:
-        """Draw cells with data, labelled or not, and return them with their priors."""
-        rate, found = size / sum(patch.labels.size for patch in self.patches), []
-        for patch in self.patches:
-            valid = patch.integrals.valid
-            cells = np.arange(patch.labels.size) if valid is None else np.flatnonzero(valid)
-            cells = np.sort(rng.choice(cells, int(rate * len(cells)) + 1))
-            found.append(np.unravel_index(cells, patch.labels.shape))
-        owners = np.repeat(np.arange(len(found)), [len(own[0]) for own in found])
-        places, planes = np.hstack(found).T.astype(np.int32), [p.integrals for p in self.patches]
-        priors = [prior[own] for prior, own in zip(self.priors, found, strict=False)]
-        sites = Sites(planes, self.featurizer.channels, owners, 0 * owners, places)
-        return sites, np.concatenate(priors) if priors else None
+    def probe(self, run: Run) -> CellSample:
+        """Return a sample to measure on."""
+        return self.draw(PROBE_CELLS, run.restarted().rng)
+
+    def least_doubt(self, priors: Priors, spared_errors: float, run: Run) -> float:
+        """Return a doubt below which lies that share of the errors, counting all classes alike.
+
+        A quarter of the cells stays above it, so that there is always something to learn from.
+        """
+        if not (priors and spared_errors) or self.n_cells < PROBE_CELLS:
+            return 0.0
+        probe = self.probe(run)
+        doubts, labels = doubt_of(energies := probe.gather(priors)), probe.labels
+        order = np.argsort(doubts, kind="stable")
+        errors = ((energies.argmin(axis=1) != labels) / np.bincount(labels)[labels])[order]
+        n_spared = np.searchsorted(np.cumsum(errors), spared_errors * errors.sum(), "right")
+        return float(doubts[order[min(n_spared, len(order) * 3 // 4)]])
 
     def in_doubt(self, doubt: float, threads: Threads) -> Self:
         """Return the set in which only the cells whose priors have so much doubt are trained on."""
@@ -106,28 +163,29 @@ class TrainingSet:
         patches = threads.map(narrow, self.patches)
         return replace(self, patches=tuple(p for p in patches if p.weights.any()) or self.patches)
 
-    def with_priors(
-        self, featurizer: Featurizer, priors: Sequence[NDArray[np.float32]], threads: Threads
-    ) -> Self:
-        """Return the set whose context planes show ``priors``.
+    def with_priors(self, priors: Priors, threads: Threads) -> Self:
+        """Return the set whose context planes show ``priors``; this one's planes then do too."""
 
-        It takes over this set's planes, which are too large to copy: use only the new one.
-        """
-        patches = tuple(replace(p, prior=own) for p, own in zip(self.patches, priors, strict=True))
-        threads.map(lambda patch: featurizer.show_prior(patch.prior, patch.integrals), patches)
-        return replace(self, featurizer=featurizer, patches=patches)
+        def show(patch: Patch, prior: NDArray[np.float32]) -> Patch:
+            if self._shown.get(id(patch.integrals.sums)) is not prior:
+                self.featurizer.show_prior(prior, patch.integrals)
+                self._shown[id(patch.integrals.sums)] = prior
+            return replace(patch, prior=prior)
+
+        shown = threads.map(lambda pair: show(*pair), zip(self.patches, priors, strict=False))
+        return replace(self, patches=tuple(shown)) if priors else self
+
+    def apply(self, unary: Unary, priors: Priors, threads: Threads) -> Priors:
+        """Return the energies of a unary model on top of ``priors``."""
+        if self.featurizer.reads_context(unary.tests):
+            self.with_priors(priors, threads)
+        pairs = zip(self.patches, priors or [None] * len(self.patches), strict=True)
+        return threads.map(lambda pair: unary.apply(pair[0].integrals, pair[1]), pairs)
 
 
-def read_training_set(
-    inputs: Inputs,
-    featurizer: Featurizer,
-    plan: Sequence[tuple[int, Tile]],
-    n_spare: int,
-    extract: Extract | None,
-    compute: Compute,
-    held_out_by: str,
-    run: Run,
-) -> TrainingSet:
+def read_patches(
+    inputs: Inputs, featurizer: Featurizer, plan: Plan, n_spare: int, compute: Compute, run: Run
+) -> tuple[Featurizer, tuple[Patch, ...]]:
     """Read the planned tiles, with room for ``n_spare`` more planes, and deal them into folds."""
     channels, classes = featurizer.channels, inputs.summary.classes
     # A power of two, which brings weights on any scale into float32 and rounds none.
@@ -152,17 +210,16 @@ def read_training_set(
             ] / unit
             if weights.any():
                 integrals, _ = IntegralFeatures.build(channels, crop, n_spare, compute)
-                given = featurizer.believed_energies(crop), extract(crop) if extract else None
+                given = featurizer.believed_energies(crop)
                 one_fold = np.broadcast_to(np.int8(0), labels.shape)
-                patch = Patch(index, tile, integrals, labels, weights, one_fold, *given)
+                patch = Patch(index, tile, integrals, labels, weights, one_fold, given)
                 found.append((patch, ValueRange.of(crop.pixels)))
         return found
 
     tasks = []
     for index, group in groupby(plan, key=lambda entry: entry[0]):
         tiles = [tile for _, tile in group]
-        starts = range(0, len(tiles), TILES_PER_TASK)
-        tasks += [(index, tiles[start : start + TILES_PER_TASK]) for start in starts]
+        tasks += [(index, tiles[start : start + 4]) for start in range(0, len(tiles), 4)]
     groups = run.progress.track(run.threads.imap(read, tasks), len(tasks), "reading images")
     found = [pair for group in groups for pair in group]
     if not found:
@@ -172,9 +229,9 @@ def read_training_set(
         featurizer = replace(featurizer, value_range=common_range(ranges))
     patches = [patch for patch, _ in found]
     mean = sum(patch.weights.sum(dtype=float) for patch in patches) / count_cells(patches)
-    folds = assign_folds(patches, inputs.n_classes, held_out_by, run.rng)
+    folds = assign_folds(patches, inputs.n_classes, inputs.situation.style, run.restarted().rng)
     dealt = (
         replace(patch, weights=np.asarray(patch.weights / mean, np.float32), folds=own)
         for patch, own in zip(patches, folds, strict=True)
     )
-    return TrainingSet(featurizer, tuple(dealt), inputs.class_factors)
+    return featurizer, tuple(dealt)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.channels import Channels
+from .._features.extracted import Projection
 from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import PLANE, TEST_SIZE, Proposer, Tests
 from .._features.symmetry import mirror
@@ -61,6 +62,16 @@ class Sites:
         """Return the ``(n_tests, n_sites)`` responses."""
         mirrored = self.mirrored(tests)
         return np.concatenate([self.respond(mirrored, run) for run in self.runs()], axis=1)
+
+    def extracted(self, projection: Projection | None = None) -> NDArray[np.float32]:
+        """Return the ``(n_sites, n_features)`` features of the extractor, or their projection."""
+        patches, starts = np.unique(self.patch, return_index=True)
+        parts = []
+        for patch, cells in zip(patches, np.split(self.cells, starts[1:]), strict=True):
+            coarse = self.integrals[patch].extracted
+            assert coarse is not None
+            parts.append((projection(coarse) if projection else coarse).at_cells(cells))
+        return np.concatenate(parts)
 
 
 @dataclass(frozen=True)

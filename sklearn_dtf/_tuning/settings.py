@@ -9,7 +9,6 @@ import numpy as np
 from .._model.upsampling import Upsampler
 from .._validation.offsets import Scope
 
-DEFAULT_SAMPLES = 200_000
 FROM_SIZES = ("n_estimators", "max_depth", "min_samples_leaf", "reach")
 
 
@@ -62,11 +61,6 @@ class Settings(Choices):
             names = ("stride", "position", "normalize")
             return self.fill(**{name: getattr(earlier, name) for name in names})
         return self.fill(**vars(earlier))
-
-    def n_samples(self, n_labelled: float) -> int:
-        if isinstance(self.max_samples, float):
-            return max(round(self.max_samples * n_labelled), 1)
-        return int(self.max_samples or DEFAULT_SAMPLES)
 
     def n_candidates(self, usual: int) -> int:
         """Return how many tests are candidates at a time."""

@@ -1,7 +1,8 @@
-"""Choosing the stride: as coarse as the labels' thin structures allow."""
+"""Choosing the stride: as coarse as the labels' thin structures, and the model's errors, allow."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,55 +10,77 @@ from numpy.typing import NDArray
 from .._features.channels import Channels
 from .._graph.energies import ABSENT
 from .._graph.lattice import Tile, at_lattice_points
-from .._images.label_maps import Targets
 from .._runtime.threads import Threads
-from .._training_set.label_summary import LabelSummary
+from .._training_set.inputs import Inputs
+from .._training_set.label_summary import GRAIN, LabelSummary
+from .._training_set.loading import N_CROPS
 
-STRIDES = (1, 2, 4, 8, 16)
 MIN_SIDE = 48
-"""A typical image keeps at least this many cells along a side."""
-MAX_MEAN_LOSS = 0.08
-MAX_CLASS_LOSS = 0.25
-STRAY_PIXELS = 8
-SPARSE_SIDE = 96
+"""A typical image keeps at least this many cells along a side; twice that with sparse labels."""
+MAX_MEAN_LOSS, MAX_CLASS_LOSS = 0.08, 0.25
+STRIDE_SHARE = 0.6
+"""The stride's own mistakes may be at most this share of the model's."""
 
 
 def typical_side(summary: LabelSummary, channels: Channels) -> float:
     """Return the side of a typical image, in its finest pixels; a thin volume counts as slices."""
     lengths = np.median(summary.shapes, axis=0) * channels.spacing
-    longest = np.sort(lengths[3 - channels.ndim :])[-2:]
+    longest = np.sort(lengths[3 - (channels.ndim or 1) :])[-2:]
     return float(math.prod(longest) ** (1 / len(longest)))
 
 
-def losses_by_stride(
-    targets: Targets,
-    summary: LabelSummary,
-    channels: Channels,
-    tiles: Sequence[tuple[int, Tile]],
-    threads: Threads,
-) -> dict[int, float]:
-    """Return the strides worth trying, with the mean share of a class that each one mislabels."""
-    strides = [s for s in STRIDES if s == 1 or typical_side(summary, channels) >= s * MIN_SIDE]
-    n_classes = len(summary.classes)
+def sparse_stride(side: float) -> int:
+    """Return a stride from the images' size, since sparse labels show no boundaries."""
+    return 2 if side >= 4 * MIN_SIDE else 1
 
-    def count(task: tuple[int, Tile]) -> list[NDArray[np.intp]]:
-        """Count each class's labelled pixels, and those that each stride mislabels."""
-        labels = targets[task[0]].indices(task[1].core, summary.classes)
-        labelled = labels != ABSENT
-        missed = [
-            labelled & (_round_trip(labels, channels.step_for(s)) != labels) for s in strides[1:]
-        ]
-        return [np.bincount(labels[own], minlength=n_classes) for own in (labelled, *missed)]
 
-    counts = np.sum(threads.map(count, tiles), axis=0)
-    total, wrong = counts[0], np.vstack([np.zeros(n_classes), counts[1:]])
-    # A few stray pixels say little about a class's thickness.
-    shares = (wrong / np.maximum(total, 1))[:, total >= min(STRAY_PIXELS, total.max())]
-    return {
-        stride: float(share.mean())
-        for stride, share in zip(strides, shares, strict=True)
-        if share.mean() <= MAX_MEAN_LOSS and share.max() <= MAX_CLASS_LOSS
-    }
+@dataclass(frozen=True)
+class StrideLosses:
+    shares: dict[int, NDArray[np.float64]]
+    """By stride, the share of each class that it mislabels; NaN for a few stray pixels."""
+
+    @classmethod
+    def measure(cls, inputs: Inputs, channels: Channels, threads: Threads) -> Self:
+        side, classes = typical_side(inputs.summary, channels), inputs.summary.classes
+        strides = [stride for stride in (2, 4, 8, 16) if side >= stride * MIN_SIDE]
+
+        def count(task: tuple[int, Tile]) -> list[NDArray[np.intp]]:
+            """Count each class's labelled pixels, and those that each stride mislabels."""
+            labels = inputs.targets[task[0]].indices(task[1].core, classes)
+            labelled = labels != ABSENT
+            lost = [
+                labelled & (_round_trip(labels, channels.step_for(s)) != labels) for s in strides
+            ]
+            return [np.bincount(labels[own], minlength=len(classes)) for own in (labelled, *lost)]
+
+        total, *wrong = np.sum(threads.map(count, inputs.some_tiles(2 * N_CROPS, 0)), axis=0)
+        total = np.where(total >= min(GRAIN, total.max()), total, np.nan)
+        return cls({s: own / total for s, own in zip([1, *strides], [0, *wrong], strict=True)})
+
+    def harmless(self) -> int:
+        """Return the coarsest stride that loses little of any class."""
+        return max(
+            stride
+            for stride, lost in self.shares.items()
+            if np.nanmean(lost) <= MAX_MEAN_LOSS and np.nanmax(lost) <= MAX_CLASS_LOSS
+        )
+
+    def beside(self, errors: NDArray[np.float64], tried: int) -> int:
+        """Return the coarsest stride whose mistakes are few beside a model's at the one ``tried``.
+
+        Detail that the model misses anyway, such as far poles or noise in the labels, is not worth
+        a fine lattice. Beyond a stride of 4, there is little more time or context to gain.
+        """
+        if np.isnan(errors).all():
+            return tried
+        allowed = np.fmax(STRIDE_SHARE * errors, MAX_CLASS_LOSS)
+        return max(
+            stride
+            for stride, lost in self.shares.items()
+            if stride <= max(tried, min(2 * tried, 4))
+            and np.nanmean(lost) <= STRIDE_SHARE * np.nanmean(errors) / (1 + (stride > tried))
+            and not (lost > allowed).any()
+        )
 
 
 def _round_trip(labels: NDArray[np.int32], step: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -65,11 +88,3 @@ def _round_trip(labels: NDArray[np.int32], step: NDArray[np.int32]) -> NDArray[n
     for axis, s in enumerate(step):
         coarse = coarse.take(np.arange(labels.shape[axis]) // s, axis)
     return coarse
-
-
-def sparse_stride(summary: LabelSummary, channels: Channels, coarse_features: bool) -> int:
-    """Return a stride from the images' size, since sparse labels show no boundaries."""
-    side = typical_side(summary, channels)
-    if coarse_features and side >= 4 * MIN_SIDE:
-        return 4
-    return 2 if side >= 2 * SPARSE_SIDE else 1

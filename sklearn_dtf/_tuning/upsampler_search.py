@@ -6,21 +6,21 @@ import numpy as np
 
 from .._graph.energies import ABSENT
 from .._graph.probabilities import mean_log_loss
+from .._learning.marginal_factors import ByPatch
 from .._model.upsampling import Upsampler
+from .._runtime.run import Run
 from .._training_set.inputs import Inputs
-from .bench import Bench, ByPatch
+from .._training_set.training_set import TrainingSet
+from .held_out import SCORED_CELLS
 
-WIDTHS = (0.4, 0.55, 0.9)
-SHARPNESSES = (0.0, 1.0, 2.5, 6.0)
-MAX_PIXELS = 1_000_000
+UPSAMPLERS = [Upsampler(*own) for own in product((0.4, 0.55, 0.9), (0.0, 1.0, 2.5, 6.0))]
 
 
-def choose_upsampler(inputs: Inputs, bench: Bench, held_out: ByPatch) -> Upsampler:
+def choose_upsampler(inputs: Inputs, data: TrainingSet, held_out: ByPatch, run: Run) -> Upsampler:
     """Return the upsampler with the best log loss at full resolution, on held-out marginals."""
-    data, run, channels = bench.data, bench.run, bench.data.featurizer.channels
-    if channels.step.max() == 1 or not bench.preset.shows_boundaries or bench.capacity < 1:
+    channels, options = data.featurizer.channels, UPSAMPLERS
+    if channels.step.max() == 1:
         return Upsampler()
-    options = [Upsampler(*setting) for setting in product(WIDTHS, SHARPNESSES)]
 
     def losses(index: int) -> list[float]:
         patch = data.patches[index]
@@ -36,5 +36,5 @@ def choose_upsampler(inputs: Inputs, bench: Bench, held_out: ByPatch) -> Upsampl
 
     order = run.rng.permutation(len(data.patches))
     sizes = np.cumsum([data.patches[i].labels.size * channels.step.prod() for i in order])
-    chosen = order[: np.searchsorted(sizes, MAX_PIXELS) + 1].tolist()
+    chosen = order[: np.searchsorted(sizes, SCORED_CELLS) + 1].tolist()
     return options[np.sum(run.threads.map(losses, chosen), axis=0).argmin()]

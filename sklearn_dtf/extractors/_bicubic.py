@@ -12,19 +12,19 @@ def resample(
     for size in shape:
         length, across, depth = values.shape
         if size != length:
-            values = _weights(length, size, antialias) @ values.reshape(length, -1)
+            values = axis_weights(length, size, antialias, range(size)) @ values.reshape(length, -1)
         values = values.reshape(size, across, depth).swapaxes(0, 1)
     return np.ascontiguousarray(values)
 
 
-def _weights(length: int, size: int, antialias: bool) -> csr_array:
-    """Return the (size, length) matrix that resamples one axis.
+def axis_weights(length: int, size: int, antialias: bool, rows: range) -> csr_array:
+    """Return some rows of the (size, length) matrix that resamples one axis.
 
     With ``antialias`` the kernel widens as the axis shrinks, and ends at the border. Without,
     it is a little sharper, and the border's values repeat.
     """
     step = np.float32(length) / np.float32(size)
-    centres = step * (np.arange(size, dtype=np.float32)[:, None] + np.float32(0.5))
+    centres = step * (np.array(rows, np.float32)[:, None] + np.float32(0.5))
     width, slope = (max(float(step), 1), -0.5) if antialias else (1, -0.75)
     reach = int(np.ceil(2 * width))
     taps = centres.astype(np.intp) + np.arange(-reach, reach + 1)
@@ -35,5 +35,5 @@ def _weights(length: int, size: int, antialias: bool) -> csr_array:
     if antialias:
         weights *= (taps >= 0) & (taps < length)
         weights /= weights.sum(axis=1, keepdims=True)
-    places = np.arange(size).repeat(taps.shape[1]), taps.clip(0, length - 1).ravel()
-    return csr_array((weights.astype(np.float32).ravel(), places), shape=(size, length))
+    places = np.arange(len(rows)).repeat(taps.shape[1]), taps.clip(0, length - 1).ravel()
+    return csr_array((weights.astype(np.float32).ravel(), places), shape=(len(rows), length))

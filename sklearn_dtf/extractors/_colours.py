@@ -1,27 +1,36 @@
 """Any image as the three channels from 0 to 1 that a network expects."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._features.principal import without_outliers
+
 STRETCH_PERCENTILES = (0.1, 99.9)
 FAINTEST_PHOTOGRAPH = 0.1
+MAX_HUE_RANGE = 4
 
 
-def to_colours(image: Any, bands: Any, value_range: Any) -> NDArray[np.float32]:
-    """Return ``(h, w, 3)`` colours; the parameters are those of ``PretrainedExtractor``."""
+def as_image(image: Any) -> NDArray[Any]:
+    """Return one image as ``(h, w, n_channels)``, checked."""
     pixels = np.asarray(image)
     if pixels.ndim not in (2, 3) or pixels.size == 0 or pixels.dtype.kind not in "buif":
         raise ValueError(
             "PretrainedExtractor takes one image of numbers, (height, width) or (height, width, "
-            f"channels); got shape {pixels.shape} and dtype {pixels.dtype}. For a volume, write "
-            "an extractor that calls it slice by slice."
+            f"channels); got shape {pixels.shape} and dtype {pixels.dtype}. Call it on each "
+            "slice of a volume, as an estimator with spatial_ndim=3 does."
         )
-    pixels = _choose_bands(np.atleast_3d(pixels), bands)
     if not np.isfinite(pixels).all():
         raise ValueError("The image contains NaN or infinity. Fill or mask those pixels.")
-    low, high = _black_and_white(pixels, value_range)
+    return np.atleast_3d(pixels)
+
+
+def to_colours(image: Any, bands: Any, value_range: Any) -> NDArray[np.float32]:
+    """Return ``(h, w, 3)`` colours; the parameters are those of ``PretrainedExtractor``."""
+    pixels = choose_bands(as_image(image), bands)
+    low, high = black_and_white(pixels, value_range)
     groups = np.array_split(np.arange(pixels.shape[2]), min(pixels.shape[2], 3))
     colours = np.zeros((*pixels.shape[:2], 3), dtype=np.float32)
     for colour, group in enumerate(groups):
@@ -32,8 +41,8 @@ def to_colours(image: Any, bands: Any, value_range: Any) -> NDArray[np.float32]:
     return colours
 
 
-def _choose_bands(pixels: NDArray[Any], bands: Any) -> NDArray[Any]:
-    n_channels = pixels.shape[2]
+def choose_bands(pixels: NDArray[Any], bands: Any) -> NDArray[Any]:
+    n_channels = pixels.shape[-1]
     if bands is None:
         return pixels[..., :3] if n_channels == 4 else pixels
     chosen = np.atleast_1d(bands)
@@ -49,7 +58,7 @@ def _choose_bands(pixels: NDArray[Any], bands: Any) -> NDArray[Any]:
     return pixels[..., chosen]
 
 
-def _black_and_white(pixels: NDArray[Any], value_range: Any) -> NDArray[np.float64]:
+def black_and_white(pixels: NDArray[Any], value_range: Any) -> NDArray[np.float64]:
     """Return the values of black and of white in each band, as ``(2, n_bands)``."""
     if isinstance(value_range, str) and value_range == "auto":
         if pixels.dtype == np.uint8:
@@ -58,16 +67,28 @@ def _black_and_white(pixels: NDArray[Any], value_range: Any) -> NDArray[np.float
             value_range = (0, 1)
         else:
             return np.transpose([_stretch(band) for band in np.moveaxis(pixels, 2, 0)])
-    limits = np.asarray(value_range)
-    if not (
-        limits.shape == (2,)
-        and limits.dtype.kind in "uif"
-        and -np.inf < limits[0] < limits[1] < np.inf
-    ):
-        raise ValueError(
-            f"value_range must be 'auto' or (black, white) with black < white, got {value_range!r}."
-        )
-    return np.outer(limits, np.ones(pixels.shape[2]))
+    limits, n_bands = np.asarray(value_range, object), pixels.shape[-1]
+    if limits.shape in ((2,), (2, n_bands)) and all(isinstance(v, Real) for v in limits.flat):
+        levels = np.broadcast_to(limits.astype(np.float64).reshape(2, -1), (2, n_bands))
+        if np.isfinite(levels).all() and (levels[0] < levels[1]).all():
+            return np.array(levels)
+    raise ValueError(
+        "value_range must be 'auto' or (black, white) with black < white, each a number or one "
+        f"for each of the {n_bands} bands shown; got {value_range!r}."
+    )
+
+
+def levels_of_batch(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return black and white for all images like those that ``(n, n_bands)`` pixels come from.
+
+    Three bands of similar range share theirs, which keeps hues. The values are rounded outwards,
+    so that one more image seldom changes them, and with them what is cached.
+    """
+    low, high = np.transpose([_stretch(band) for band in without_outliers(rows, 0.005).T])
+    if len(low) == 3 and high.max() - low.min() <= MAX_HUE_RANGE * np.median(high - low):
+        low, high = np.full(3, low.min()), np.full(3, high.max())
+    unit = 2 ** np.floor(np.log2((high - low) / 3))
+    return np.array([np.floor(low / unit), np.ceil(high / unit)]) * unit
 
 
 def _is_unit_photograph(pixels: NDArray[Any]) -> bool:
@@ -81,4 +102,4 @@ def _stretch(band: NDArray[Any]) -> tuple[float, float]:
         low, high = np.percentile(band.astype(np.float64), percentiles)
         if low < high:
             return low, high
-    return low, np.inf
+    return low, low + max(abs(low), 1)

@@ -3,7 +3,6 @@
 import math
 import os
 from contextlib import suppress
-from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -11,13 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
+from .._features.image_features import relative_spacing
 from ._backbone import load_network
-from ._colours import to_colours
+from ._colours import as_image, black_and_white, choose_bands
+from ._patch_grid import GridAxis, WindowReader
 from ._patch_network import IMAGENET, Network
 
-# Attention is quadratic in the patches of one pass, so larger images are cut into windows.
-WINDOW = 52
-OVERLAP = 12
+DEPTHS = (3, 6, 9, 12)
+"""The blocks of ``features="pretrained"``."""
+WINDOW, OVERLAP = 40, 8
+"""In patches. Attention is quadratic in those of one pass, so larger images are cut up."""
 AUTO_PATCHES = 900
 AUTO_MAX_SCALE = 2.0
 
@@ -25,11 +27,14 @@ AUTO_MAX_SCALE = 2.0
 class PretrainedExtractor(BaseEstimator):
     """The patch features of a frozen, pretrained network.
 
-    Call it on one image, or pass it as the ``extractor`` of
-    :class:`~sklearn_dtf.ImageFeatures`. It needs the extra ``network``. The weights are loaded
-    at the first call, once per process. The extractor then records their revision, fingerprint
-    and normalisation, and refuses other weights under the same ``model``; a saved one holds this
-    record, not the weights. A clone has no record.
+    Call it on one image, or pass it as the ``extractor`` of :class:`~sklearn_dtf.ImageFeatures`.
+    DINOv2 needs the extra ``pretrained``, and other models the extra ``network``. The weights
+    are loaded at the first call, once per process. The extractor then records their revision,
+    fingerprint and normalisation, and refuses other weights under the same ``model``; a saved
+    one holds this record, not the weights. A clone has no record.
+
+    An estimator settles what is ``"auto"`` once, in ``fit``, for all images; its ``features_``
+    has the values. It shows a volume slice by slice.
 
     Parameters
     ----------
@@ -39,15 +44,27 @@ class PretrainedExtractor(BaseEstimator):
     scale : float or "auto", default="auto"
         How much to enlarge the image before the network sees it. The number of cells, and the
         time, grow at least with its square. ``"auto"`` enlarges a small image to about 900
-        patches, at most twofold, and leaves a large one as it is.
+        patches, at most twofold (in an estimator, threefold), and leaves a large one as it is.
+    depths : sequence of int, default=None
+        The blocks of a transformer after which features are taken, counted from 1. They are
+        joined along the last axis. ``None`` is the last block.
+    spacing : sequence of float, default=None
+        A pixel's size along each spatial axis, so that the network sees true proportions. In an
+        estimator the default is that of ``ImageFeatures``.
     bands : int, three ints or None, default=None
         The channel to show the network as grey, or those to show as red, green and blue. By
         default it sees the first three of four channels, and of more than four the means of
         their first, middle and last third.
     value_range : (float, float) or "auto", default="auto"
-        The values of black and white. ``"auto"`` is 0 and 255 for ``uint8``, and 0 and 1 for
-        an image that lies between them and spans at least 0.1. Any other image is stretched,
-        band by band, between its own percentiles 0.1 and 99.9.
+        The values of black and white, or of each in every band. ``"auto"`` is 0 and 255 for
+        ``uint8``, and 0 and 1 for an image that lies between them and spans at least 0.1. Any
+        other image is stretched, band by band, between its own percentiles 0.1 and 99.9. An
+        estimator takes those percentiles of its training images, whatever their type.
+
+    Attributes
+    ----------
+    revision_ : str or None
+        The commit of the weights on the hub, once they have been used; ``None`` for a folder.
 
     Examples
     --------
@@ -65,11 +82,15 @@ class PretrainedExtractor(BaseEstimator):
         model: str | os.PathLike[str] = "facebook/dinov2-small",
         *,
         scale: float | str = "auto",
+        depths: Any = None,
+        spacing: Any = None,
         bands: Any = None,
-        value_range: tuple[float, float] | str = "auto",
+        value_range: Any = "auto",
     ) -> None:
         self.model = model
         self.scale = scale
+        self.depths = depths
+        self.spacing = spacing
         self.bands = bands
         self.value_range = value_range
 
@@ -86,22 +107,30 @@ class PretrainedExtractor(BaseEstimator):
         ndarray of shape (n_rows, n_columns, n_features), float32
             One vector per cell of an even grid that covers exactly the image.
         """
-        colours = to_colours(image, self.bands, self.value_range)
+        pixels = as_image(image)
+        levels = black_and_white(choose_bands(pixels, self.bands), self.value_range)
+        reader, shape = self._reader(levels, np.float32), pixels.shape[:2]
+        sides = shape * relative_spacing(self.spacing, 2)[1:] / reader.network.patch
+        n_patches = np.round(sides * self._zoom(sides, AUTO_MAX_SCALE)).clip(1)
+        axes = map(self._axis, shape, n_patches, [reader.network] * 2)
+        rows, columns = (axis.spans(*[slice(0, axis.n_pixels)] * 2) for axis in axes)
+        return reader.blended(pixels, None, (0, 0), (rows, columns), np.asarray)
+
+    @property
+    def revision_(self) -> str | None:
+        if not self._record or "revision" not in self._record:
+            raise AttributeError("revision_ is known once the extractor has been used.")
+        return self._record["revision"]
+
+    def _reader(self, levels: NDArray[np.float64], dtype: type[np.floating]) -> WindowReader:
         record = self._record_weights()
         network = self._recorded_network(record)
-        mean, deviation = (np.array(own, np.float32) for own in record["normalization"])
-        patch = network.patch
-        grid = self._grid(colours.shape[0] / patch, colours.shape[1] / patch)
-        colours = network.resize(colours, grid)
-        features = None
-        for (rows, down), (columns, across) in product(*map(_windows, grid)):
-            pixels = (slice(cells.start * patch, cells.stop * patch) for cells in (rows, columns))
-            part = network((colours[tuple(pixels)] - mean) / deviation)
-            if features is None:
-                features = np.zeros((*grid, part.shape[2]), dtype=np.float32)
-            features[rows, columns] += np.outer(down, across)[..., None] * part
-        assert features is not None
-        return features
+        depths = network.check_depths(self.depths)
+        return WindowReader(network, record["normalization"], depths, self.bands, levels, dtype)
+
+    def _axis(self, n_pixels: int, n_patches: float, network: Network) -> GridAxis:
+        window, overlap = self._record_weights()["windows"]
+        return GridAxis(n_pixels, int(n_patches), network.patch, window, overlap)
 
     def _record_weights(self) -> dict[str, Any]:
         """Return the record of the weights of ``model``, which is made the first time."""
@@ -120,6 +149,7 @@ class PretrainedExtractor(BaseEstimator):
                 "revision": network.revision,
                 "fingerprint": network.fingerprint,
                 "normalization": network.normalization(record.get("normalization")),
+                "windows": record.get("windows", [WINDOW, OVERLAP]),
             }
         return record
 
@@ -145,28 +175,16 @@ class PretrainedExtractor(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Format 1 has no record, and took ImageNet's normalisation wherever the files gave none.
         earlier = {"model": str(state["model"]), "normalization": IMAGENET}
-        self.__dict__.update({"_record": earlier} | state)
+        state = {"_record": earlier, "depths": None, "spacing": None} | state
+        # Formats 1 and 2 have no windows in the record.
+        state["_record"] = state["_record"] and {"windows": [52, 12]} | state["_record"]
+        self.__dict__.update(state)
         self.__dict__.pop("_sklearn_version", None)
 
-    def _grid(self, height: float, width: float) -> tuple[int, int]:
-        """Return the numbers of cells for an image whose sides are given in patches."""
+    def _zoom(self, sides: NDArray[np.float64], most: float) -> float:
+        """Return how much to enlarge an image whose sides are given in patches."""
         if isinstance(self.scale, str) and self.scale == "auto":
-            scale = min(max(math.sqrt(AUTO_PATCHES / (height * width)), 1), AUTO_MAX_SCALE)
-        elif isinstance(self.scale, Real) and 0 < float(self.scale) < math.inf:
-            scale = float(self.scale)
-        else:
-            raise ValueError(f"scale must be 'auto' or a positive number, got {self.scale!r}.")
-        return max(round(height * scale), 1), max(round(width * scale), 1)
-
-
-def _windows(length: int) -> list[tuple[slice, NDArray[np.float32]]]:
-    """Cover an axis with equal windows, whose weights fade into each other and sum to one."""
-    count = max(math.ceil((length - OVERLAP) / (WINDOW - OVERLAP)), 1)
-    size = math.ceil((length + (count - 1) * OVERLAP) / count)
-    starts = np.linspace(0, length - size, count).round().astype(int)
-    windows = [slice(start, start + size) for start in starts]
-    tent = np.minimum(np.arange(size), np.arange(size)[::-1]).astype(np.float32) + 1
-    total = np.zeros(length, dtype=np.float32)
-    for window in windows:
-        total[window] += tent
-    return [(window, tent / total[window]) for window in windows]
+            return min(max(math.sqrt(AUTO_PATCHES / sides.prod()), 1), most)
+        if isinstance(self.scale, Real) and 0 < float(self.scale) < math.inf:
+            return float(self.scale)
+        raise ValueError(f"scale must be 'auto' or a positive number, got {self.scale!r}.")

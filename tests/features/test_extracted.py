@@ -66,5 +66,6 @@ def test_the_head_gets_hidden_units_if_labels_are_many_and_a_linear_one_fails(ma
     features = ImageFeatures(extractor=low_bits)
     model = field(features=features, offsets=[], stride=1, n_estimators=4, max_depth=1)
     model.fit(images[:4], labels[:4])
-    assert (len(model._labeller().featurizer.map_head.output) > 0) == many
+    heads = [stage.map_head for stage in model._labeller().featurizer.stages if stage.map_head]
+    assert any(len(head.output) for head in heads) == many
     assert not many or model.score(images[4:], labels[4:]) > 0.99

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from _scenes import HALF_RANGE, all_cells, random_scene, sample_of
+from _scenes import HALF_RANGE, random_scene, sample_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -10,12 +10,21 @@ from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_dtf._features.split_tests import box_tests
-from sklearn_dtf._learning.head_fit import fit_head, fit_linear_head
-from sklearn_dtf._learning.network import NetworkLoss, NetworkProblem
-from sklearn_dtf._runtime.run import Run
+from sklearn_dtf._learning.network import NetworkLoss, NetworkProblem, responses_of, unary_of
 from sklearn_dtf._runtime.threads import SERIAL
+from sklearn_dtf._tuning.recipes import DESCENT
 
 TESTS = box_tests(np.arange(3))
+
+
+def fit_head(sample, sigma=None, rng=None):
+    """Fit a linear head under the prior ``sigma``, or else one with units."""
+    problem = NetworkProblem(responses_of(sample, TESTS, SERIAL), sample)
+    (start, bias), rows = sample.start(), np.arange(len(sample))
+    loss = problem.loss(start)
+    if sigma:
+        return unary_of(problem.layers(problem.fit_linear(loss, sigma)), TESTS, bias)
+    return unary_of(problem.layers(problem.fit_units(loss, rows, DESCENT, 200, rng)), TESTS, bias)
 
 
 def slow_energies(features, first, second):
@@ -51,10 +60,10 @@ def test_the_returned_layers_act_on_the_features_as_they_were_given(n_units):
     features = np.float32(
         rng.normal(size=(200, 3)) @ rng.normal(size=(3, 5)) * [1, 900, 0, 1, 1] + 7
     )
-    problem = NetworkProblem(features.copy(), np.zeros((200, 3)), sample)
+    problem = NetworkProblem(features.copy(), sample)
     vector = rng.normal(size=6 * (3 + n_units) + 3 * n_units)
     found = slow_energies(np.c_[np.ones(200), features], *problem.layers(vector))
-    assert_allclose(found, problem.loss.energies(vector), atol=1e-3)
+    assert_allclose(found, problem.loss(np.zeros((200, 3), np.float32)).energies(vector), atol=1e-3)
 
 
 def test_a_linear_head_under_a_loose_prior_is_a_logistic_regression():
@@ -62,18 +71,9 @@ def test_a_linear_head_under_a_loose_prior_is_a_logistic_regression():
     scene, planes = random_scene(rng, (1, 30, 40))
     rows = planes.reshape(3, -1).T / HALF_RANGE
     labels = (rows @ rng.normal(0, 2, (3, 3)) + rng.gumbel(size=rows.shape)).argmax(axis=1)
-    head = fit_linear_head(sample_of(scene, labels), [], TESTS, 100.0, SERIAL).whole
+    head = fit_head(sample_of(scene, labels), sigma=100.0)
     expected = LogisticRegression(C=1e6).fit(rows, labels).predict_proba(rows)
     assert_allclose(softmax(-head.apply(scene, None), axis=-1).reshape(-1, 3), expected, atol=0.02)
-
-
-def test_a_member_has_not_seen_its_fold():
-    scene, planes = random_scene(np.random.default_rng(0), (1, 20, 20))
-    folds = all_cells(scene.shape)[:, 1] % 2
-    labels = (planes[0].ravel() > 0) ^ folds  # The two folds follow opposite rules.
-    sample = sample_of(scene, labels, folds)
-    members = fit_linear_head(sample, [0, 1], TESTS, 1.0, SERIAL)
-    assert np.mean(members.on_sample(sample).argmin(axis=1) == labels) < 0.1
 
 
 def test_hidden_units_learn_what_no_plane_and_no_sum_of_planes_shows():
@@ -81,7 +81,7 @@ def test_hidden_units_learn_what_no_plane_and_no_sum_of_planes_shows():
     (scene, planes), (new, new_planes) = (random_scene(rng, (1, 50, 50)) for _ in range(2))
     labels, wanted = (np.abs(p[0] + p[1]) > np.abs(p[2]) for p in (planes, new_planes))
     sample = sample_of(scene, labels)
-    linear = fit_linear_head(sample, [], TESTS, 1.0, SERIAL).whole
-    with_units = fit_head(sample, TESTS, 16, 200, Run(rng, SERIAL))
+    linear = fit_head(sample, sigma=1.0)
+    with_units = fit_head(sample, rng=rng)
     scores = [np.mean(h.apply(new, None).argmin(axis=-1) == wanted) for h in (linear, with_units)]
     assert scores[0] < 0.7 < 0.9 < scores[1]

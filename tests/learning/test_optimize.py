@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._learning import marginal_loss
 from sklearn_dtf._learning.optimize import descend, minimize
-from sklearn_dtf._tuning import likelihood_course
+from sklearn_dtf._tuning import likelihood_search
 from sklearn_dtf.neighborhoods import window
 
 
@@ -65,6 +65,6 @@ def test_reaching_the_limit_warns_if_the_optimum_was_wanted():
 
 
 def test_a_pseudolikelihood_that_is_cut_short_warns(monkeypatch):
-    monkeypatch.setattr(likelihood_course, "MAX_ITER", 2)
+    monkeypatch.setattr(likelihood_search, "MAX_ITER", 2)
     with pytest.warns(ConvergenceWarning, match="unary_sigma"):
         likelihood_field().fit(X, Y)

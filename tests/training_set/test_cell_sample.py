@@ -13,7 +13,7 @@ from _estimators import (
     scenes,
 )
 
-from sklearn_dtf._tuning import loading
+from sklearn_dtf._training_set import loading
 
 both_objectives = pytest.mark.parametrize("make", [field, likelihood_field])
 

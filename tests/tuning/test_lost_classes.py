@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from _painting import iou, paint, picture, regions, stroke_field
 
-from sklearn_dtf._tuning import loading
+from sklearn_dtf._training_set import loading
 
 
 def with_rare_class(kind, seed, side=120):

@@ -1,7 +1,6 @@
 """Few labels: from one click for each class to many strokes, and corrections."""
 
 from itertools import pairwise
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from sklearn.ensemble import RandomForestClassifier
 
-from sklearn_dtf._tuning import presets
+from sklearn_dtf._training_set.situation import LABEL_STYLES, Situation
 
 TRUTH = regions((96, 96))
 
@@ -22,19 +21,17 @@ def score_of_forest(image, painted, truth):
     return forest.score(image.reshape(-1, 3), truth.ravel())
 
 
-@pytest.mark.parametrize("style", presets.LABEL_STYLES)
-def test_capacity_grows_without_a_jump_with_the_amount_of_sparse_labels(style):
-    amounts = np.geomspace(1, 10**7, 200).astype(int)
-    summaries = (SimpleNamespace(occupied=[np.array([amount])]) for amount in amounts)
-    capacities = list(map(presets.PRESETS[style].capacity, summaries))
-    assert (capacities[0], capacities[-1]) == (style == "dense", 1)
-    assert all(0 <= more - less < 0.15 for less, more in pairwise(capacities))
+@pytest.mark.parametrize("style", LABEL_STYLES)
+def test_the_amount_of_sparse_labels_grows_without_a_jump(style):
+    amounts = [Situation(style, 2, 3, n, int(n)).amount for n in np.geomspace(1, 10**7, 200)]
+    assert (amounts[0], amounts[-1]) == (style == "dense", 1)
+    assert all(0 <= more - less < 0.15 for less, more in pairwise(amounts))
 
 
 @pytest.mark.parametrize("style", ["strokes", "points"])
-@pytest.mark.parametrize("capacity", [0, 0.02, 0.5, 1])
-def test_every_capacity_learns_and_gives_held_out_marginals(capacity, style, monkeypatch):
-    monkeypatch.setattr(presets.Preset, "capacity", lambda self, summary: capacity)
+@pytest.mark.parametrize("amount", [0, 0.02, 0.5, 1])
+def test_every_amount_learns_and_gives_held_out_marginals(amount, style, monkeypatch):
+    monkeypatch.setattr(Situation, "amount", amount)
     chosen = np.random.default_rng(0).random(TRUTH.shape) < 0.04
     painted = paint(TRUTH, 10) if style == "strokes" else np.where(chosen, TRUTH, -1)
     model, new = stroke_field(n_estimators=24), regions((64, 64), seed=1)

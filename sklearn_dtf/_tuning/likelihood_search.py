@@ -5,39 +5,68 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from .._graph.energies import ABSENT
+from .._graph.lattice import shifted
 from .._inference.methods import METHODS
-from .._learning.boosting import Growth
+from .._learning.boosting import TreeSize
+from .._learning.learner import fit_stages
 from .._learning.optimize import Vector
 from .._learning.pieces import Piece, choose_windows, loss_of_marginals
 from .._learning.pseudolikelihood_fit import GrownField, grow_field
 from .._model.fitted_field import Field, Inference
+from .._runtime.run import Run
 from .._training_set.cell_sample import CellSample
-from .bench import Bench, Outcome
-from .roughness import is_rough
+from .._training_set.training_set import PROBE_CELLS, TrainingSet
+from .held_out import Outcome
+from .pilots import Pilot
+from .recipes import first_terms
 from .settings import Settings
 from .size import affordable_depth, check_size
 
-MAX_ITER = 200
-TRIAL_ITER = 35
+MAX_ITER, TRIAL_ITER = 200, 35
 MAX_BP_TYPES = 8
 """With more factor types BP is slow, and its loops many."""
-TRIAL_CELLS = 60_000
 UNARY_SIGMAS = (0.03, 0.1, 0.3)
 PAIRWISE_SIGMAS = (0.001, 0.003, 0.01, 0.05, 0.5, 5.0)
-FINE_STEP, FINE_GAIN = 2.5, 0.002
+FINE_STEP = 2.5
 """The best pairwise prior moves with the unary one, and lies just short of where inference
-collapses: the list above can step over it. So it is then moved by this factor, while the loss falls
-by this share."""
+collapses: the list above can step over it. So it is then moved by this factor, while the loss
+falls."""
 
 
-def settle_structure(bench: Bench, settings: Settings) -> Settings:
+def is_rough(data: TrainingSet) -> bool:
+    """Tell whether most classes seldom lie beside themselves, so that labels are not regions.
+
+    On regions, true neighbours give a label away, and the pseudo-likelihood learns little else.
+    """
+    counts = np.zeros((2, data.n_classes))
+    for patch in data.patches[:: len(data.patches) // 50 + 1] * (data.situation.style == "dense"):
+        for offset in np.eye(3, dtype=np.int32):
+            beside = shifted(patch.labels, offset, ABSENT)
+            both = (patch.labels != ABSENT) & (beside != ABSENT)
+            equal = np.asarray(patch.labels == beside, np.intp)
+            np.add.at(counts, (equal[both], patch.labels[both]), 1)
+    counts = counts[:, counts.any(axis=0)]
+    return bool(counts.size and np.mean(counts[0] / counts.sum(axis=0)) > 0.5)
+
+
+def try_pseudolikelihood(data: TrainingSet, settings: Settings, pilot: Pilot, run: Run) -> Settings:
+    """Return the settings of the pseudo-likelihood if it is far better than the pilot, which has
+    no pairwise terms."""
+    trial = settle_structure(data, settings.fill(objective="pseudolikelihood"))
+    (trial, loss), rival = choose_priors(data, trial, run), pilot.plain_loss(data)
+    run.progress.say(f"held-out loss {loss:.4f} by pseudo-likelihood, {rival:.4f} without")
+    return trial if loss < 0.6 * rival else settings
+
+
+def settle_structure(data: TrainingSet, settings: Settings) -> Settings:
     """Fill in the neighbourhood and the trees' number and size."""
-    data, ndim = bench.data, bench.data.featurizer.channels.ndim
+    ndim = data.situation.ndim
     nearest = [np.stack([0 * row, row]) for row in np.eye(3, dtype=np.int32)[::-1][:ndim]]
     settings = settings.fill(scopes=tuple(nearest), symmetries=(0,))
     assert settings.scopes is not None
     order = max(map(len, settings.scopes), default=1)
-    size = min(settings.n_samples(data.n_labelled), data.n_cells)
+    size = data.n_seen
     settings = settings.fill(
         n_estimators=8 if ndim else 50,
         max_depth=12,
@@ -48,31 +77,32 @@ def settle_structure(bench: Bench, settings: Settings) -> Settings:
     return settings
 
 
-def _grow(bench: Bench, settings: Settings, sample: CellSample) -> GrownField:
+def _grow(data: TrainingSet, settings: Settings, sample: CellSample, run: Run) -> GrownField:
     assert settings.n_estimators and settings.max_depth and settings.min_samples_leaf
     n_candidates = settings.n_candidates(256)
     size = settings.n_estimators, settings.max_depth, settings.min_samples_leaf
-    growth = Growth(*size, n_candidates, settings.n_tried(n_candidates))
+    growth = TreeSize(*size, n_candidates, settings.n_tried(n_candidates))
     factors = settings.scopes or (), settings.pairwise_depth or 0
-    return grow_field(bench.data, sample, growth, *factors, bench.proposer(settings), bench.run)
+    data = replace(data, textures=settings.textures is not False)
+    return grow_field(data, sample, growth, *factors, run)
 
 
-def _draw(bench: Bench, settings: Settings, without: int | None = None) -> CellSample:
-    sample = bench.data.draw(settings.n_samples(bench.data.n_labelled), bench.run.rng)
+def _draw(data: TrainingSet, without: int | None, run: Run) -> CellSample:
+    sample = data.draw(data.n_samples, run.rng)
     return sample.take(sample.rows_without(without))
 
 
-def choose_priors(bench: Bench, settings: Settings) -> tuple[Settings, float]:
+def choose_priors(data: TrainingSet, settings: Settings, run: Run) -> tuple[Settings, float]:
     """Fill in the priors and the inference, by the marginals that they give on a held-out fold.
 
     The pseudo-likelihood's own held-out value would not do: it is best when true neighbours are
     trusted blindly, which is when inference collapses. Return the held-out log loss too.
     """
-    data, run, fold = bench.data, bench.run, bench.data.folds[0]
-    sample, rough = _draw(bench, settings, without=fold), is_rough(bench)
+    fold = data.folds[0]
+    sample, rough = _draw(data, fold, run), is_rough(data)
     # Labels that are not regions tend to follow from colours, and textures then only distract.
     first = settings.fill(textures=not rough)
-    problem = _grow(bench, first, sample)
+    problem = _grow(data, first, sample, run)
     higher_order = any(len(kind.scope) > 2 for kind in problem.types)
     methods = ["gibbs"] if higher_order else ["bp", "mean_field"]
     if len(problem.types) > MAX_BP_TYPES and settings.inference != "bp":
@@ -80,7 +110,7 @@ def choose_priors(bench: Bench, settings: Settings) -> tuple[Settings, float]:
     if settings.inference in methods:
         methods = [str(settings.inference)]
     weights = [data.class_weighted(p.weights, p.labels) * (p.folds == fold) for p in data.patches]
-    budget = TRIAL_CELLS // (10 if higher_order else max(len(problem.types) // 4, 1))
+    budget = 3 * PROBE_CELLS // (10 if higher_order else max(len(problem.types) // 4, 1))
     windows = choose_windows(weights, budget, run.rng)
 
     def score(problem: GrownField, vector: Vector, method: str) -> float:
@@ -113,12 +143,12 @@ def choose_priors(bench: Bench, settings: Settings) -> tuple[Settings, float]:
         attempt((sigma, best()[1]))
     for step in (FINE_STEP, 1 / FINE_STEP) if problem.types and not settings.pairwise_sigma else ():
         while min(pairwise) <= (sigma := round(best()[1] * step, 4)) <= max(pairwise):
-            to_beat = (1 - FINE_GAIN) * trials[best()][0]
+            to_beat = 0.998 * trials[best()][0]
             if attempt((best()[0], sigma)) >= to_beat:
                 break
     loss, vector = trials[best()]
     if settings.textures is None and rough:
-        other = _grow(bench, replace(first, textures=True), sample)
+        other = _grow(data, replace(first, textures=True), sample, run)
         its_vector = other.fit(best(), None, TRIAL_ITER)
         if (its_loss := score(other, its_vector, methods[0])) < 0.8 * loss:
             first = replace(first, textures=True)
@@ -130,20 +160,26 @@ def choose_priors(bench: Bench, settings: Settings) -> tuple[Settings, float]:
     return chosen, scores[method]
 
 
-def fit_pseudolikelihood(bench: Bench, settings: Settings, held_out: bool) -> Outcome:
+def fit_pseudolikelihood(
+    data: TrainingSet, settings: Settings, held_out: bool, run: Run
+) -> Outcome:
     """Fit the field; with ``held_out``, also one without each fold."""
-    settings, data = settle_structure(bench, settings), bench.data
+    if data.featurizer.reduction is not None:  # Trees see only a few of an extractor's features.
+        data, _ = fit_stages(
+            data, first_terms(data, replace(settings, unary_sigma=None)), data.folds, run
+        )
+    settings = settle_structure(data, settings)
     if None in (settings.unary_sigma, settings.pairwise_sigma, settings.inference):
-        settings, _ = choose_priors(bench, settings)
+        settings, _ = choose_priors(data, settings, run)
     elif settings.textures is None:
-        settings = settings.fill(textures=not is_rough(bench))
+        settings = settings.fill(textures=not is_rough(data))
     assert settings.unary_sigma and settings.pairwise_sigma and settings.inference
-    sigmas, seed = (settings.unary_sigma, settings.pairwise_sigma), bench.run.rng.integers(2**31)
+    sigmas, seed = (settings.unary_sigma, settings.pairwise_sigma), run.rng.integers(2**31)
     inference = _converged(settings.inference, int(seed))
 
     def fit(without: int | None) -> Field:
-        grown = _grow(bench, settings, _draw(bench, settings, without))
-        weights = grown.fit(sigmas, None, MAX_ITER, bench.run.progress, warn=without is None)
+        grown = _grow(data, settings, _draw(data, without, run), run)
+        weights = grown.fit(sigmas, None, MAX_ITER, run.progress, warn=without is None)
         return grown.field(weights, inference)
 
     field = fit(None)
@@ -155,7 +191,7 @@ def fit_pseudolikelihood(bench: Bench, settings: Settings, held_out: bool) -> Ou
             lambda fold: inference(members.get(fold, field).energies(patch.integrals, patch.prior))
         )
 
-    return Outcome(field, settings, marginals if held_out else None, np.zeros((0, 0)), np.nan)
+    return Outcome(data, field, settings, marginals if held_out else None, np.nan)
 
 
 def _converged(method: str, seed: int) -> Inference:

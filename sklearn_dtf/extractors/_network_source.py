@@ -1,0 +1,168 @@
+"""A pretrained network inside an estimator: its settings are fixed in ``fit``, and then kept."""
+
+import copy
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_memory
+
+from .._features.channels import Channels
+from .._features.extracted import CoarseMap
+from .._features.image_features import relative_spacing
+from .._features.map_source import Project
+from .._images.image import Crop, Image, Window
+from .._persistence.state import require
+from .._runtime.array_cache import CACHE
+from .._runtime.threads import Threads
+from ._colours import black_and_white, choose_bands, levels_of_batch
+from ._pretrained import PretrainedExtractor
+
+MAX_ZOOM = 3.0
+ZOOMS_PER_OCTAVE = 8
+"""The zoom is rounded, so that one more training image seldom changes what is cached."""
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    """What a model records of its network. The weights are only named."""
+
+    model: str
+    revision: str | None
+    fingerprint: str
+    normalization: tuple[tuple[float, ...], ...]
+    windows: tuple[int, ...]
+    depths: tuple[int, ...]
+    zoom: float
+    spacing: tuple[float, ...]
+    """A pixel's size on each spatial axis."""
+    across: int
+    """Of three axes, the one whose slices the network sees."""
+    bands: tuple[int, ...] | None
+    levels: NDArray[np.float64] | None
+    """``(2, n_bands)`` values of black and of white; ``None`` for those of each image."""
+
+    @classmethod
+    def choose(
+        cls, extractor: PretrainedExtractor, images: Sequence[Image], spacing: Any, normalize: bool
+    ) -> Self:
+        """Settle what is ``"auto"`` on some of the training images."""
+        ndim, record = images[0].ndim, extractor._record_weights()
+        network = extractor._recorded_network(record)
+        size = relative_spacing(spacing if extractor.spacing is None else extractor.spacing, ndim)
+        shape = np.median([image.shape for image in images], axis=0)
+        # A volume is cut across its thickest voxels, and then across its shortest side.
+        across = int(np.lexsort((shape, -size.round(1)))[0]) if ndim == 3 else 0
+        in_plane = np.delete(size, across)
+        sides = np.delete(shape, across) * in_plane / in_plane.min() / network.patch
+        zoom = extractor._zoom(sides, MAX_ZOOM)
+        if isinstance(extractor.scale, str):
+            zoom = 2 ** (round(np.log2(zoom) * ZOOMS_PER_OCTAVE) / ZOOMS_PER_OCTAVE)
+        rows = np.concatenate([image.overview for image in images])
+        shown, bands = choose_bands(rows, extractor.bands), extractor.bands
+        levels = None if normalize else levels_of_batch(shown)
+        if not (isinstance(extractor.value_range, str) and extractor.value_range == "auto"):
+            levels = black_and_white(shown, extractor.value_range)
+        return cls(
+            record["model"],
+            record["revision"],
+            record["fingerprint"],
+            tuple(map(tuple, record["normalization"])),
+            tuple(record["windows"]),
+            network.check_depths(extractor.depths),
+            float(zoom),
+            tuple(size[3 - ndim :].tolist()),
+            across,
+            None if bands is None else tuple((np.ravel(bands) % rows.shape[1]).tolist()),
+            levels,
+        )
+
+    def extractor(self, model: str | os.PathLike[str]) -> PretrainedExtractor:
+        """Return the extractor with these settings, which looks for its weights under ``model``."""
+        extractor = PretrainedExtractor(
+            model,
+            scale=self.zoom,
+            depths=self.depths,
+            spacing=self.spacing if max(self.spacing) > 1 else None,
+            bands=self.bands,
+            value_range="auto" if self.levels is None else self.levels.tolist(),
+        )
+        record = {"revision": self.revision, "fingerprint": self.fingerprint}
+        layout = {"normalization": list(map(list, self.normalization)), "windows": [*self.windows]}
+        extractor._record = {"model": os.fspath(model), **record, **layout}
+        return extractor
+
+    def check(self) -> None:
+        require(self.zoom > 0 and self.across < 3, "its network cannot be shown an image")
+        require(len(self.spacing) in (2, 3) and min(self.spacing) >= 1, "its spacing is impossible")
+        windows = self.windows
+        require(len(windows) == 2 and windows[0] > windows[1], "its network's windows are empty")
+
+
+@dataclass(frozen=True)
+class NetworkSource:
+    """Gives the patches of a crop on the grid of its whole image, slice by slice."""
+
+    settings: NetworkSettings
+    extractor: PretrainedExtractor
+    memory: Any = None
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self.settings.depths)
+
+    def margin(self, channels: Channels) -> NDArray[np.int64]:
+        patch = self.extractor._recorded_network(self.extractor._record_weights()).patch
+        pixels = (self.settings.windows[0] + 2) * patch / self._zooms()
+        return np.ceil(np.insert(pixels, self.settings.across, 0) / channels.step).astype(np.int64)
+
+    def __call__(
+        self, crop: Crop, wanted: Window, channels: Channels, project: Project, threads: Threads
+    ) -> CoarseMap:
+        settings, across = self.settings, self.settings.across
+        levels = settings.levels
+        if levels is None:
+            assert crop.overview is not None
+            rows = crop.overview if len(crop.overview) else np.zeros((1, crop.pixels.shape[3]))
+            levels = levels_of_batch(choose_bands(rows, settings.bands))
+        reader = replace(self.extractor._reader(levels, np.float16), n_threads=threads.size)
+        if self.memory is not None:
+            reader = replace(reader, store=partial(_from_memory, self.memory))
+        scale, shift, spans, origin = np.ones(3), np.zeros(3), [], []
+        for axis, zoom in zip(np.delete(range(3), across), self._zooms(), strict=True):
+            n_pixels = crop.extent[axis]
+            n_patches = max(round(n_pixels * zoom / reader.network.patch), 1)
+            grid = self.extractor._axis(n_pixels, n_patches, reader.network)
+            spans.append(grid.spans(crop.window[axis], wanted[axis]))
+            origin.append(crop.window[axis].start)
+            scale[axis] = channels.step[axis] * n_patches / n_pixels
+            shift[axis] = wanted[axis].start * n_patches / n_pixels - spans[-1][0].patches.start
+
+        def on_slice(start: int) -> NDArray[np.float32]:
+            """Return the features of the middle slice of a layer of cells."""
+            middle = min(start + channels.step[across] // 2, crop.window[across].stop - 1)
+            at = (*(slice(None),) * across, middle - crop.window[across].start)
+            valid = None if crop.valid is None else crop.valid[at]
+            return reader.blended(crop.pixels[at], valid, origin, spans, project)
+
+        layers = range(wanted[across].start, wanted[across].stop, channels.step[across])
+        return CoarseMap(np.stack(list(map(on_slice, layers)), axis=across), scale, shift)
+
+    def _zooms(self) -> NDArray[np.float64]:
+        """Return how much a slice is enlarged along each of its axes."""
+        size = np.delete([1, *self.settings.spacing][-3:], self.settings.across)
+        return self.settings.zoom * size / size.min()
+
+
+def _from_memory(memory: Any, key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+    """Look in the process's cache, and then in the user's on disk."""
+    on_disk = check_memory(memory).cache(_call, ignore=["compute"])
+    return CACHE.get(key, lambda: copy.copy(on_disk(key, compute)))
+
+
+def _call(key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+    return compute()

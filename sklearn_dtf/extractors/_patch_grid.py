@@ -1,0 +1,148 @@
+"""A network's patches over a whole image, computed in overlapping windows on a fixed grid.
+
+Where the windows lie depends on the image's shape alone. Any part of the image therefore gets the
+features that the whole would give it, and a window is computed once however the image is read.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from .._features.channels import fill_no_data
+from .._runtime.array_cache import CACHE, key_of
+from ._bicubic import axis_weights
+from ._colours import to_colours
+from ._patch_network import Network, Normalization
+
+Features = NDArray[np.float32]
+Store = Callable[[str, Callable[[], NDArray[Any]]], NDArray[Any]]
+"""From a key and a function, to what the function gives."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """One window on one axis."""
+
+    patches: slice
+    weights: NDArray[np.float32]
+    """Of its patches, where windows overlap."""
+    pixels: slice
+    resampling: csr_array
+    """From those pixels to the network's input."""
+
+
+@dataclass(frozen=True)
+class GridAxis:
+    n_pixels: int
+    n_patches: int
+    patch: int
+    """The side of a patch in the network's input."""
+    window: int
+    overlap: int
+    """Both in patches."""
+
+    def spans(self, held: slice, wanted: slice) -> list[Span]:
+        """Return the windows that lie within the pixels ``held``, and reach those ``wanted``."""
+        found, size = [], self.n_pixels / self.n_patches
+        for patches in windows(self.n_patches, self.window, self.overlap):
+            if (patches.start - 1) * size >= wanted.stop or (
+                patches.stop + 1
+            ) * size <= wanted.start:
+                continue
+            outputs = range(patches.start * self.patch, patches.stop * self.patch)
+            weights = axis_weights(self.n_pixels, self.n_patches * self.patch, True, outputs)
+            pixels = slice(int(weights.indices.min()), int(weights.indices.max()) + 1)
+            if held.start <= pixels.start and pixels.stop <= held.stop:
+                steps = np.arange(patches.stop - patches.start, dtype=np.float32)
+                tent = np.minimum(steps, steps[::-1]) + 1
+                found.append(Span(patches, tent, pixels, weights[:, pixels]))
+        return found
+
+
+def windows(length: int, window: int, overlap: int) -> list[slice]:
+    """Cover an axis with equal windows of at most ``window``, which share at least ``overlap``."""
+    count = max(math.ceil((length - overlap) / (window - overlap)), 1)
+    size = math.ceil((length + (count - 1) * overlap) / count)
+    starts = np.linspace(0, length - size, count).round().astype(int).tolist()
+    return [slice(start, start + size) for start in starts]
+
+
+@dataclass(frozen=True)
+class WindowReader:
+    """Shows windows of pixels to a network, and keeps the features in the process's cache."""
+
+    network: Network
+    normalization: Normalization
+    depths: tuple[int, ...]
+    bands: Any
+    levels: NDArray[np.float64]
+    """``(2, n_bands)`` values of black and of white."""
+    dtype: type[np.floating]
+    """In which the features are kept."""
+    store: Store = CACHE.get
+    n_threads: int = 1
+
+    def blended(
+        self,
+        pixels: NDArray[Any],
+        valid: NDArray[np.bool_] | None,
+        origin: Sequence[int],
+        spans: Sequence[list[Span]],
+        project: Callable[[Features], Features],
+    ) -> Features:
+        """Return the projected features of the patches that ``spans`` cover.
+
+        ``pixels`` is the ``(h, w, n_channels)`` part of the image that starts at ``origin``.
+        """
+        first = [own[0].patches.start for own in spans]
+        shape = [own[-1].patches.stop - start for own, start in zip(spans, first, strict=True)]
+        sums, totals = None, np.zeros((*shape, 1), np.float32)
+        for rows, columns in product(*spans):
+            at = _moved(rows.pixels, origin[0]), _moved(columns.pixels, origin[1])
+            features = self._read(pixels[at], None if valid is None else valid[at], rows, columns)
+            features = project(np.array(features, np.float32))
+            if len(spans[0]) == len(spans[1]) == 1:
+                return features
+            if sums is None:
+                sums = np.zeros((*shape, features.shape[2]), np.float32)
+            at = _moved(rows.patches, first[0]), _moved(columns.patches, first[1])
+            weights = np.outer(rows.weights, columns.weights)[..., None]
+            sums[at] += weights * features
+            totals[at] += weights
+        assert sums is not None
+        return np.divide(sums, totals, out=sums)
+
+    def _read(
+        self, pixels: NDArray[Any], valid: NDArray[np.bool_] | None, rows: Span, columns: Span
+    ) -> NDArray[Any]:
+        valid = None if valid is None or valid.all() else valid
+        settings = self.network.fingerprint, self.normalization, self.depths, self.dtype
+        geometry = rows.resampling.data, columns.resampling.data
+        key = key_of(
+            *settings, np.ravel(self.bands).tolist(), self.levels, *geometry, pixels, valid
+        )
+        return self.store(key, partial(self._compute, pixels, valid, rows, columns))
+
+    def _compute(
+        self, pixels: NDArray[Any], valid: NDArray[np.bool_] | None, rows: Span, columns: Span
+    ) -> NDArray[Any]:
+        colours = to_colours(fill_no_data(pixels, valid), self.bands, self.levels)
+        for span in (rows, columns):
+            resampled = span.resampling @ colours.reshape(len(colours), -1)
+            colours = resampled.reshape(len(resampled), -1, 3).swapaxes(0, 1)
+        mean, deviation = np.array(self.normalization, np.float32)
+        colours = np.ascontiguousarray((colours - mean) / deviation)
+        features = self.network(colours, self.depths, self.n_threads)
+        limit = np.finfo(self.dtype).max
+        return features.clip(-limit, limit).astype(self.dtype)
+
+
+def _moved(part: slice, origin: int) -> slice:
+    return slice(part.start - origin, part.stop - origin)
