@@ -27,7 +27,8 @@ class PixelCounts:
     """Counts each class's pixels. Of a Dask array, it counts each tile as it passes to the file."""
 
     def __init__(self, labels: Any, classes: Any) -> None:
-        self._classes, self._tiles = classes, {}
+        self._classes = classes
+        self._tiles: dict[Any, list[int]] = {}
         if is_dask(labels):
             self.labels = labels.map_blocks(self._count, meta=labels._meta)
         else:

@@ -23,7 +23,7 @@ from .batch import label_files, one_by_one
 from .class_styles import names_of
 from .cluster import on_cluster
 from .examples import FEATURES
-from .file_labelling import FORMATS
+from .file_labelling import FORMATS, of_one_image
 from .layouts import Files
 from .listing import find_images
 from .models import field_of, styles_of
@@ -153,8 +153,12 @@ def _predict(arguments: Any) -> int:
         ),
     )
     tally = next(tallies)
-    with dask.config.set(num_workers=n_jobs):
+    with dask.config.set(num_workers=n_jobs), warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always", UserWarning)  # The same words may concern the next file.
         for new in tallies:
+            for text in dict.fromkeys(str(own.message) for own in warned):
+                _say(printable(f"warning: {new.last}: {of_one_image(text)}"))
+            warned.clear()
             has_failed, tally = len(new.failures) > len(tally.failures), new
             n_done = min(tally.n_labelled + len(tally.failures), tally.n_files)
             news = "error: {}: {}".format(*tally.failures[-1]) if has_failed else tally.last

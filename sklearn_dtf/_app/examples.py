@@ -8,8 +8,9 @@ import numpy as np
 
 from .. import DecisionTreeField, ImageFeatures
 from .._images.lazy import LazySequence
-from ..extractors import PretrainedExtractor, _pretrained
+from ..extractors import PretrainedExtractor
 from ..extractors._backbone import DEFAULT_MODEL, load_network
+from ..extractors._pretrained import DEPTHS
 from .layouts import Layout
 from .trust import check_default_network
 
@@ -53,9 +54,9 @@ def new_field(
     told = [own.spacing for own in layouts.values() if own.spacing]
     spacing = np.median(told, axis=0) if told else np.ones(usual.ndim)
     if spacing.max() > ISOTROPIC * spacing.min():
-        extractor = chosen and PretrainedExtractor(depths=_pretrained.DEPTHS)
+        extractor = chosen and PretrainedExtractor(depths=DEPTHS)
         chosen = ImageFeatures(spacing=tuple(spacing.tolist()), extractor=extractor)
-    axes = {"spatial_ndim": usual.ndim, "channel_axis": usual.channel_axis}
+    axes: dict[str, Any] = {"spatial_ndim": usual.ndim, "channel_axis": usual.channel_axis}
     return DecisionTreeField(features=chosen, random_state=0, **axes | params)
 
 

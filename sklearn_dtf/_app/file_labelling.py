@@ -61,13 +61,18 @@ def label_file(model: Model, task: Task, watch: Watch = unwatched) -> str | None
     except CancelledError:
         raise
     except Exception as error:  # Whatever one file does, the others go on.
-        return describe_error(error)
+        return of_one_image(describe_error(error))
     return None
 
 
 def describe_error(error: BaseException) -> str:
     is_told = isinstance(error, ValueError | OSError | ImportError)
     return str(error) if is_told else f"{type(error).__name__}: {error}"
+
+
+def of_one_image(message: str) -> str:
+    """Reword a message of the estimator's, which knows the only image by its index."""
+    return message.replace("image 0 ", "the image ")
 
 
 def kept(path: Path) -> OSError:

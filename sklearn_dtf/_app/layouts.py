@@ -65,9 +65,10 @@ def layout_of(raster: Raster, open_axis: int | None = None) -> Layout:
     spacing = tuple(step for step in steps if step)
     if len(spacing) < len(axes) or any(raster.axes[axis] == "T" for axis in axes):
         return Layout(shape, n_channels)
-    return Layout(
-        shape, n_channels, -1, spacing, None if raster.unit in NO_LENGTHS else raster.unit
-    )
+    unit = None if raster.unit in NO_LENGTHS else raster.unit
+    if raster.nifti is not None and raster.unit is None and set(spacing) != {1}:
+        unit = "mm"  # nibabel writes no unit unless told, and its affines are in millimetres.
+    return Layout(shape, n_channels, -1, spacing, unit)
 
 
 def read_laid_out(files: Files, open_axis: int | None = None, stored: bool = False) -> Any:

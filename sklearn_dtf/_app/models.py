@@ -1,14 +1,14 @@
 """The models that the command and the widget take, and what those note on them."""
 
 import copy
-from typing import Any
+from typing import Any, TypeAlias
 
 from sklearn.pipeline import Pipeline
 
 from .. import DecisionTreeField
 from .class_styles import Styles, from_rows, to_rows
 
-Model = DecisionTreeField | Pipeline
+Model: TypeAlias = DecisionTreeField | Pipeline
 """A field, or a pipeline of a field and a rule."""
 
 

@@ -82,7 +82,7 @@ class Project:
         path = path.expanduser().resolve()
         files = (path / HOME / FILE, path / FILE, path)
         found = next((f for f in files if f.parts[-2:] == (HOME, FILE) and f.is_file()), None)
-        return found and cls(found.parents[1])
+        return None if found is None else cls(found.parents[1])
 
     def _read(self) -> None:
         try:

@@ -204,10 +204,10 @@ class StrokesWidget(QWidget):
         """Take a class off the list, unless it has strokes: those would bring it back."""
         label = self.classes.label()
         try:
-            is_painted = label is None or self._source.painting().has_strokes_of(label)
+            is_painted = label is not None and self._source.painting().has_strokes_of(label)
         except (ValueError, OSError) as error:
             return self.status.setText(describe_error(error))
-        if is_painted:
+        if label is None or is_painted:
             return self.status.setText("Choose a class without strokes, or erase them first.")
         return self.classes.drop(label)
 

@@ -222,12 +222,13 @@ def test_annotation_files_are_trained_on_and_scored_by_name(run, images, name, t
     assert scores["mean_iou"] > 0.95
 
 
-def test_a_volume_keeps_its_affine_and_gets_volumes_in_millimetres(run, images):
+@pytest.mark.parametrize("unit", ["mm", "unknown"])
+def test_a_volume_keeps_its_affine_and_gets_volumes_in_millimetres(run, images, unit):
     affine = np.array([[-0.5, 0, 0, 9], [0, 0.5, 0, 8], [0, 0, 3, 7], [0, 0, 0, 1]])
     strokes = np.dstack([0 * STROKES, STROKES, 0 * STROKES, STROKES, 0 * STROKES])
     for folder, values in (("in", np.dstack(discs(shape=(5, *SHAPE)))), ("labels", strokes)):
         volume = nibabel.Nifti1Image(values, affine)
-        volume.header.set_xyzt_units("mm")
+        volume.header.set_xyzt_units(unit)
         nibabel.save(volume, f"{folder}/a.nii.gz")
     assert run(TRAIN, "--ignore-label", 0).status == run(PREDICT, "--probabilities").status == 0
     assert load_model(Path("model.skops")).features.spacing == (0.5, 0.5, 3)
@@ -278,6 +279,29 @@ def test_pages_with_flat_labels_are_channels_and_the_pixel_size_is_kept(run, ima
     assert totals == {"pixels": TRUTH.size, "um^2": TRUTH.size / 4}
     with tifffile.TiffFile("out/b.tif") as file:
         assert file.pages[0].get_resolution()[0] > 1
+
+
+def test_a_warning_names_each_file_that_it_concerns(run, model, images):
+    for name in "ab":
+        with rasterio.open(
+            f"in/{name}.tif", "w", "GTiff", 64, 48, 1, dtype="uint8", **PLACE
+        ) as file:
+            file.write(discs().clip(1), 1)
+    done = run(PREDICT, "--format", "png")
+    assert all(f"warning: {name}.tif: {name}.png cannot keep" in done.err for name in "ab")
+
+
+def test_named_bands_in_another_order_get_the_same_labels(run, images):
+    bands = {"red": discs().clip(1), "nir": 255 - discs(1).clip(0, 254)}
+    for name, order in {"a": ["red", "nir"], "b": ["nir", "red"]}.items():
+        with rasterio.open(
+            f"in/{name}.tif", "w", "GTiff", 64, 48, 2, dtype="uint8", **PLACE
+        ) as file:
+            file.write(np.stack([bands[own] for own in order]))
+            file.descriptions = order
+    write_discs(Path("labels"), "a.png", pixels=STROKES)
+    assert run(TRAIN, "--ignore-label", 0).status == run(PREDICT).status == 0
+    np.testing.assert_array_equal(tifffile.imread("out/a.tif"), tifffile.imread("out/b.tif"))
 
 
 def test_dots_per_inch_give_no_area(run, model, images):
