@@ -9,7 +9,7 @@ from typing import Any
 from .. import DecisionTreeField
 from .._images.label_maps import Targets
 from .._images.lazy import LazySequence
-from .._training_set.plausibility import _canvas as find_canvas
+from .._training_set.plausibility import find_canvas
 from ..datasets._formats import ANNOTATIONS, extension
 from ..datasets._pairing import list_images, pair_files
 from ..datasets._reading import open_image

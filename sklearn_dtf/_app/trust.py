@@ -51,9 +51,15 @@ def make_safe(model: Any) -> None:
         raise ValueError("it is no DecisionTreeField, alone or before an IoUDecisionRule.")
     if getattr(steps[0], "spatial_ndim_", None) not in (2, 3):
         raise ValueError("it has not been fitted on images or volumes.")
-    for part in _estimators(model):
+    parts = list(_estimators(model))
+    for part in parts:
+        if hidden := [name for name in vars(part) if callable(getattr(type(part), name, None))]:
+            raise ValueError(f"it replaces the method {hidden[0]}. {IF_TRUSTED}")
         if isinstance(part, ImageFeatures | Pipeline):
             part.memory = None  # A joblib cache is a folder of pickles.
+    # A fitted field names its network once more, in plain values.
+    fields = [own for own in parts if isinstance(own, DecisionTreeField) and hasattr(own, "_state")]
+    for part in (*parts, *(field.features_.extractor for field in fields)):
         if isinstance(part, PretrainedExtractor):
             _check_network(part)
 

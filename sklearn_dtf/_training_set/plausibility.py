@@ -34,7 +34,7 @@ def check_plausible(targets: Targets) -> None:
     """Refuse a photograph as a label map, and warn of a canvas that is taken for a class."""
     for index in range(min(len(targets), N_MAPS)):
         _refuse_photograph(targets[index])
-    canvas = _canvas(targets)
+    canvas = find_canvas(targets)
     if canvas is not None:
         warnings.warn(
             f"The label {canvas!r} covers nearly everything, and the others look like brush "
@@ -73,7 +73,7 @@ def _middle(label_map: LabelMap, n_pixels: int) -> Window:
     return tuple(slice(max(n - side, 0) // 2, min((n + side) // 2, n)) for n in label_map.shape)
 
 
-def _canvas(targets: Targets) -> Any:
+def find_canvas(targets: Targets) -> Any:
     """Return the label on which two or more others lie as strokes or points, if there is one."""
     canvas, others, kept, n_painted = None, set(), [], 0
     for index in np.unique(np.linspace(0, len(targets) - 1, N_CANVASES).astype(int)).tolist():

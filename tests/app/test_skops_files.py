@@ -17,8 +17,10 @@ from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
 from sklearn_dtf._app.class_styles import ClassStyle
 from sklearn_dtf._app.models import annotated, styles_of
 from sklearn_dtf._app.skops_files import CONVERSION, load_model, save_model
+from sklearn_dtf._persistence.state import to_plain
 from sklearn_dtf.extractors import PretrainedExtractor
-from sklearn_dtf.extractors._backbone import DEFAULT_MODEL
+from sklearn_dtf.extractors._backbone import DEFAULT_MODEL, DEFAULT_REVISION
+from sklearn_dtf.extractors._network_source import NetworkSettings
 
 
 class Toucher:
@@ -71,8 +73,9 @@ def test_the_conversion_that_is_told_works(field, tmp_path):
         ({"init_": LogisticRegression()}, "LogisticRegression"),
         ({"classes": np.array([[LogisticRegression()]], object)}, "LogisticRegression"),
         ({"features": ImageFeatures(extractor=PretrainedExtractor("someone/else"))}, "someone"),
-        ({"features_": ImageFeatures(extractor=PretrainedExtractor("./weights"))}, "weights"),
+        ({"init": [ImageFeatures(extractor=PretrainedExtractor("./weights"))]}, "weights"),
         ({"_notes": {"classes": [{"label": 1, "name": "a", "color": "<b>"}]}}, "colour"),
+        ({"_network": str}, "replaces the method _network"),
         ({"spatial_ndim_": 0}, "not been fitted on images"),
     ],
 )
@@ -105,12 +108,31 @@ def test_another_revision_of_the_network_is_refused(field, tmp_path, revision):
     extractor = PretrainedExtractor()
     extractor._record = {"model": DEFAULT_MODEL, "revision": revision, "fingerprint": ""}
     with pytest.raises(ValueError, match="revision"):
-        load_model(changed(field, tmp_path / "m", features_=ImageFeatures(extractor=extractor)))
+        load_model(changed(field, tmp_path / "m", features=ImageFeatures(extractor=extractor)))
+
+
+@pytest.mark.parametrize(
+    ("features", "change", "told"),
+    [
+        ("pretrained", {"revision": "refs/pr/1"}, "refs/pr/1"),
+        (None, {"model": "someone/else"}, "someone/else"),
+    ],
+)
+def test_the_network_that_a_fit_has_recorded_is_checked(field, tmp_path, features, change, told):
+    def saved(**change):
+        shown = ((0.5,) * 3,) * 2, (52, 12), (12,), 1.0, (1.0, 1.0), 0, None, None
+        network = to_plain(NetworkSettings(DEFAULT_MODEL, DEFAULT_REVISION, "", *shown)) | change
+        state = field._state | {"network": network}
+        return changed(field, tmp_path / "m", features=features, _state=state)
+
+    assert load_model(saved()).features_.extractor.model == DEFAULT_MODEL
+    with pytest.raises(ValueError, match=told):
+        load_model(saved(**change))
 
 
 def test_a_cache_that_the_model_names_is_not_used(field, tmp_path):
     features = ImageFeatures(memory=str(tmp_path))
-    path = changed(field, tmp_path / "m", features=features, features_=copy.copy(features))
+    path = changed(field, tmp_path / "m", features=features)
     assert load_model(path).features.memory is load_model(path).features_.memory is None
 
 
