@@ -13,6 +13,9 @@ from .tile_labelling import label_tiles
 
 N_CANDIDATES = 6
 """How many images are compared. Each costs a prediction after every stroke."""
+MOST_PIXELS = 4_000_000
+"""Of large images fewer are compared, or their features would crowd the painted ones' out of the
+cache."""
 STROKES_ACROSS = 12
 """Doubt is averaged over squares of which so many span the image: about a stroke's length."""
 
@@ -28,18 +31,17 @@ class Advice:
     """In pixels, of the square around the place."""
 
 
-def candidates(names: Sequence[str], painted: Sequence[str], current: str) -> list[str]:
+def candidates(names: Sequence[str], painted: Sequence[str], current: Example) -> list[str]:
     """Return the images to compare. Strokes on a new image teach more than further ones on an old.
 
     They come from all over the folder, and stay the same from stroke to stroke, so that the
     network's features are computed once.
     """
     unpainted = set(names) - set(painted)
-    if current in unpainted:
-        return [current]
-    return sorted(unpainted or names, key=lambda name: zlib.crc32(ascii(name).encode()))[
-        :N_CANDIDATES
-    ]
+    if current.name in unpainted:
+        return [current.name]
+    shuffled = sorted(unpainted or names, key=lambda name: zlib.crc32(ascii(name).encode()))
+    return shuffled[: min(max(MOST_PIXELS // current.strokes.size, 1), N_CANDIDATES)]
 
 
 def advise(field: DecisionTreeField, example: Example, watch: Watch = unwatched) -> Advice:

@@ -53,7 +53,7 @@ class StrokesWidget(QWidget):
         self._advice: Advice | None = None
         self._pending_mark: Advice | None = None
         self._updates = Background(self, self._show, self._update_ended)
-        self._advising = Background(self, self._advise, lambda _: self._enable_controls())
+        self._advising = Background(self, self._advise, self._advice_ended)
         self._soon = QTimer(self, singleShot=True, timeout=self._update)
         self.panel: ProjectPanel | None = None
         self._add_controls()
@@ -350,6 +350,7 @@ class StrokesWidget(QWidget):
         if result.styles is None:
             self.classes.include(field_of(result.model).classes_.tolist())
             self._advising.start(self._painting.advice(result.model, self._advising.note))
+            self.hint.setText("Looking for the next place to paint...")
         self._outputs.color(result.styles or self.classes.styles)
         self.status.setText(result.summary)
 
@@ -368,6 +369,11 @@ class StrokesWidget(QWidget):
             self._advice = advice
             self.hint.setText(f"A stroke would help most {where}{why}.")
             self._enable_controls()
+
+    def _advice_ended(self, error: BaseException | None) -> None:
+        if error is not None:
+            self.hint.setText(describe_error(error))
+        self._enable_controls()
 
     def _forget_advice(self) -> None:
         self._advising.stop()

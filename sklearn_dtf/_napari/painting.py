@@ -132,7 +132,7 @@ class Painting:
     def _candidates(self) -> list[Callable[[], Example]]:
         if (project := self.project) is None:
             return []
-        names = candidates(list(project.images), project.painted(), self.shown.name)
+        names = candidates(list(project.images), project.painted(), self.shown)
         return [partial(project.example, name) for name in names]
 
     def _fit(self, features: str, watch: Watch) -> tuple[DecisionTreeField, int]:

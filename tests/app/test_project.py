@@ -107,13 +107,18 @@ def test_pages_are_a_volume_unless_they_are_said_to_be_channels(project):
         fit_strokes(project.examples(), "filters")
 
 
-def test_advice_goes_to_unpainted_images_first():
+def choose(names, painted, current, shape=SHAPE):
+    return candidates(names, painted, Example(current, None, np.zeros(shape, bool), Layout(shape)))
+
+
+def test_advice_goes_to_unpainted_images_first_and_to_few_large_ones():
     names = [f"{n}.png" for n in range(50)]
-    first = candidates(names, ["0.png"], "0.png")
+    first = choose(names, ["0.png"], "0.png")
     assert (len(first), "0.png" in first) == (N_CANDIDATES, False)
-    assert candidates(names, ["0.png", first[0]], "0.png")[:-1] == first[1:]
-    assert candidates(names, ["0.png"], "7.png") == ["7.png"]
-    assert sorted(candidates(names[:2], names[:2], "0.png")) == names[:2]
+    assert choose(names, ["0.png", first[0]], "0.png")[:-1] == first[1:]
+    assert choose(names, ["0.png"], "7.png") == ["7.png"]
+    assert sorted(choose(names[:2], names[:2], "0.png")) == names[:2]
+    assert choose(names, ["0.png"], "0.png", (200, 200, 200)) == first[:1]
 
 
 def test_advice_points_to_what_lies_between_the_classes(field):
