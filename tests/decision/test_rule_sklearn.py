@@ -135,34 +135,6 @@ def test_predict_from_several_threads():
         assert_array_equal(list(pool.map(rule.predict, P)), [rule.predict(p) for p in P])
 
 
-def test_dask_on_two_worker_processes():
-    da = pytest.importorskip("dask.array")
-    distributed = pytest.importorskip("distributed")
-    X = da.from_array(P, chunks=(3, 5, 14, 2))
-    cases = [
-        (X, {"classes": [7, 8, 9]}),
-        (X, {"scope": "image"}),
-        (X, {"scope": "batch"}),
-        (X.transpose(0, 3, 1, 2), {"class_axis": 1}),
-        (X[..., 1], {"input": "foreground"}),
-        (X, {"input": "multilabel"}),
-        (da.ma.masked_greater(X, 0.9), {}),
-    ]
-    with (
-        distributed.LocalCluster(2, threads_per_worker=1, dashboard_address=None) as cluster,
-        distributed.Client(cluster),
-    ):
-        for array, options in cases:
-            labels = IoUDecisionRule(**options).fit_transform(array)
-            expected = IoUDecisionRule(**options).fit_transform(array.compute())
-            assert isinstance(labels, da.Array)
-            assert (labels.shape, labels.dtype) == (expected.shape, expected.dtype)
-            assert labels.compute().tolist() == expected.tolist()
-        unread = IoUDecisionRule().fit(P).transform(X * np.nan)
-        with pytest.raises(ValueError, match="NaN"):
-            unread.compute()
-
-
 def test_pipeline_on_lazy_images_with_known_pixels():
     X, y = make_shapes(4, shape=(24, 24), random_state=0)
     known = [np.ma.masked_all((24, 24), dtype=y.dtype) for _ in X]

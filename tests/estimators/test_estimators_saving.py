@@ -109,12 +109,12 @@ def test_a_newer_format_is_refused(make):
         pickle.loads(pickle.dumps(model))
 
 
-def places(tree):
+def places(tree, skipped):
     """Yield the container and the key of everything in nested dicts and lists."""
     for key, value in list(tree.items() if isinstance(tree, dict) else enumerate(tree)):
         yield tree, key
-        if isinstance(value, dict | list):
-            yield from places(value)
+        if isinstance(value, dict | list) and key not in skipped:
+            yield from places(value, skipped)
 
 
 def damaged(value, rng):
@@ -148,16 +148,18 @@ FUZZED = {
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("make", FUZZED.values(), ids=FUZZED)
-def test_damaged_state_gives_an_error_or_probabilities(make):
-    model, rng = make().fit(X[:2], Y[:2]), np.random.default_rng(0)
+@pytest.mark.parametrize("kind", FUZZED)
+def test_damaged_state_gives_an_error_or_probabilities(kind):
+    # These parts are the same in every field, so they are damaged in one.
+    skipped = () if kind in ("field", "classifier") else ("spreader", "upsampler", "families")
+    model, rng = FUZZED[kind]().fit(X[:2], Y[:2]), np.random.default_rng(0)
     model._state.pop("settings", None)
     model._state.pop("situation", None)
     attributes = [(vars(model), name) for name in ("classes_", "spatial_ndim_", "n_features_in_")]
     n_refused, faults, known = 0, [], np.ma.masked_equal(1 - np.eye(5, 6, dtype=int), 1)
     if "spread" in model.get_params():
         model.set_params(spread=1)
-    for container, key in [*places(model._state), *attributes]:
+    for container, key in [*places(model._state, skipped), *attributes]:
         intact = container[key]
         for value in damaged(intact, rng) if key != "classes_" else ([0], Y[0, 0]):
             container[key] = value

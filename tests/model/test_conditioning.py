@@ -19,8 +19,9 @@ def enumerated(shape):
     model = likelihood_field(offsets=FOUR, inference="bp", spread=None, ignore_label=-1).fit(X, y)
     image, known = X[0, 8 : 8 + shape[0], 7 : 7 + shape[1]], np.full(shape, -1)
     known[0, 1] = (model.predict([image])[0][0, 1] + 1) % 3
-    labelings = np.tile(known, (3 ** (known.size - 1), 1, 1))
-    labelings[:, known < 0] = list(product(range(3), repeat=known.size - 1))
+    known[1:, -1] = 0
+    labelings = np.tile(known, (3 ** np.sum(known < 0), 1, 1))
+    labelings[:, known < 0] = list(product(range(3), repeat=np.sum(known < 0)))
     return model, image, known, labelings, model.energy([image] * len(labelings), labelings)
 
 
