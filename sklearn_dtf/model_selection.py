@@ -184,7 +184,7 @@ def cross_val_marginals(
         classes = np.unique(np.concatenate([model.classes_ for model in models]))
 
     if by_region:
-        tested: list[list[tuple[Any, int]]] = [[] for _ in range(n_images)]
+        tested: list[list[tuple[Any, int | None]]] = [[] for _ in range(n_images)]
         for model, (_, test) in zip(models, splits, strict=True):
             for number in test:
                 tested[View.numbered(number, n_images).image].append((model, number))
@@ -226,7 +226,7 @@ def _predict_one(X: Any, models: list[Any], classes: NDArray[Any], index: int) -
 def _by_region(
     X: Views,
     y: Views,
-    tested: list[list[tuple[Any, int]]],
+    tested: list[list[tuple[Any, int | None]]],
     any_model: Any,
     classes: NDArray[Any],
     index: int,

@@ -25,7 +25,7 @@ def count_contacts(values: NDArray[Any], labelled: NDArray[np.bool_]) -> NDArray
     the labelled pixels beside another label; those beside an unlabelled pixel in every slice
     through them; and for each of three axes, the pairs of labelled neighbours along it.
     """
-    n_labelled = np.count_nonzero(labelled)
+    n_labelled = int(np.count_nonzero(labelled))
     if n_labelled in (0, labelled.size) or _fills_its_slices(labelled, n_labelled):
         return np.array([n_labelled, n_labelled, n_labelled, 0.0, 0.0, *[n_labelled] * 3])
     axes = np.flatnonzero(np.array(labelled.shape) > 1).tolist()

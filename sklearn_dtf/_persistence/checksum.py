@@ -75,4 +75,4 @@ def _leaves(
 def _array_crc(array: NDArray[Any], start: int) -> int:
     dtype = array.dtype.newbyteorder("<")
     start = zlib.crc32(f"{dtype.str} {array.shape}".encode(), start)
-    return zlib.crc32(np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8), start)
+    return zlib.crc32(np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8).data, start)
