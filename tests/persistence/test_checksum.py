@@ -104,3 +104,10 @@ def test_checksums_follow_values_and_not_their_storage():
     assert checksums({"b": (np.int8(1), "x"), "a": np.asfortranarray(array, ">f8")}) == plain
     for other in (array.reshape(3, 2), array.view(np.int64), array[::-1]):
         assert checksums({"a": other, "b": [1, "x"]}) != plain
+
+
+def test_the_checksum_is_the_same_under_any_numpy():
+    """The value is that of NumPy 1.26 and of 2.4. If it changes, saved models no longer load."""
+    values = [np.float32(0.1), np.array(["é"]), np.True_]
+    found = checksums({"a": np.arange(6.0).reshape(2, 3), np.int64(2): values})
+    assert found["plain"] == 4782119202
