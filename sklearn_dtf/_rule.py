@@ -12,7 +12,7 @@ from sklearn.utils import Bunch, Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import validate_data
 
-from ._decision.calibration import CALIBRATIONS, calibrate
+from ._decision.calibration_maps import CALIBRATIONS, calibrate
 from ._decision.distributed import as_dask_arrays, decide_lazily, is_on_dask
 from ._decision.evidence import Evidence
 from ._decision.fitting import check_fitted_arrays, learn

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._persistence.state import require
-from .calibration import calibrate, fit_calibration
+from .calibration_maps import calibrate, fit_calibration
 from .correction import Correction, correct, shown_classes
 from .evidence import Evidence
 from .input.conversion import yes_or_no
