@@ -12,11 +12,13 @@ import joblib
 from ..datasets._formats import extension
 from ..datasets._pairing import CHANNEL_NUMBER, natural_order
 from ..datasets._whole_files import written_whole
+from ..extractors import PretrainedExtractor
+from ..extractors._backbone import load_network
 from .areas import area_table
 from .examples import Watch, unwatched
 from .file_labelling import Task, kept, label_file
 from .layouts import Files
-from .models import Model, portable, takes_numbered_files
+from .models import Model, field_of, portable, takes_numbered_files
 from .receipts import HOME, Receipt, choose_stems, digest, read_receipts, short_paths, stamp
 
 TABLE = "areas.csv"
@@ -55,6 +57,9 @@ class Tally:
 
 
 def one_by_one(model: Model, tasks: Sequence[Task], watch: Watch = unwatched) -> Outcomes:
+    extractor = field_of(model).features_.extractor
+    if isinstance(extractor, PretrainedExtractor):
+        load_network(os.fspath(extractor.model))  # If it is missing, say so once.
     return ((task, label_file(model, task, watch)) for task in tasks)
 
 
@@ -90,11 +95,12 @@ def label_files(
                 tasks.append(task)
         n_earlier = len(images) - len(tasks)
         tally = Tally(target, len(images), n_earlier, n_earlier)
+        outcomes = run(model, tasks) if tasks else ()
         if tasks and _is_own_table(target):
             (target / TABLE).unlink()  # If this run were interrupted, the table would mislead.
         yield tally
         names = dict(zip(images, _names([files[0] for files in images]), strict=True))
-        for task, failure in run(model, tasks) if tasks else ():
+        for task, failure in outcomes:
             yield (tally := tally.after(names[task.files], failure))
         try:
             _write_table(target, key)

@@ -19,6 +19,7 @@ from sklearn_dtf._app.class_styles import ClassStyle
 from sklearn_dtf._app.project import Project
 from sklearn_dtf._app.skops_files import load_model
 from sklearn_dtf.datasets import _reading
+from sklearn_dtf.extractors import _backbone
 from sklearn_dtf.metrics import mean_iou_score
 
 TRAIN = "train in labels -o model.skops --features filters"
@@ -360,9 +361,18 @@ def test_the_command_needs_neither_napari_nor_qt(model, images, tmp_path):
 
 
 @pytest.mark.network
-def test_the_network_is_the_default_and_its_model_can_be_opened(run, images):
+def test_the_network_is_the_default_and_its_model_can_be_opened(run, images, monkeypatch):
     write_discs(images, "a.png")
     write_discs(Path("labels"), "a.png", pixels=STROKES)
     assert run("train in labels -o model.skops --ignore-label 0").status == run(PREDICT).status == 0
     assert load_model(Path("model.skops")).features_.extractor is not None
     assert shows_the_discs(read_picture("out/a.tif"))
+
+    def fail(*_):
+        raise OSError("The hub cannot be reached.")
+
+    monkeypatch.setattr(_backbone, "_load", fail)
+    write_discs(images, "b.png", "c.png")
+    assert run(PREDICT).err == "error: The hub cannot be reached.\n"
+    assert Path("out/areas.csv").exists()
+    assert "--features filters" in run("train in labels -o model.skops --ignore-label 0").err
