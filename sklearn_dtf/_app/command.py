@@ -49,6 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             return arguments.run(arguments) or 0
+    except BrokenPipeError:  # The reader, such as head, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
     except (ValueError, OSError, ImportError, MemoryError) as error:
         _say(f"error: {str(error) or 'out of memory'}")
         return FAILED
@@ -67,7 +70,7 @@ class _Seldom:
 
     _last = -math.inf
 
-    def __call__(self, text: str) -> None:
+    def __call__(self, text: str, share: float) -> None:
         if time.monotonic() - self._last > SECONDS_BETWEEN_REPORTS:
             self._last = time.monotonic()
             _say(text)

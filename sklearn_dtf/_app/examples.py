@@ -19,8 +19,9 @@ UNPAINTED = 0
 ISOTROPIC = 1.05
 """A pixel whose sides differ by less than this factor is taken as square."""
 
-Watch = Callable[[str], None]
-"""Is told what long work is doing, and may end that work by raising ``CancelledError``."""
+Watch = Callable[[str, float], None]
+"""Is told what long work is doing and what share of that step is done. It may end the work by
+raising ``CancelledError``."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Example:
     layout: Layout
 
 
-def unwatched(_: str) -> None:
+def unwatched(text: str, share: float) -> None:
     pass
 
 
@@ -48,7 +49,7 @@ def new_field(
             )
     chosen: Any = None
     if features == "pretrained":
-        watch("Loading the network, which is downloaded on first use...")
+        watch("Loading the network, which is downloaded on first use...", 0)
         _load_network()
         chosen = features
     told = [own.spacing for own in layouts.values() if own.spacing]
@@ -85,7 +86,8 @@ def fit_strokes(
         )
 
     def image(index: int) -> Any:
-        watch(f"Learning from {painted[index].name} ({index + 1} of {len(painted)})...")
+        text = f"Learning from {painted[index].name} ({index + 1} of {len(painted)})..."
+        watch(text, (index + 0.5) / len(painted))
         return painted[index].image
 
     params |= {"label_style": "strokes", "ignore_label": UNPAINTED}

@@ -142,7 +142,7 @@ def _watched(array: Any, name: str, watch: Watch) -> Any:
 
     def passing(tile: Any, block_id: Any = None) -> Any:
         done.add(block_id)
-        watch(f"{name}: {len(done)} of {array.npartitions} tiles")
+        watch(f"{name}: {len(done)} of {array.npartitions} tiles", len(done) / array.npartitions)
         return tile
 
     return array.map_blocks(passing, meta=array._meta)

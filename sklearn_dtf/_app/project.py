@@ -130,9 +130,9 @@ class Project:
         return Example(name, read_laid_out(files, open_axis), strokes, layout)
 
     def examples(self, watch: Watch = unwatched) -> list[Example]:
-        examples = []
-        for name in self.painted():
-            watch(f"Reading {name}...")
+        examples, names = [], self.painted()
+        for index, name in enumerate(names):
+            watch(f"Reading {name}...", index / len(names))
             examples.append(self.example(name))
         return examples
 

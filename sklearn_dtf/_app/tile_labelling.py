@@ -36,13 +36,13 @@ class Tiles:
         self.places[window] = (marginals.argmax(axis=-1) + 1) * (first > 0)
         self.doubt[window] = (1 - first + second) * (first > 0)
         self._n_done += first.size
-        self.watch(f"Labelling {self.name} ({self._n_done / self.doubt.size:.0%})...")
+        self.watch(f"Labelling {self.name}...", self._n_done / self.doubt.size)
 
 
 def label_tiles(
     field: DecisionTreeField, example: Example, known: Any = None, watch: Watch = unwatched
 ) -> Tiles:
     tiles = Tiles((*example.layout.shape, len(field.classes_)), watch, example.name)
-    watch(f"Labelling {example.name}...")
+    watch(f"Labelling {example.name}...", 0)
     field.predict_proba([example.image], known=[known], out=[tiles])
     return tiles

@@ -17,7 +17,7 @@ class Background(QObject):
     with the window. ``on_end`` gets the exception that ended the steps, or ``None``.
     """
 
-    noted = Signal(str)
+    noted = Signal(str, float)
     _done = Signal()
 
     def __init__(
@@ -57,11 +57,11 @@ class Background(QObject):
         self.finish()
         self._step = None
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, share: float) -> None:
         """Within a step, tell what it is doing; or end it, if it is no longer wanted."""
         if self._running is not self._steps:
             raise CancelledError
-        self.noted.emit(text)
+        self.noted.emit(text, share)
 
     def _ask(self) -> None:
         self._step = self._pool.submit(self._take, self._steps)

@@ -1,5 +1,6 @@
 """The dock widget: it watches the layers, and updates the result after each change."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,8 @@ SETTLE_MILLISECONDS = 150
 class StrokesWidget(QWidget):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
+        # The readers silence it for a moment, which another thread's filters can undo.
+        warnings.filterwarnings("ignore", "Dataset has no geotransform")
         self._viewer, self._layers = napari_viewer, napari_viewer.layers
         self._outputs = ResultLayers(self._layers)
         self._painting: Painting | None = None
@@ -84,7 +87,8 @@ class StrokesWidget(QWidget):
         self.doubt = QCheckBox("Show where it is least sure", toggled=self._settings_changed)
         for choice in (self.job, self.features):
             choice.currentIndexChanged.connect(self._settings_changed)
-        self.progress = QProgressBar(textVisible=False, maximum=0)
+        # A bar that moves by itself redraws the window, which without a GPU slows updates fivefold.
+        self.progress = QProgressBar(textVisible=False)
         self.stop = QPushButton("Stop", clicked=self._stop, toolTip="Cancel this update")
         self.status, self.hint = text_label(), text_label()
         self.go = QPushButton("Go there", clicked=self._follow_advice)
@@ -111,7 +115,7 @@ class StrokesWidget(QWidget):
         is_working = self._updates.is_busy or self._advising.is_busy
         self.leave.setEnabled(self.panel is not None)
         self.choice.setVisible(self.panel is None)
-        self.progress.setVisible(is_working)
+        self.progress.setVisible(self._updates.is_busy)
         self.stop.setVisible(is_working)
         self.go.setVisible(self._advice is not None)
         self.export.set_ready(bool(self._opened or (self._result and not is_updating)))
@@ -295,8 +299,9 @@ class StrokesWidget(QWidget):
         request = (*self._settings(), id(self._opened))
         if painting is self._painting and request == self._request:
             return self._enable_controls()
+        if painting is not self._painting:
+            self._outputs.remove(MARK)
         self._painting, self._request = painting, request
-        self._outputs.remove(MARK)
         if self._pending_mark is not None and self._pending_mark.name == painting.shown.name:
             self._mark(self._pending_mark)
         self._pending_mark = None
@@ -307,7 +312,7 @@ class StrokesWidget(QWidget):
             self._updates.start(
                 painting.apply(*self._opened, self.doubt.isChecked(), self._updates.note)
             )
-        self.status.setText("Updating...")
+        self._noted("Updating...", 0)
         return self._enable_controls()
 
     def _follow(self, strokes: Any) -> None:
@@ -335,21 +340,25 @@ class StrokesWidget(QWidget):
         self._forget_advice()
         self._enable_controls()
 
-    def _noted(self, text: str) -> None:
+    def _noted(self, text: str, share: float) -> None:
         if self._updates.is_busy:
             self.status.setText(text)
+            self.progress.setValue(round(100 * share))
 
     def _show(self, result: Result | None) -> None:
         if result is None:
             return
-        if self._soon.isActive() or self._painting is None:  # The layers may have changed.
-            self._request = ()
+        painting, request = self._painting, self._request
+        if self._soon.isActive():  # The layers may have changed, or only been redrawn.
+            self._soon.stop()
+            self._update()
+        if painting is None or painting is not self._painting or request != self._request:
             return
         self._result = result
         self._outputs.show(result, self._source.shown()[1])
         if result.styles is None:
             self.classes.include(field_of(result.model).classes_.tolist())
-            self._advising.start(self._painting.advice(result.model, self._advising.note))
+            self._advising.start(painting.advice(result.model, self._advising.note))
             self.hint.setText("Looking for the next place to paint...")
         self._outputs.color(result.styles or self.classes.styles)
         self.status.setText(result.summary)

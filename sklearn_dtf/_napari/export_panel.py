@@ -26,7 +26,7 @@ class ExportPanel(QWidget):
 
     def __init__(self, current: Callable[[], tuple[Model, Project | None]]) -> None:
         super().__init__()
-        self._current, self._is_ready = current, False
+        self._current, self._is_ready, self._tally = current, False, ""
         self._batch = Background(self, self._count, self._batch_ended)
         self._files = Background(self, self._file_done, self._file_ended)
         self.open = QPushButton("Open model...", clicked=self._open)
@@ -37,7 +37,7 @@ class ExportPanel(QWidget):
         self.progress = QProgressBar(format="%v of %m")
         self.cancel = QPushButton("Cancel", clicked=self._cancel)
         self.report = text_label()
-        self._batch.noted.connect(self.report.setText)
+        self._batch.noted.connect(self._noted)
         layout = form(self)
         layout.addRow(row(self.open, self.save))
         layout.addRow(row(self.folder, self.format))
@@ -103,7 +103,11 @@ class ExportPanel(QWidget):
         self.progress.setRange(0, tally.n_files)
         self.progress.setValue(tally.n_labelled + len(tally.failures))
         causes = map(": ".join, tally.failures[:CAUSES_SHOWN])
-        self.report.setText("\n".join([str(tally), *causes]))
+        self._tally = "\n".join([str(tally), *causes])
+        self.report.setText(self._tally)
+
+    def _noted(self, text: str, _: float) -> None:
+        self.report.setText(f"{self._tally}\n{text}")
 
     def _cancel(self) -> None:
         self._batch.finish()
@@ -113,7 +117,7 @@ class ExportPanel(QWidget):
         if error is not None and not isinstance(error, CancelledError):
             self.report.setText(describe_error(error))
         elif not self.cancel.isEnabled():
-            self.report.setText(f"Cancelled; label it again to go on. {self.report.text()}")
+            self.report.setText(f"Cancelled; label it again to go on. {self._tally}")
         self.set_ready(self._is_ready)
 
 

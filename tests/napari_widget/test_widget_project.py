@@ -114,6 +114,15 @@ def test_paint_two_images_close_reopen_and_export(paint, folder, monkeypatch):
     np.testing.assert_array_equal(model.predict([discs(2)], known=[strokes])[0], result)
 
 
+@pytest.mark.network
+def test_a_new_project_uses_the_network(painter, folder):
+    painter.widget.open_project(Project(folder))
+    painter.settle()
+    painter.paint_both()
+    assert shows_the_discs(painter.result.data)
+    assert painter.widget._result.model.features_.extractor is not None
+
+
 def test_moving_refits_nothing_and_keeps_the_brush_and_the_last_stroke(painted, gate):
     fits = gate("fit")
     fits.open()

@@ -11,6 +11,8 @@ from _discs import RIGHT, discs, shows_the_discs
 from _painter import AROUND_IT, PATIENCE, Painter, wait_until
 
 from sklearn_dtf import DecisionTreeField
+from sklearn_dtf._napari import dock
+from sklearn_dtf._napari.painting import Painting
 
 CORRECTION = [(19, 48), (29, 48), (24, 43), (24, 53)]
 
@@ -87,6 +89,7 @@ def test_an_update_tells_what_it_does_and_stop_ends_its_work(painted, monkeypatc
     monkeypatch.setattr(DecisionTreeField, "fit", fit)
     painted.stroke(3, CORRECTION)
     wait_until(lambda: status.text() == "Learning from discs (1 of 1)...")
+    assert painted.widget.progress.value() == 50
     step = painted.widget._updates._step
     painted.widget.stop.click()
     may_go_on.set()
@@ -102,6 +105,18 @@ def test_scrolling_through_a_volume_refits_nothing(painter, gate):
         painter.viewer.dims.set_current_step(0, plane)
         painter.settle()
     assert not calls.threads
+
+
+def test_a_redraw_as_an_update_ends_does_not_repeat_it(painted, gate, monkeypatch):
+    calls = gate("predict_proba")
+    monkeypatch.setattr(Painting, "advice", lambda *_: iter(()))
+    painted.stroke(3, CORRECTION)
+    calls.wait_for_a_call()
+    monkeypatch.setattr(dock, "SETTLE_MILLISECONDS", 5000)
+    painted.strokes.events.set_data()
+    calls.open()
+    assert 3 in painted.result.data
+    assert calls.n_done == 1
 
 
 def test_new_values_in_the_same_array_are_seen(painted):
