@@ -1,6 +1,7 @@
 """``sklearn-dtf``. Results go to standard output, and all else to standard error."""
 
 import argparse
+import io
 import json
 import math
 import os
@@ -45,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not all(map(find_spec, ("skops", "dask", "tifffile", "filelock"))):
         _say('error: the command needs the extra "app": pip install ".[app]" in the source folder.')
         return FAILED
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack the letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")

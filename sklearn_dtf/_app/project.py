@@ -87,6 +87,8 @@ class Project:
     def _read(self) -> None:
         try:
             saved = json.loads(self._file.read_bytes())
+            if type(saved["format"]) is not int:
+                raise ValueError(f"format must be a whole number, but is {saved['format']!r}")
             if saved["format"] > FORMAT:
                 raise ValueError("a later release wrote it, so upgrade sklearn-dtf")
             self.settings = Settings(**{own.name: saved[own.name] for own in fields(Settings)})

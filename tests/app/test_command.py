@@ -1,5 +1,6 @@
 """From a folder to labels and numbers."""
 
+import io
 import json
 import subprocess
 import sys
@@ -303,6 +304,14 @@ def test_named_bands_in_another_order_get_the_same_labels(run, images):
     write_discs(Path("labels"), "a.png", pixels=STROKES)
     assert run(TRAIN, "--ignore-label", 0).status == run(PREDICT).status == 0
     np.testing.assert_array_equal(tifffile.imread("out/a.tif"), tifffile.imread("out/b.tif"))
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped(run, model, images, monkeypatch):
+    write_discs(images, "a.png")
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert run("predict model.skops in -o \u03b1").status == 0
+    out.seek(0)
+    assert out.read().endswith("\\u03b1.\n")
 
 
 def test_dots_per_inch_give_no_area(run, model, images):

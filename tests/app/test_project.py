@@ -73,6 +73,7 @@ def test_the_file_as_a_windows_editor_saves_it(project, file, encoding):
     ("change", "told"),
     [
         ({"format": 2}, "upgrade"),
+        ({"format": "1"}, "format must be a whole number"),
         ({"features": "deep"}, "features"),
         ({"classes": [{"label": 1}]}, "'name' is missing"),
         ({"classes": [{"label": 0, "name": "a", "color": "#000000"}]}, "from 1 to 255"),
