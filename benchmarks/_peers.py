@@ -14,7 +14,7 @@ from skimage.transform import resize
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from sklearn_dtf._features.extracted import at_cells
+from sklearn_dtf._features.extracted import CoarseMap
 from sklearn_dtf.metrics import mean_iou_score
 
 N_JOBS = 1
@@ -109,8 +109,9 @@ class LinearOnNetwork(Peer):
         return LogisticRegression(C=1e-3, max_iter=300)
 
     def features_at(self, image: NDArray[Any], pixels: Any) -> NDArray[np.float32]:
-        cells = (0 * pixels[0], *pixels)
-        return at_cells(self.extractor(image)[None], (1, *image.shape[:2]), np.ones(3), cells)
+        grid = self.extractor(image)[None]
+        coarse = CoarseMap(grid, np.divide(grid.shape[:3], (1, *image.shape[:2])), np.zeros(3))
+        return coarse.at_cells(np.column_stack([0 * pixels[0], *pixels]))
 
     def marginals(self, image: NDArray[Any]) -> NDArray[np.float32]:
         logits = np.float32(self.extractor(image) @ self.model.coef_.T + self.model.intercept_)

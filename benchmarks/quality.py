@@ -1,4 +1,4 @@
-"""Accuracy and mean IoU on dense labels: the field, its parts, and its peers.
+"""Accuracy and mean IoU on dense labels: the field and its peers.
 
 python benchmarks/quality.py DATA [--sets isbi ...] [--rows field ...] [--seeds 0 1 2]
 
@@ -6,9 +6,7 @@ Each fit runs in its own process, on one thread, and is scored on all the test i
 """
 
 import argparse
-from contextlib import nullcontext
 from typing import Any
-from unittest import mock
 
 import _tuned_peers
 import joblib
@@ -19,15 +17,11 @@ from _scoring import describe, score_model, total
 from _tuned_peers import Tuned
 from threadpoolctl import threadpool_limits
 
-from sklearn_dtf._tuning import course
-
 FIELDS: dict[str, dict[str, Any]] = {
-    "trees": {"offsets": [], "n_stages": 1},
-    "head": {"offsets": [], "n_stages": 1},
-    "stages": {"offsets": []},
     "field": {},
+    "unary": {"offsets": []},
+    "pretrained": {"features": "pretrained"},
 }
-"""Each row adds one part to the row before. The last is the default."""
 PEERS = ["skimage", "boosting", "unet"]
 UNET_SETTINGS = {name: {"normalize": name != "dubai"} for name in SMALL_SETS}
 """Medical images are standardised one by one. The sets not named here are upright photographs."""
@@ -35,9 +29,7 @@ UNET_SETTINGS = {name: {"normalize": name != "dubai"} for name in SMALL_SETS}
 
 def fit_field(options: Any, name: str, row: str, X: Any, y: Any, seed: int) -> Tuned:
     model = pipeline(y, seed, **FIELDS[row])
-    # No parameter leaves out the head: it is left out where labelled pixels are too few.
-    with mock.patch.object(course, "MIN_PIXELS", np.inf) if row == "trees" else nullcontext():
-        field, rule = model.fit(X, y)
+    field, rule = model.fit(X, y)
     if options.models and row == "field" and seed == 0:
         joblib.dump(model, model_path(options.models, name))
     choices = f"stride {field.stride_}, {field.n_stages_} stages, {field.n_estimators_} trees"
@@ -56,7 +48,7 @@ def fit(options: Any, name: str, row: str, X: Any, y: Any, seed: int) -> Tuned:
 
 def run(options: Any, name: str, row: str, seed: int) -> list[float]:
     X, y, X_test, y_test = load(options.data, name)
-    predicting = []
+    X_test, y_test, predicting = X_test[:: options.every], y_test[:: options.every], []
 
     def predict_proba(images: list[Any]) -> list[Any]:
         marginals, seconds = cpu_timed(model.predict_proba, images)
@@ -79,6 +71,7 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=[*FIELDS, *PEERS], default=["field", *PEERS])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--models", help="a folder to keep the default pipelines in, for speed.py")
+    parser.add_argument("--every", type=int, default=1, help="score every so many test images")
     options = parser.parse_args()
     print("accuracy / mean IoU, in percent", flush=True)
     for name in options.sets:

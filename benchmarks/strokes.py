@@ -21,15 +21,18 @@ from sklearn_dtf.metrics import pixel_confusion_matrix
 CUT = np.s_[:600, :600]
 
 
-def field(X: Any, y: Any, X_test: Any, seed: int) -> dict[str, list[Any]]:
-    model = DecisionTreeField(ignore_label=VOID, random_state=seed)
+def field(X: Any, y: Any, X_test: Any, seed: int, features: Any = None) -> dict[str, list[Any]]:
+    model = DecisionTreeField(features=features, ignore_label=VOID, random_state=seed)
     pipeline = make_pipeline(model, IoUDecisionRule(ignore_label=VOID)).fit(X, y)
-    return {"field": model.predict(X_test), "field and rule": pipeline.predict(X_test)}
+    return {
+        (row := features or "field"): model.predict(X_test),
+        f"{row} and rule": pipeline.predict(X_test),
+    }
 
 
-def cut_out(X: Any, y: Any, X_test: Any, seed: int) -> dict[str, list[Any]]:
-    model = DecisionTreeField(ignore_label=VOID, spread=1, random_state=seed)
-    return {"field, spread=1": model.fit(X, y).predict(X_test, known=y)}
+def cut_out(X: Any, y: Any, X_test: Any, seed: int, features: Any = None) -> dict[str, list[Any]]:
+    model = DecisionTreeField(features=features, ignore_label=VOID, spread=1, random_state=seed)
+    return {f"{features or 'field'}, spread=1": model.fit(X, y).predict(X_test, known=y)}
 
 
 def photographs(effort: int, root: str, seed: int) -> Iterator[Split]:
@@ -86,6 +89,7 @@ def score(truth: list[Any], maps: list[Any], scored: slice) -> tuple[float, floa
 def run(name: str, options: Any) -> None:
     job, rows = JOBS[name], defaultdict(list)
     methods = [job.field] * ("field" in options.rows) + job.peers * ("peers" in options.rows)
+    methods += [partial(job.field, features="pretrained")] * ("pretrained" in options.rows)
     for seed in range(options.seeds):
         for X, y, X_test, y_test in job.splits(options.data, seed):
             for method in methods:
@@ -104,7 +108,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--sets", nargs="+", choices=JOBS, default=list(JOBS))
-    parser.add_argument("--rows", nargs="+", choices=["field", "peers"], default=["field", "peers"])
+    parser.add_argument(
+        "--rows", nargs="+", choices=["field", "pretrained", "peers"], default=["field", "peers"]
+    )
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     for name in options.sets:

@@ -1,56 +1,61 @@
-"""Label a photograph from nine strokes, and save the result as ``quickstart.png``.
+"""Paint strokes on two images, label three new ones, and save the result as ``quickstart.png``.
 
-The photograph ships with scikit-learn. It is by danielbuechele, under CC BY 2.0:
-https://www.flickr.com/photos/danielbuechele/6061409035
+The images are generated, and a program paints the strokes.
 """
 
 from importlib.util import find_spec
 
 import numpy as np
-from sklearn.datasets import load_sample_image
+from scipy import ndimage
 
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf.datasets import make_shapes
 from sklearn_dtf.inspection import LabelDisplay
+from sklearn_dtf.metrics import pixel_accuracy_score
+
+NAMES = ["ground", "disc", "box", "spot"]
+UNPAINTED = 255
 
 
-def label(image, strokes):
-    field = DecisionTreeField(ignore_label=0, spread=1, random_state=0)
-    labels = field.fit([image], [strokes]).predict([image], known=[strokes])[0]
-    print(f"Labelled {labels.size:,} pixels from strokes on {np.mean(strokes > 0):.1%} of them.")
-    return labels
+def paint(truth, rng):
+    """Return short strokes inside each class: eight on the ground, and four on each other."""
+    strokes = np.full_like(truth, UNPAINTED)
+    for label in np.unique(truth):
+        inside = ndimage.binary_erosion(truth == label)
+        for row, column in rng.choice(np.argwhere(inside), 4 if label else 8):
+            stroke = np.s_[row : row + 3, max(column - 14, 0) : column + 14]
+            strokes[stroke][inside[stroke]] = label
+    return strokes
 
 
-def photograph():
+def draw(images, strokes, labels):
     from matplotlib.figure import Figure
 
-    image = load_sample_image("china.jpg")
-    strokes = np.zeros(image.shape[:2], np.uint8)  # 0 is unpainted
-    strokes[20:190, 60:65] = strokes[20:300, 380:385] = strokes[280:285, 25:60] = 1
-    strokes[35:340, 203:208] = strokes[112:117, 110:305] = strokes[370:375, 225:300] = 2
-    strokes[160:400, 605:610] = strokes[390:395, 30:180] = strokes[215:220, 5:45] = 3
-    labels = label(image, strokes)
-
-    figure = Figure(figsize=(11, 3.5), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    LabelDisplay(image, strokes, ignore_label=0).plot(left, alpha=1, legend=False)
-    LabelDisplay(image, labels).plot(right, names=["sky and lake", "pavilion", "trees"])
-    left.set_title("strokes")
-    right.set_title("labels")
+    figure = Figure(figsize=(11, 4.4), layout="constrained")
+    above, below = figure.subplots(2, len(images))
+    for top, bottom, image, shown in zip(above, below, images, [*strokes, *labels], strict=True):
+        is_new = UNPAINTED not in shown
+        top.imshow(image)
+        top.set(title="a new image" if is_new else "a painted image", xticks=[], yticks=[])
+        grey = image.mean(axis=2)
+        display = LabelDisplay(grey, shown, classes=range(len(NAMES)), ignore_label=UNPAINTED)
+        display.plot(bottom, names=NAMES, alpha=1, legend=bottom is below[-1])
+        bottom.set_title("its labels" if is_new else "its strokes")
     figure.savefig("quickstart.png")
     print("Saved quickstart.png")
 
 
-def generated_scene():
-    """Reading and drawing the photograph take the extra ``plot``; this needs no extra."""
-    (image,), (truth,) = make_shapes(1, random_state=0)
-    strokes = np.zeros_like(truth)
-    strokes[::8] = truth[::8] + 1
-    print(f"{np.mean(label(image, strokes) == truth + 1):.1%} of this generated scene is right.")
-    print('For a photograph and its picture, run this again after: pip install ".[plot]"')
+images, truths = make_shapes(5, shape=(160, 160), noise=0.1, random_state=0)
+truths = np.uint8([0, 2, 1, 3])[truths]  # The classes are then drawn in their own colours.
+rng = np.random.default_rng(0)
+strokes = [paint(truth, rng) for truth in truths[:2]]
 
+field = DecisionTreeField(ignore_label=UNPAINTED, random_state=0).fit(images[:2], strokes)
+labels = field.predict(images[2:])
 
+print(f"Strokes cover {np.mean(np.not_equal(strokes, UNPAINTED)):.1%} of two images.")
+print(f"In three new ones, {pixel_accuracy_score(truths[2:], labels):.1%} of the pixels are right.")
 if find_spec("matplotlib"):
-    photograph()
+    draw(images, strokes, labels)
 else:
-    generated_scene()
+    print('For the picture, run this again after: pip install ".[plot]"')

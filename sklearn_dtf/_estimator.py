@@ -118,7 +118,7 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
     ) -> Any:
         """Fit, and return held-out marginals.
 
-        Each pixel's marginals come from trees that have not seen its image, or its region if
+        Each pixel's marginals come from a fit that has not seen its image, or its region if
         there are few images. The next step of a pipeline thus sees what it will see on new
         images, and the result differs from ``fit(X, y).transform(X)``.
 

@@ -47,29 +47,74 @@ class DecisionTreeField(PixelEstimator):
     """A conditional random field whose energies are sums of weights along decision-tree paths.
 
     Whatever is ``"auto"`` is chosen from the training data, and kept in the attribute of the same
-    name with a trailing underscore.
+    name with a trailing underscore. Most work needs only the first few parameters. The others
+    describe the data (``spatial_ndim`` to ``class_weight``), prediction (``spread`` to
+    ``inference``), the model (``init`` to ``pairwise_depth``), and how it is learned (from
+    ``objective`` on).
 
     Parameters
     ----------
+    features : "pretrained", ImageFeatures or None, default=None
+        ``None`` is the built-in filters. ``"pretrained"`` adds the features of DINOv2, with which
+        a few strokes carry over to new images far better; it needs the extra ``pretrained``, and
+        one download.
+    ignore_label : label, default=None
+        Marks unlabelled pixels: never a class, not trained on, not scored.
+    n_jobs : int, default=None
+        The number of threads; ``None`` is one and -1 is all. Results do not depend on it.
+    random_state : int or RandomState, default=None
+        Seeds the fit, and any sampling in :meth:`predict_proba` and :meth:`predict`.
+    verbose : int, default=0
+        Print the choices, the progress and the time left.
+
+    spatial_ndim : {"auto", 1, 2, 3}, default="auto"
+        1 for chains, 3 for volumes. ``"auto"`` means images, or a table when ``y`` has one label
+        for each row of ``X``.
+    channel_axis : int, default=-1
+        The axis of one image that holds its channels, if it has any.
+    label_style : {"auto", "dense", "strokes", "points"}, default="auto"
+        How ``y`` was made. Strokes and polygons keep away from boundaries, and do not show the
+        classes' shares of the area; points are scattered at random.
+    classes : list, default=None
+        Fixes ``classes_``, also with labels that ``y`` lacks.
+    class_prior : list or dict, default=None
+        The classes' true shares of the area, when the labelled pixels do not show them.
+    class_weight : dict or "balanced", default=None
+        How much each class counts in the loss.
+
+    spread : float or None, default=0
+        How strongly ``known`` pixels claim what is joined to them in the image. At 0 appearance
+        decides, and a correction stays local; 1 cuts out the painted objects. ``None`` is plain
+        conditioning: :meth:`predict`, :meth:`sample`, :meth:`energy` and :meth:`energy_bound` then
+        speak of one distribution. It acts at prediction, so changing it needs no refit.
+    decoder : {"mpm", "trws", "annealing"}, default="mpm"
+        What :meth:`predict` returns: each pixel's most probable class, or a labeling of low
+        energy found by TRW-S or by simulated annealing.
+    inference : {"auto", "mean_field", "bp", "gibbs"}, default="auto"
+        How marginals are computed.
+
+    init : estimator or "precomputed", default=None
+        Probabilities to refine: the held-out ones of a classifier or of another field, or with
+        ``"precomputed"`` the last ``n_classes`` channels of each image. Those should come from a
+        model that was not trained on these images. A few clicks cannot outweigh them.
+    stride : int or "auto", default="auto"
+        The lattice's step in pixels; results always have full resolution. ``"auto"`` keeps thin
+        structures, and is 1 when ``offsets`` lists any.
+    n_stages : int or "auto", default="auto"
+        The number of perceptrons between the linear model and the trees; each also sees the
+        marginals so far around a cell. ``"auto"`` takes up to three, while held-out labels gain.
+        1 also stands for none: with few labels, ``init``, pseudo-likelihood or a table.
     n_estimators, max_depth, min_samples_leaf : int or "auto", default="auto"
-        The number and size of the unary trees. With the marginal objective they are boosted, so
-        many and shallow, and stop early when held-out images gain no more. With pseudo-likelihood
-        they are a few deep ones, and with few labels deep random ones.
-        ``max_depth=None`` means 64.
-    max_features : int, float, {"auto", "sqrt", "log2"} or None, default="auto"
-        How many of the current candidate tests, 256 or 512, a node of a unary tree tries.
-        ``"auto"`` is an eighth; fewer on sparse labels; on a table, the root of its columns.
-    max_samples : int or float, default=None
-        The number, or share, of labelled cells sampled for training; by default 200,000. Memory in
-        ``fit`` follows it, at about 10 kB for each.
-    features : ImageFeatures, default=None
-        What the trees may ask of an image.
+        The number and size of the unary trees. With many labels they are boosted, so many and
+        shallow, and are kept only as far as held-out labels gain. With few labels they are deep
+        and random, and with pseudo-likelihood a few deep ones. ``max_depth=None`` means 64.
     offsets : list or "auto", default="auto"
         One entry for each factor type, in lattice cells: an offset ``(dy, dx)``, whose negative
         is implied, or a tuple of offsets for order 3 or more. ``[]`` is the unary model. See
         :mod:`sklearn_dtf.neighborhoods`.
     pairwise_depth : int or "auto", default="auto"
         The depth of those factors' trees. 0 gives an MRF, whose interactions ignore the image.
+
     objective : {"auto", "marginal", "pseudolikelihood"}, default="auto"
         ``"marginal"`` is the log loss of the marginals that truncated inference gives;
         ``"pseudolikelihood"`` is the paper's. Asking for Gibbs sampling, a MAP decoder or order 3
@@ -77,52 +122,14 @@ class DecisionTreeField(PixelEstimator):
     unary_sigma, pairwise_sigma : float or "auto", default="auto"
         The deviations of the Gaussian priors on the weights, against the loss summed over the
         sample. On strokes, where pairwise weights are not learned, ``pairwise_sigma`` scales them.
-    inference : {"auto", "mean_field", "bp", "gibbs"}, default="auto"
-        How marginals are computed.
-    decoder : {"mpm", "trws", "annealing"}, default="mpm"
-        What :meth:`predict` returns: each pixel's most probable class, or a labeling of low
-        energy found by TRW-S or by simulated annealing.
-    n_stages : int or "auto", default="auto"
-        How often the unary model is applied, each time also seeing the last marginals around the
-        pixel. A stage is a small network; the trees add to the last. ``"auto"`` takes up to three,
-        while held-out images gain, and one with ``init`` or an extractor. Pseudo-likelihood and
-        tables have one.
-    label_style : {"auto", "dense", "strokes", "points"}, default="auto"
-        How ``y`` was made. Strokes and polygons keep away from boundaries, and do not show the
-        classes' shares of the area; points are scattered at random.
-    spread : float or None, default=0
-        How strongly ``known`` pixels claim what is joined to them in the image. At 0 appearance
-        decides, and a correction stays local; 1 cuts out the painted objects. ``None`` is plain
-        conditioning: :meth:`predict`, :meth:`sample`, :meth:`energy` and :meth:`energy_bound` then
-        speak of one distribution. It acts at prediction, so changing it needs no refit.
-    init : estimator or "precomputed", default=None
-        Probabilities to refine: the held-out ones of a classifier or of another field, or with
-        ``"precomputed"`` the last ``n_classes`` channels of each image. Those should come from a
-        model that was not trained on these images.
-    stride : int or "auto", default="auto"
-        The lattice's step in pixels; results always have full resolution. ``"auto"`` keeps thin
-        structures, and is 1 when ``offsets`` lists any.
-    class_weight : dict or "balanced", default=None
-        How much each class counts in the loss.
-    class_prior : list or dict, default=None
-        The classes' true shares of the area, when the labelled pixels do not show them.
-    classes : list, default=None
-        Fixes ``classes_``, also with labels that ``y`` lacks.
-    ignore_label : label, default=None
-        Marks unlabelled pixels: never a class, not trained on, not scored.
-    spatial_ndim : {"auto", 1, 2, 3}, default="auto"
-        1 for chains, 3 for volumes. ``"auto"`` means images, or a table when ``y`` has one label
-        for each row of ``X``.
-    channel_axis : int, default=-1
-        The axis of one image that holds its channels, if it has any.
+    max_samples : int or float, default=None
+        The number, or share, of labelled cells sampled for training; by default 200,000. Memory in
+        ``fit`` follows it, at about 10 kB for each.
+    max_features : int, float, {"auto", "sqrt", "log2"} or None, default="auto"
+        How many of the current candidate tests, 256 or 512, a node of a unary tree tries.
+        ``"auto"`` is an eighth; fewer on sparse labels; on a table, the root of its columns.
     warm_start : bool, default=False
         Refit with the earlier ``"auto"`` choices, which saves the time of making them.
-    n_jobs : int, default=None
-        The number of threads; ``None`` is one and -1 is all. Results do not depend on it.
-    random_state : int or RandomState, default=None
-        Seeds the fit, and any sampling in :meth:`predict_proba` and :meth:`predict`.
-    verbose : int, default=0
-        Print the choices, the progress and the time left.
 
     Attributes
     ----------
@@ -131,7 +138,9 @@ class DecisionTreeField(PixelEstimator):
     objective_, inference_, stride_, offsets_, pairwise_depth_, unary_sigma_, pairwise_sigma_
         What was used.
     n_estimators_, max_depth_, min_samples_leaf_, n_stages_, label_style_, spatial_ndim_
-        Likewise; ``n_estimators_`` counts the trees that were kept.
+        Likewise; ``n_estimators_`` counts the trees that were kept, and is at least 1.
+    features_ : ImageFeatures
+        The features as fitted. A pretrained network has its revision, depths and zoom there.
     reach_, position_, normalize_
         Likewise, of ``features``.
     validation_score_ : float

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._fitted_features import given_features
+from ._images.label_style import LABEL_STYLES
 from ._inference.methods import DECODERS, METHODS
 from ._training_set.label_summary import LabelSummary
-from ._training_set.situation import LABEL_STYLES
 from ._trees.forest import MAX_DEPTH
 from ._tuning.settings import Choices, Settings
 from ._validation.labels import class_weights
@@ -77,6 +77,7 @@ def given_settings(params: Mapping[str, Any], ndim: int, n_channels: int) -> Set
     values |= {"reach": features.reach, "position": features.position}
     values["normalize"] = {"auto": None, "image": True, None: False}[features.normalize]
     values["knows_shares"] = params["class_prior"] is not None
+    values["has_pairwise_prior"] = not isinstance(params["pairwise_sigma"], str)
     values["max_depth"] = values["max_depth"] or MAX_DEPTH
     given = Settings.given(**values)
     given = replace(given, max_depth=given.max_depth and min(given.max_depth, MAX_DEPTH))

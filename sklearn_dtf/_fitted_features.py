@@ -45,8 +45,8 @@ def fitted_features(given: ImageFeatures, network: NetworkSettings | None) -> Im
     features = copy.copy(given)
     if network is not None:
         network.check()
-        named = isinstance(given.extractor, PretrainedExtractor)
-        features.extractor = network.extractor(given.extractor.model if named else network.model)
+        named = given.extractor if isinstance(given.extractor, PretrainedExtractor) else network
+        features.extractor = network.extractor(named.model)
     return features
 
 

@@ -43,7 +43,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         It must have ``predict_proba``. It is cloned, and takes this ``random_state`` if it has
         none of its own. It is called from one thread at a time, so to predict on several, set its
         own ``n_jobs``.
-    features : ImageFeatures, default=None
+    features : "pretrained", ImageFeatures or None, default=None
         What the classifier may ask of an image. It gets about 300 box means and differences.
     stride : int or "auto", default="auto"
         The step, in pixels, of the lattice on which it predicts. Results have full resolution.
@@ -56,7 +56,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
     ----------
     estimator_ : classifier
         The fitted clone. Its classes are indices into ``classes_``.
-    classes_, stride_, spatial_ndim_, n_features_in_, feature_names_in_
+    classes_, features_, stride_, spatial_ndim_, n_features_in_, feature_names_in_
         As in :class:`DecisionTreeField`.
 
     Examples

@@ -7,7 +7,8 @@ import pytest
 
 os.environ.setdefault("MPLBACKEND", "agg")
 
-HAS_NETWORK = all(find_spec(module) for module in ("torch", "transformers"))
+EXTRAS = {"network": "transformers", "pretrained": "safetensors"}
+"""The markers, which are named after extras, and a module that each extra installs."""
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -16,10 +17,11 @@ def pytest_collection_modifyitems(items):
         for example in item.dtest.examples if isinstance(item, pytest.DoctestItem) else []:
             # The fence that closes a Markdown block is not part of the expected output.
             example.want = example.want.partition("```")[0]
-            if "PretrainedExtractor(" in example.source:
-                item.add_marker("network")
-        if item.get_closest_marker("network") and not HAS_NETWORK:
-            item.add_marker(pytest.mark.skip(reason='needs the extra "network"'))
+            if "PretrainedExtractor(" in example.source or '"pretrained"' in example.source:
+                item.add_marker("pretrained")
+        for extra, module in EXTRAS.items():
+            if item.get_closest_marker(extra) and not find_spec(module):
+                item.add_marker(pytest.mark.skip(reason=f'needs the extra "{extra}"'))
 
 
 @pytest.fixture(autouse=True)

@@ -160,7 +160,9 @@ class Channels:
         components = np.zeros((len(self.mixing), *pixels.shape[:3]), np.float32)
         for index, shares in enumerate(self.mixing.T):
             centered = np.subtract(pixels[..., index], center[index], dtype=exact)
-            centered *= exact(1 / scale[index])
+            if pixels.dtype.kind != "f":  # The same integers round alike in every type.
+                centered = centered.astype(np.float32, copy=False)
+            centered *= centered.dtype.type(1 / scale[index])
             channel = _compress_tails(centered, self.linear_range).astype(np.float32, copy=False)
             for component, share in zip(components, shares, strict=True):
                 component += share * channel

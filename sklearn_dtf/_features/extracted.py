@@ -51,7 +51,8 @@ class CoarseMap:
         for corner in np.ndindex(*np.minimum(self.values.shape[:3], 2)):
             pairs = list(zip(sides, corner, strict=True))
             weight = np.prod([side[2] if far else 1 - side[2] for side, far in pairs], axis=0)
-            values += weight[:, None] * self.values[tuple(side[far] for side, far in pairs)]
+            entries = tuple(side[1] if far else side[0] for side, far in pairs)
+            values += weight[:, None] * self.values[entries]
         return values
 
     def trimmed(self, shape: Shape) -> Self:
@@ -159,7 +160,7 @@ class MapHead:
     def of(self, sums: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return the energies where ``self.sums`` has been interpolated."""
         direct, units = np.split(sums, [self.output.shape[1]], axis=-1)
-        return direct + np.maximum(units, 0) @ self.output if len(self.output) else direct
+        return direct + units.clip(0) @ self.output if len(self.output) else direct
 
     def check(self, n_classes: int) -> None:
         self.sums.check()

@@ -35,8 +35,8 @@ class ImageFeatures(Saved, BaseEstimator):
         A pixel's size along each spatial axis, in any unit, for anisotropic voxels.
     extractor : callable, default=None
         Takes one image, with its channels last, and returns a map ``(*grid, n_features)`` that
-        covers it; the grid may be coarser than the image. The unary energy then starts from a small
-        head on these features. See :class:`~sklearn_dtf.extractors.PretrainedExtractor`.
+        covers it; the grid may be coarser than the image. The linear model then reads these
+        features too. See :class:`~sklearn_dtf.extractors.PretrainedExtractor`.
     memory : str or joblib.Memory, default=None
         Where to cache the extractor's maps, so that a grid search computes each one once.
 

@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 from .._images.image import Crop, Window
 from .._runtime.threads import Threads
 from .channels import Channels, fill_no_data
-from .extracted import CoarseMap
+from .extracted import CoarseMap, Reduction
 
 Extractor = Callable[[NDArray[Any]], Any]
-Project = Callable[[NDArray[np.float32]], NDArray[np.float32]]
-"""A map of the last axis."""
 
 MARGIN = 512
 """In pixels. A network's features depend on all that it sees, so it is shown a wide window."""
@@ -25,13 +23,22 @@ class MapSource(Protocol):
     def n_blocks(self) -> int:
         """The number of equally wide blocks that the features come in."""
 
+    @property
+    def is_cached(self) -> bool:
+        """Whether asking for a map again costs little."""
+
     def margin(self, channels: Channels) -> NDArray[np.int64]:
         """Return the cells, on each axis, that a crop needs around the pixels that are wanted."""
 
     def __call__(
-        self, crop: Crop, wanted: Window, channels: Channels, project: Project, threads: Threads
+        self,
+        crop: Crop,
+        wanted: Window,
+        channels: Channels,
+        reduction: Reduction | None,
+        threads: Threads,
     ) -> CoarseMap:
-        """Return the projected features on the lattice of ``wanted``, a part of the crop."""
+        """Return the reduced features on the lattice of ``wanted``, a part of the crop."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +47,19 @@ class FunctionSource:
 
     extractor: Extractor
     n_blocks = 1
+    is_cached = False
 
     def margin(self, channels: Channels) -> NDArray[np.int64]:
         pixels_to_a_cell = channels.cell_size * (channels.step * channels.spacing)[-1]
         return np.ceil(MARGIN / pixels_to_a_cell).astype(np.int64)
 
     def __call__(
-        self, crop: Crop, wanted: Window, channels: Channels, project: Project, threads: Threads
+        self,
+        crop: Crop,
+        wanted: Window,
+        channels: Channels,
+        reduction: Reduction | None,
+        threads: Threads,
     ) -> CoarseMap:
         features, extent = self._checked(crop, channels.ndim), np.array(crop.pixels.shape[:3])
         n_cells = -(-extent // channels.step)
@@ -55,7 +68,8 @@ class FunctionSource:
             features = fine.on_cells(tuple(n_cells))
         density = features.shape[:3] / extent
         starts = [part.start - held.start for part, held in zip(wanted, crop.window, strict=True)]
-        return CoarseMap(project(features), density * channels.step, density * starts)
+        features = reduction(features) if reduction else features
+        return CoarseMap(features, density * channels.step, density * starts)
 
     def _checked(self, crop: Crop, ndim: int) -> NDArray[np.float32]:
         pixels = fill_no_data(crop.pixels, crop.valid)[(0,) * (3 - ndim)]

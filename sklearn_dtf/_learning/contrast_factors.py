@@ -12,7 +12,6 @@ import numpy as np
 from .._features.family import PlaneName
 from .._features.split_tests import MAX_REACH, box_tests, differences
 from .._graph.factors import FactorType
-from .._model.fitted_field import Inference
 from .._runtime.run import Run
 from .._training_set.training_set import PROBE_CELLS, TrainingSet
 from .._trees.forest import Forest, tree_from_splits
@@ -22,24 +21,17 @@ from .marginal_factors import ByPatch, Pairwise
 
 @dataclass(frozen=True)
 class ContrastFactors:
+    scopes: Sequence[Scope]
     reward: float
     """In a flat region, the energy by which all neighbours together favour their own label."""
     scale: float
     """The user's factor on it."""
     by_contrast: bool
-    is_fitted = False
 
-    def fit(
-        self,
-        data: TrainingSet,
-        scopes: Sequence[Scope],
-        energies: ByPatch,
-        inference: Inference,
-        run: Run,
-    ) -> Pairwise:
+    def fit(self, data: TrainingSet, energies: ByPatch, run: Run) -> Pairwise:
         equal, rng, types = np.eye(data.n_classes, dtype=np.float32), run.restarted().rng, []
-        reward = self.reward * self.scale / max(2 * len(scopes), 1)
-        for scope in scopes:
+        reward = self.reward * self.scale / max(2 * len(self.scopes), 1)
+        for scope in self.scopes:
             tree, shares = Forest.stump(), [0.5]
             if self.by_contrast:
                 tree, shares = _contrast_tree(data, scope, rng), [0, 0, 0, 1, 0.7, 0.3, 0]

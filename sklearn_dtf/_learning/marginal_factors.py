@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,46 +31,27 @@ class Pairwise:
     bias: NDArray[np.float32]
 
 
-class FactorLearner(Protocol):
-    @property
-    def is_fitted(self) -> bool:
-        """Whether the factors learn from the labels."""
-
-    def fit(
-        self,
-        data: TrainingSet,
-        scopes: Sequence[Scope],
-        energies: ByPatch,
-        inference: Inference,
-        run: Run,
-    ) -> Pairwise: ...
-
-
 @dataclass(frozen=True)
 class MarginalFactors:
+    scopes: Sequence[Scope]
+    inference: Inference
     depth: int
     sigma: float | None
     """Of the prior on the weights; ``None`` leaves it to held-out labels."""
+    class_share: float
+    """The factor on that prior for the weights that tell classes apart."""
     prunes: bool
     """Whether the far scopes, or all, are dropped if held-out labels clearly gain from that."""
-    is_fitted = True
 
-    def fit(
-        self,
-        data: TrainingSet,
-        scopes: Sequence[Scope],
-        energies: ByPatch,
-        inference: Inference,
-        run: Run,
-    ) -> Pairwise:
-        patches = data.patches
+    def fit(self, data: TrainingSet, energies: ByPatch, run: Run) -> Pairwise:
+        patches, scopes = data.patches, self.scopes
         weights = [data.class_weighted(patch.weights, patch.labels) for patch in patches]
         # The cost of a cell grows with the square of the number of classes.
         budget = n_samples(data.max_samples, (size := sum(w.size for w in weights)) / data.coverage)
         budget = max(int(budget * min(10 if scopes else 3, 1000 / data.n_classes**2)), PROBE_CELLS)
         windows = choose_windows(weights, budget * (1 + (data.n_cells < size / 2)), run.rng)
         run.threads.map(energies, windows)
-        trees = self._grow_trees(data, scopes, energies, run) if scopes else []
+        trees = self._grow_trees(data, energies, run) if scopes else []
         types = [FactorType(s, t, np.zeros(0, "f4")) for s, t in zip(scopes, trees, strict=True)]
 
         def cut(index: int) -> list[Piece]:
@@ -81,15 +61,13 @@ class MarginalFactors:
         pieces = [piece for group in run.threads.imap(cut, windows) for piece in group]
         n_types, sigma, start = len(trees), self.sigma or 1.0, None
         if trees and (self.sigma is None or self.prunes):
-            n_types, sigma, start = self._choose(pieces, trees, data.situation.ndim, inference, run)
-        loss = MarginalLoss(pieces, trees[:n_types], inference, run.threads)
+            n_types, sigma, start = self._choose(pieces, trees, data, run)
+        loss = MarginalLoss(pieces, trees[:n_types], self.inference, run.threads, self.class_share)
         fitted = loss.unpack(loss.fit(sigma, start, 1, run.rng, run.progress))
         types = [replace(kind, tables=own) for kind, own in zip(types, fitted.tables, strict=False)]
         return Pairwise(tuple(types), sigma, fitted.scale, fitted.bias)
 
-    def _grow_trees(
-        self, data: TrainingSet, scopes: Sequence[Scope], energies: ByPatch, run: Run
-    ) -> list[Forest]:
+    def _grow_trees(self, data: TrainingSet, energies: ByPatch, run: Run) -> list[Forest]:
         """Grow the factors' trees. Beside scattered points, the energies' labels stand in."""
         labels = [patch.labels for patch in data.patches]
         if data.situation.is_sparse:
@@ -103,25 +81,23 @@ class MarginalFactors:
         def grow(task: tuple[Scope, np.random.Generator]) -> Forest:
             return grow_factor_tree(task[0], sample, labels, *size, proposer, task[1], True)
 
-        return run.threads.map(grow, zip(scopes, run.rng.spawn(len(scopes)), strict=True))
+        return run.threads.map(grow, zip(self.scopes, run.rng.spawn(len(self.scopes)), strict=True))
 
     def _choose(
-        self,
-        pieces: Sequence[Piece],
-        trees: Sequence[Forest],
-        ndim: int,
-        inference: Inference,
-        run: Run,
+        self, pieces: Sequence[Piece], trees: Sequence[Forest], data: TrainingSet, run: Run
     ) -> tuple[int, float, Vector | None]:
         """Return how many factor types to keep, their prior, and weights to start from."""
-        train = [piece for index, piece in enumerate(pieces) if index % 3 != 1]
-        test = pieces[1::3][:: len(pieces) // 180 + 1] or pieces
+        train = [piece for piece in pieces if piece.fold != data.folds[0]] or pieces
+        test = [piece for piece in pieces if piece.fold == data.folds[0]] or pieces
+        test = test[:: len(test) // 60 + 1]
 
         def trial(n_types: int, sigma: float) -> tuple[float, Vector]:
-            loss = MarginalLoss(train, trees[:n_types], inference, run.threads)
+            loss = MarginalLoss(
+                train, trees[:n_types], self.inference, run.threads, self.class_share
+            )
             weights = loss.fit(sigma, None, 0.3, run.rng)
             energies = map(loss.unpack(weights).on, test)
-            score = loss_of_marginals(test, energies, inference, run.threads)
+            score = loss_of_marginals(test, energies, self.inference, run.threads)
             run.progress.say(
                 f"{n_types} factor types, sigma {sigma:.3g}: held-out loss {score:.4f}"
             )
@@ -131,10 +107,10 @@ class MarginalFactors:
         best: tuple[float, float, Vector | None] = (np.inf, 1.0, None)
         for sigma in [self.sigma] if self.sigma else sigmas.tolist():
             score, weights = trial(len(trees), sigma)
-            if score >= best[0]:
+            if score >= 0.995 * best[0]:
                 break
             best = (score, sigma, weights)
-        for n_types in (0, min(ndim, len(trees))) if self.prunes else ():
+        for n_types in (0, min(data.situation.ndim, len(trees))) if self.prunes else ():
             # The comparison is noisy, and more neighbours seldom harm: fewer must win clearly.
             if trial(n_types, best[1])[0] < 0.98 * best[0]:
                 return n_types, best[1], None

@@ -24,8 +24,8 @@ N_STEPS = 400
 RATE = 0.05
 SUMMED_WEIGHTS = 48
 """Adam moves all weights alike, so where more than these add up in a cell, its steps shrink."""
-POTTS_LOOSENESS = 10.0
-"""A node's reward for equal labels is shared by all classes, so it gets a wider prior."""
+POTTS_SIGMA = 10.0
+"""A node's reward for equal labels is shared by all classes, so its prior is so much wider."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ class Weights:
 
 
 class MarginalLoss:
-    """By the log of the scale, the bias, then for each node a Potts weight and a full table."""
+    """By the log of the scale, the bias, then for each node a Potts weight and a full table.
+
+    ``class_share`` narrows the prior of the weights that tell classes apart.
+    """
 
     def __init__(
         self,
@@ -49,7 +52,9 @@ class MarginalLoss:
         trees: Sequence[Forest],
         inference: Inference,
         threads: Threads,
+        class_share: float = 1.0,
     ) -> None:
+        self._class_share = class_share
         self._pieces, self._threads, self._n_steps = pieces, threads, inference.n_steps
         loss = METHODS[inference.method].loss
         assert loss is not None
@@ -75,9 +80,9 @@ class MarginalLoss:
         self.curvature = np.r_[0.5 * self.total, 0.3 * by_class, by_weight]
 
     def sigma(self, pairwise_sigma: float) -> Vector:
-        node = pairwise_sigma * np.r_[POTTS_LOOSENESS, np.ones(self._n_classes**2)]
+        node = pairwise_sigma * np.r_[POTTS_SIGMA, np.full(self._n_classes**2, self._class_share)]
         # The bias gets a tight prior: the unary trees have seen far more images than this loss.
-        bias = np.full(self._n_classes, min(10 / np.sqrt(self.total), 1.0))
+        bias = np.full(self._n_classes, min(10 * self._class_share / np.sqrt(self.total), 1.0))
         return np.r_[1.0, bias, np.tile(node, self._paths.shape[0])]
 
     def unpack(self, weights: Vector) -> Weights:
@@ -125,7 +130,7 @@ class MarginalLoss:
 
     def _smoothing(self, pairwise_sigma: float) -> Vector:
         """Return weights that trade some of a cell's own evidence for that of its neighbours."""
-        reward = min(0.75 / len(self._cuts), POTTS_LOOSENESS * pairwise_sigma)
+        reward = min(0.75 / len(self._cuts), POTTS_SIGMA * pairwise_sigma)
         nodes = np.zeros((self._cuts[-1], 1 + self._n_classes**2))
         nodes[np.r_[0, self._cuts[:-1]], 0] = reward
         return np.r_[-0.4 * reward * len(self._cuts), np.zeros(self._n_classes), nodes.ravel()]

@@ -59,9 +59,14 @@ class NetworkLoss:
     offsets: NDArray[np.float32]
     labels: NDArray[np.int32]
     weights: NDArray[np.float32]
+    robustness: float = 0.0
+    """If not 0, the ``q`` of the loss ``(1 - p ** q) / q``, which one cell cannot dominate."""
 
     def take(self, rows: NDArray[np.intp]) -> "NetworkLoss":
-        return NetworkLoss(*(column.take(rows, axis=0) for column in vars(self).values()))
+        features, offsets = self.features.take(rows, axis=0), self.offsets.take(rows, axis=0)
+        return NetworkLoss(
+            features, offsets, self.labels[rows], self.weights[rows], self.robustness
+        )
 
     @property
     def curvature(self) -> Vector:
@@ -76,7 +81,12 @@ class NetworkLoss:
         first, second = _layers(weights, self.features.shape[1], self.offsets.shape[1])
         energies, units = self._forward(first, second)
         by_energy = np.empty_like(energies)
-        loss = log_loss(energies, softmin(energies), self.labels, self.weights, by_energy)
+        marginals, counted = softmin(energies), self.weights
+        if self.robustness:
+            counted = counted * marginals[np.arange(len(counted)), self.labels] ** self.robustness
+        loss = log_loss(energies, marginals, self.labels, counted, by_energy)
+        if self.robustness:
+            loss = float(np.sum(self.weights - counted, dtype=np.float64)) / self.robustness
         by_sum = np.vstack([by_energy.T, (second @ by_energy.T) * (units > 0)])
         parts = (by_sum @ self.features).T.ravel(), (units @ by_energy).ravel()
         return loss, np.concatenate(parts, dtype=np.float64)
@@ -149,7 +159,7 @@ class NetworkProblem:
         with one_blas_thread():
             return descend(repeat(estimate), n_steps, sigmas, start, rates)
 
-    def _patch_offsets(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+    def _patch_offsets(self, rows: NDArray[np.intp]) -> NDArray[np.floating]:
         """Return what sets each patch's classes off from those of all, by the root of its share."""
         features, labels = self._design[rows], self._sample.labels[rows]
         features -= _means(features, labels)[labels]

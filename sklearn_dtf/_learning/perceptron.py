@@ -19,8 +19,13 @@ class Perceptron:
     descent: Descent
     spared_errors: float
     """The share of the errors so far that may lie in the sure cells, which are skipped."""
+    afresh: bool = False
+    """Whether it ignores the earlier learners, whose weights may not carry over to new images.
+    Its own weight then averages the two. There must be no ``init``."""
 
     def fit(self, data: TrainingSet, base: Base, run: Run) -> PerFold:
+        if self.afresh:
+            base = Base(data, {None: data.priors})
         doubt = data.least_doubt(base.out_of_fold, self.spared_errors, run)
         n_steps, size = self.descent.budget(data)
 
@@ -29,9 +34,10 @@ class Perceptron:
             sample = shown.in_doubt(doubt, run.threads).draw(size, rng, mirrored=True)
             sample, tests = sample.take(sample.rows_without(fold)), _tests(shown)
             problem = NetworkProblem(responses_of(sample, tests, run.threads), sample)
-            loss = problem.loss(sample.start(base[fold])[0])
-            weights = problem.fit_units(loss, np.arange(len(sample)), self.descent, n_steps, rng)
-            return replace(unary_of(problem.layers(weights), tests), doubt=doubt)
+            (start, bias), rows = sample.start(), np.arange(len(sample))
+            weights = problem.fit_units(problem.loss(start), rows, self.descent, n_steps, rng)
+            unary = unary_of(problem.layers(weights), tests, bias)
+            return replace(unary, doubt=doubt, keep=float(not self.afresh))
 
         return without
 
@@ -58,8 +64,8 @@ class MapPerceptron:
 def _tests(data: TrainingSet) -> Tests:
     featurizer = data.featurizer
     tests = [box_tests(np.flatnonzero(data.proposer.plane_odds))]
-    if featurizer.context is not None:
+    if data.priors and featurizer.context is not None:
         shown = featurizer.first_context + np.arange(featurizer.context.n_shown)
-        halves = np.unique(np.geomspace(2, max(data.reach / 2, 2), 3).round().clip(0, data.reach))
+        halves = sorted({min(half, data.reach) for half in (2, 6, 16, data.reach // 2)} - {0})
         tests += [box_tests(shown, 0, half // featurizer.channels.cell_size) for half in halves]
     return np.concatenate(tests)

@@ -25,6 +25,8 @@ class Piece:
     energies: Energies
     labels: NDArray[np.int32]
     weights: NDArray[np.float32]
+    fold: int = 0
+    """That of its first cell."""
 
     @classmethod
     def cut(
@@ -36,7 +38,12 @@ class Piece:
             for f in energies.factors
         )
         unary, labels = energies.unary[window].copy(), patch.labels[window].copy()
-        return cls(Energies(unary, factors), labels, np.array(weights[window]))
+        return cls(
+            Energies(unary, factors),
+            labels,
+            np.array(weights[window]),
+            int(patch.folds[window].flat[0]),
+        )
 
     def using(self, unary: NDArray[np.float32], tables: Sequence[NDArray[np.float32]]) -> Energies:
         """Return the energies with other weights; with fewer tables, of the first types only."""

@@ -10,7 +10,7 @@ from .._features.split_tests import Tests, box_tests
 from .._graph.unary import Unary
 from .._runtime.run import Run
 from .._training_set.cell_sample import CellSample
-from .._training_set.training_set import TrainingSet
+from .._training_set.training_set import PROBE_CELLS, TrainingSet
 from .._trees.forest import Forest, tree_from_splits
 from .._trees.random_cuts import grow_at_random
 from .boosting import TreeSize
@@ -22,27 +22,30 @@ class RandomTrees:
     """Trees on the planes at the cell itself. The fits without a fold share as many among them."""
 
     size: TreeSize
-    max_cells: int
     strength: float
     """The energy by which all trees together favour a class that all of them vote for."""
     colour_odds: float
     """How much oftener than another plane a colour is tried."""
+    shrinkage: float
+    """A split of so few cells counts half. Many of the last ones only set a correction apart."""
     margin: float
     """If not 0, the energy by which each labelled cell is made to prefer its label."""
 
     def fit(self, data: TrainingSet, base: Base, run: Run) -> PerFold:
-        sample = data.draw(min(self.max_cells, data.n_samples), run.rng)
+        sample = data.draw(min(3 * PROBE_CELLS, data.n_samples), run.rng)
         odds = np.sign(data.proposer.plane_odds[: data.featurizer.first_context])
         odds[data.featurizer.channels.colour_planes] *= self.colour_odds
         tests, odds = box_tests(np.flatnonzero(odds)), odds[odds > 0]
 
         def without(fold: Fold) -> Unary:
+            if not (self.strength or (self.margin and fold is None)):
+                return Unary.without_trees(1.0, np.zeros(data.n_classes))
             n_trees = -(-self.size.n_trees // (1 if fold is None else len(data.folds)))
             cells, size = (
                 sample.take(sample.rows_without(fold)),
                 replace(self.size, n_trees=n_trees),
             )
-            forest, votes, leaves = grow_voting(cells, tests, odds, size, run)
+            forest, votes, leaves = grow_voting(cells, tests, odds, size, self.shrinkage, run)
             tables = np.float32(-self.strength / n_trees) * votes
             if self.margin and fold is None:
                 others = np.asarray(sample.start(base[None])[0] + data.class_shift, np.float32)
@@ -53,7 +56,12 @@ class RandomTrees:
 
 
 def grow_voting(
-    sample: CellSample, tests: Tests, odds: NDArray[np.float64], size: TreeSize, run: Run
+    sample: CellSample,
+    tests: Tests,
+    odds: NDArray[np.float64],
+    size: TreeSize,
+    shrinkage: float,
+    run: Run,
 ) -> tuple[Forest, NDArray[np.float32], NDArray[np.int32]]:
     """Return the trees, the classes' shares in their nodes, and each tree's leaf of each cell."""
     # Even bins will do: the planes are spread evenly, by knots that no label has touched.
@@ -73,7 +81,11 @@ def grow_voting(
 
     trees, masses, leaves = zip(*run.threads.imap(grow, range(size.n_trees)), strict=True)
     forest, shares = Forest.join(trees), np.concatenate(masses)
-    votes = np.asarray(shares / shares.sum(axis=1, keepdims=True), np.float32)
+    totals, inner = shares.sum(axis=1, keepdims=True), np.flatnonzero(~forest.is_leaf)
+    steps = (shares := shares / totals).copy()
+    for children in (forest.left[inner], forest.left[inner] + 1):
+        steps[children] = (shares[children] - shares[inner]) / (1 + shrinkage / totals[inner])
+    votes = np.asarray(forest.paths() @ steps, np.float32)
     return forest, votes, np.stack(leaves) + forest.roots[:, None]
 
 

@@ -85,7 +85,7 @@ class Featurizer:
         if self.components is not None:
             if source is None:
                 raise ValueError("The model was fitted with an extractor; set the same one again.")
-            coarse = source(crop, crop.window, channels, self.reduction or np.asarray, threads)
+            coarse = source(crop, crop.window, channels, self.reduction, threads)
             self.show_components(integrals := replace(integrals, extracted=coarse))
         for stage in self.stages:
             if self.reads_context(stage.tests):

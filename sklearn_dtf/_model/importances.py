@@ -36,6 +36,7 @@ def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
     if n_channels > n_own:
         # Precomputed probabilities. Of two classes one is shown, and stands for both.
         shown = field.n_classes if field.n_classes > 2 else 1
-        by_class = gains[-featurizer.n_context :].reshape(-1, shown).sum(axis=0)
-        importances[n_own:] = by_class * shown / field.n_classes
+        by_class = gains[featurizer.first_context :].reshape(-1, shown).sum(axis=0)
+        kept = min(np.prod([own.keep for own in field.unaries]), 1)
+        importances[n_own:] = (by_class * shown + kept) / field.n_classes
     return importances / (importances.sum() or 1)

@@ -76,11 +76,6 @@ class CellSample:
                 at += step
         return float(SCALES[at]), loss(at)
 
-    def mean_recall(self, energies: NDArray[np.floating]) -> float:
-        """Return the probability of a cell's own label, averaged over each class and then all."""
-        right = softmin(energies)[np.arange(len(self)), self.labels]
-        return float(np.average(right, weights=1 / np.bincount(self.labels)[self.labels]))
-
     def confusion(self, energies: NDArray[np.floating]) -> NDArray[np.float64]:
         return confusion(self.labels, energies.argmin(axis=1), self.weights, len(self.emphasis))
 

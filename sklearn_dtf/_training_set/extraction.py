@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.extracted import CoarseMap, Projection, Reduction
-from .._features.map_source import MapSource, Project
+from .._features.map_source import MapSource
 from .._graph.lattice import Tile
 from .._model.featurizer import Featurizer
 from .._runtime.run import Run
@@ -23,11 +23,11 @@ def add_extracted(
 ) -> tuple[Featurizer, tuple[Patch, ...]]:
     channels, margin = featurizer.channels, source.margin(featurizer.channels)
 
-    def extract(patch: Patch, project: Project) -> CoarseMap:
+    def extract(patch: Patch, reduction: Reduction | None) -> CoarseMap:
         image, wanted = inputs.images[patch.image], patch.tile.window
         window = Tile.around(wanted, margin * channels.step, image.shape).window
         coarse = source(
-            image.read(window, channels.normalize), wanted, channels, project, run.threads
+            image.read(window, channels.normalize), wanted, channels, reduction, run.threads
         )
         return coarse.trimmed(patch.labels.shape)
 
@@ -35,9 +35,11 @@ def add_extracted(
     measured: dict[int, CoarseMap] = {}
     for index in range(0, len(patches), len(patches) // 12 + 1):
         if sum(coarse.n_entries for coarse in measured.values()) < 2 * MEASURED_ENTRIES:
-            measured[index] = extract(patches[index], np.asarray)
+            measured[index] = extract(patches[index], None)
     reduction = Reduction.principal(_some_rows(list(measured.values())), source.n_blocks)
-    measured = {i: replace(own, values=reduction(own.values)) for i, own in measured.items()}
+    for index, own in measured.items():
+        again = source.is_cached and extract(patches[index], reduction)
+        measured[index] = again or replace(own, values=reduction(own.values))
     components = Projection.principal(_some_rows(list(measured.values())))
     featurizer, extended = replace(featurizer, reduction=reduction, components=components), []
     for index, patch in enumerate(run.progress.track(patches, len(patches), "extracting features")):

@@ -9,7 +9,7 @@ from scipy import ndimage
 from .._graph.lattice import blocks
 from .patches import N_FOLDS, Patch, class_counts
 
-N_GROUPS = 4 * N_FOLDS
+N_GROUPS = 3 * N_FOLDS
 """The runs of images, or the blocks of one image, that are dealt."""
 
 

@@ -64,7 +64,11 @@ def plan_patches(
     labelled = [index for index, own in enumerate(summary.occupied) if own.any()]
     sizes = [math.prod(lattice_shape(summary.shapes[index], step)) for index in labelled]
     whole_cells = min(WHOLE_CELLS, max_cells // 3)
-    if summary.style != "dense" and max(sizes) <= WHOLE_CELLS and sum(sizes) <= 3 * whole_cells:
+    if (
+        summary.style != "dense"
+        and max(sizes) <= WHOLE_CELLS // 2
+        and sum(sizes) <= 3 * whole_cells
+    ):
         return [(i, Tile(whole(summary.shapes[i]), whole(summary.shapes[i]))) for i in labelled]
     tiles = []
     for index, n_cells in zip(labelled, sizes, strict=True):

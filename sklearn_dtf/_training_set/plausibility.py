@@ -46,11 +46,12 @@ def check_plausible(targets: Targets) -> None:
 
 
 def check_two_classes(situation: Situation, classes: NDArray[Any]) -> None:
-    """Refuse strokes or points of one class, the only one of ``classes``."""
+    """Warn of strokes or points of one class, the only one of ``classes``."""
     if situation.is_sparse and situation.n_classes == 1:
-        raise ValueError(
-            f"Only one class, {classes.tolist()[0]!r}, is painted, and unpainted pixels are not a "
-            "class. Paint a second one too, such as the background."
+        warnings.warn(
+            f"Only one class, {classes.tolist()[0]!r}, is painted, so every pixel will get it: "
+            "unpainted pixels are not a class. Paint a second one too, such as the background.",
+            stacklevel=2,
         )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from .label_summary import LabelSummary
 
-LABEL_STYLES = ("dense", "points", "strokes")
 FEW_BLOCKS, MANY_BLOCKS = 1500, 10_000
 """Blocks of 8 pixels a side that hold a label. A stroke crosses about six."""
 

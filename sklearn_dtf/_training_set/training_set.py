@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Self
 
 import numpy as np
@@ -69,6 +69,10 @@ class TrainingSet:
     def n_cells(self) -> int:
         """The number of cells to train on."""
         return count_cells(self.patches)
+
+    @property
+    def n_images(self) -> int:
+        return len({patch.image for patch in self.patches})
 
     @property
     def n_samples(self) -> int:
@@ -179,7 +183,7 @@ class TrainingSet:
         """Return the energies of a unary model on top of ``priors``."""
         if self.featurizer.reads_context(unary.tests):
             self.with_priors(priors, threads)
-        pairs = zip(self.patches, priors or [None] * len(self.patches), strict=True)
+        pairs = zip_longest(self.patches, priors)
         return threads.map(lambda pair: unary.apply(pair[0].integrals, pair[1]), pairs)
 
 

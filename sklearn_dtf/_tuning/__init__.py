@@ -1,1 +1,1 @@
-"""Whatever is ``"auto"``: presets, searches, and the course of a fit."""
+"""Whatever is ``"auto"``: the recipes, the searches, and the way through a fit."""

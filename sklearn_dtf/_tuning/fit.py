@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 
 from .._graph.energies import Energies
 from .._graph.factors import place_factors
-from .._inference.methods import METHODS
 from .._learning.learner import fit_terms, out_of_fold
-from .._model.fitted_field import Field, Inference
+from .._learning.marginal_factors import MarginalFactors
+from .._model.fitted_field import Field
 from .._model.spreading import Spreader
 from .._model.upsampling import Upsampler
 from .._runtime.run import Run
 from .._training_set.inputs import Inputs
 from .._training_set.training_set import TrainingSet
-from .._validation.offsets import Scope
 from .held_out import Outcome, can_validate, confusion_of, mean_iou, warn_of_failure
 from .layout_search import choose_layout
 from .likelihood_search import fit_pseudolikelihood, is_rough, try_pseudolikelihood
@@ -61,14 +60,11 @@ def _fit_marginal(
 ) -> Outcome:
     recipe = marginal_recipe(data := emphasised(data, given), given)
     settings, validates = recipe.settings, can_validate(data)
-    scopes = _spread_scopes(data) if settings.scopes is None else settings.scopes
-    check_size(settings, scopes, data.n_classes, data.n_seen)
+    check_size(settings, recipe.factors.scopes, data.n_classes, data.n_seen)
     needs_folds = held_out or validates or any(term.choices for term in recipe.terms)
     model = fit_terms(data, recipe.terms, data.folds * needs_folds, run)
     data, energies = replace(model.data, emphasis=np.ones(data.n_classes)), cache(model.on_patch)
-    assert settings.inference
-    inference = Inference(settings.inference, METHODS[settings.inference].fitted_steps or 0, 0)
-    pairwise = recipe.factors.fit(data, scopes, energies, inference, run)
+    inference, pairwise = recipe.inference, recipe.factors.fit(data, energies, run)
 
     @cache
     def marginals(index: int) -> NDArray[np.float32]:
@@ -78,7 +74,7 @@ def _fit_marginal(
         )
 
     unary, upsampler = model.last(None).scaled(pairwise.scale, pairwise.bias), Upsampler()
-    if recipe.factors.is_fitted:
+    if isinstance(recipe.factors, MarginalFactors):
         counts = seen = confusion_of(data, marginals, run)
         upsampler = settings.upsampler or choose_upsampler(inputs, data, marginals, run)
     else:  # Without the factors, from a sample: that is quick where labels are few.
@@ -94,19 +90,3 @@ def _fit_marginal(
     )
     settings = replace(settings, n_stages=max(n_stages, 1))
     return Outcome(data, field, settings, marginals, mean_iou(counts) if validates else np.nan)
-
-
-def _spread_scopes(data: TrainingSet) -> list[Scope]:
-    """Return pairs at growing distances, the nearest first, as far as the lattice has room."""
-    size = data.featurizer.channels.cell_size
-    axes = np.flatnonzero(np.isfinite(size))
-    room = np.median([patch.labels.shape for patch in data.patches], axis=0) / 2
-    reaches = [(2**k - 1, np.eye(3)[axis]) for axis in axes[::-1] for k in range(1, 5)]
-    if len(axes) > 1:
-        reaches += [(d, np.array([0, 1, s])) for d in (2, 5) for s in (1, -1)]
-    offsets = {}
-    for distance, direction in sorted(reaches, key=lambda reach: reach[0]):
-        offset = (direction * np.maximum(np.rint(distance / size), 1)).astype(np.int32)
-        if (np.abs(offset) <= room).all():
-            offsets[tuple(offset)] = np.stack([0 * offset, offset])
-    return list(offsets.values())

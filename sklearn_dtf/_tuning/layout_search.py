@@ -8,13 +8,12 @@ from .._training_set.inputs import Inputs
 from .._training_set.loading import Layout, Loader
 from .._training_set.training_set import TrainingSet
 from .pilots import Pilot
+from .recipes import MIN_IMAGES
 from .settings import Settings
 from .stride import StrideLosses, sparse_stride, typical_side
 
-MIN_IMAGES = 8
-"""Fewer cannot show whether position or normalising carries over to new images."""
 REACH, VOLUME_REACH = 32, 12
-"""In cells, at a stride of 4 or more. On a finer lattice the reach in images is twice that."""
+"""In cells. Under a stride of 4, a field that learns from label maps has twice the reach."""
 
 
 def choose_layout(
@@ -40,7 +39,11 @@ def choose_layout(
     def attempt(
         stride: int, normalize: bool, extractor: bool
     ) -> tuple[TrainingSet, Settings, Pilot | None]:
-        most = VOLUME_REACH if inputs.ndim == 3 else REACH * (2 if stride < 4 else 1)
+        most = (
+            VOLUME_REACH
+            if inputs.ndim == 3
+            else REACH * (2 if stride < 4 and context and not situation.is_sparse else 1)
+        )
         reach = math.ceil(min(most, side / stride / 2))
         own = given.fill(stride=stride, reach=reach, position=many_images, normalize=normalize)
         assert own.stride and own.reach is not None

@@ -17,7 +17,7 @@ from .recipes import boosted_trees, emphasised, tree_sizes
 from .settings import Settings
 
 PILOT_TREES = 48
-CLEAR_LEAD = 0.96
+CLEAR_LEAD = 0.95
 """The share of the loss without it, below which position or normalising must come. Both tie a
 pixel's label to more than its surroundings, and may just tell the training images apart."""
 

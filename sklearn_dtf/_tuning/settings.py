@@ -39,6 +39,8 @@ class Settings(Choices):
     max_samples: float | None = None
     knows_shares: bool = False
     """Whether the user gave the classes' shares of the area."""
+    has_pairwise_prior: bool = False
+    """Whether the user gave ``pairwise_sigma``, which then holds for all those weights alike."""
 
     @classmethod
     def given(cls, **params: Any) -> Self:

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_memory
 
 from .._features.channels import Channels
-from .._features.extracted import CoarseMap
+from .._features.extracted import CoarseMap, Reduction
 from .._features.image_features import relative_spacing
-from .._features.map_source import Project
 from .._images.image import Crop, Image, Window
 from .._persistence.state import require
-from .._runtime.array_cache import CACHE
+from .._runtime.array_cache import CACHE, key_of
 from .._runtime.threads import Threads
+from ._affinity import Affinity
 from ._colours import black_and_white, choose_bands, levels_of_batch
 from ._pretrained import PretrainedExtractor
 
@@ -45,6 +45,7 @@ class NetworkSettings:
     bands: tuple[int, ...] | None
     levels: NDArray[np.float64] | None
     """``(2, n_bands)`` values of black and of white; ``None`` for those of each image."""
+    affinity: Affinity
 
     @classmethod
     def choose(
@@ -79,6 +80,7 @@ class NetworkSettings:
             across,
             None if bands is None else tuple((np.ravel(bands) % rows.shape[1]).tolist()),
             levels,
+            Affinity(),
         )
 
     def extractor(self, model: str | os.PathLike[str]) -> PretrainedExtractor:
@@ -99,6 +101,7 @@ class NetworkSettings:
     def check(self) -> None:
         require(self.zoom > 0 and self.across < 3, "its network cannot be shown an image")
         require(len(self.spacing) in (2, 3) and min(self.spacing) >= 1, "its spacing is impossible")
+        self.affinity.check()
         windows = self.windows
         require(len(windows) == 2 and windows[0] > windows[1], "its network's windows are empty")
 
@@ -110,6 +113,7 @@ class NetworkSource:
     settings: NetworkSettings
     extractor: PretrainedExtractor
     memory: Any = None
+    is_cached = True
 
     @property
     def n_blocks(self) -> int:
@@ -121,7 +125,12 @@ class NetworkSource:
         return np.ceil(np.insert(pixels, self.settings.across, 0) / channels.step).astype(np.int64)
 
     def __call__(
-        self, crop: Crop, wanted: Window, channels: Channels, project: Project, threads: Threads
+        self,
+        crop: Crop,
+        wanted: Window,
+        channels: Channels,
+        reduction: Reduction | None,
+        threads: Threads,
     ) -> CoarseMap:
         settings, across = self.settings, self.settings.across
         levels = settings.levels
@@ -132,6 +141,11 @@ class NetworkSource:
         reader = replace(self.extractor._reader(levels, np.float16), n_threads=threads.size)
         if self.memory is not None:
             reader = replace(reader, store=partial(_from_memory, self.memory))
+        if reduction is not None:
+            key = key_of(reduction.weights, reduction.limit, settings.affinity)
+            reader = replace(
+                reader, finish=(key, lambda own: settings.affinity(reduction(own), self.n_blocks))
+            )
         scale, shift, spans, origin = np.ones(3), np.zeros(3), [], []
         for axis, zoom in zip(np.delete(range(3), across), self._zooms(), strict=True):
             n_pixels = crop.extent[axis]
@@ -147,7 +161,7 @@ class NetworkSource:
             middle = min(start + channels.step[across] // 2, crop.window[across].stop - 1)
             at = (*(slice(None),) * across, middle - crop.window[across].start)
             valid = None if crop.valid is None else crop.valid[at]
-            return reader.blended(crop.pixels[at], valid, origin, spans, project)
+            return reader.blended(crop.pixels[at], valid, origin, spans)
 
         layers = range(wanted[across].start, wanted[across].stop, channels.step[across])
         return CoarseMap(np.stack(list(map(on_slice, layers)), axis=across), scale, shift)

@@ -88,6 +88,8 @@ class WindowReader:
     """In which the features are kept."""
     store: Store = CACHE.get
     n_threads: int = 1
+    finish: tuple[str, Callable[[Features], Features]] | None = None
+    """A key, and what is applied to each window's features. Its results are cached too."""
 
     def blended(
         self,
@@ -95,9 +97,8 @@ class WindowReader:
         valid: NDArray[np.bool_] | None,
         origin: Sequence[int],
         spans: Sequence[list[Span]],
-        project: Callable[[Features], Features],
     ) -> Features:
-        """Return the projected features of the patches that ``spans`` cover.
+        """Return the features of the patches that ``spans`` cover.
 
         ``pixels`` is the ``(h, w, n_channels)`` part of the image that starts at ``origin``.
         """
@@ -107,7 +108,7 @@ class WindowReader:
         for rows, columns in product(*spans):
             at = _moved(rows.pixels, origin[0]), _moved(columns.pixels, origin[1])
             features = self._read(pixels[at], None if valid is None else valid[at], rows, columns)
-            features = project(np.array(features, np.float32))
+            features = np.array(features, np.float32)
             if len(spans[0]) == len(spans[1]) == 1:
                 return features
             if sums is None:
@@ -128,7 +129,11 @@ class WindowReader:
         key = key_of(
             *settings, np.ravel(self.bands).tolist(), self.levels, *geometry, pixels, valid
         )
-        return self.store(key, partial(self._compute, pixels, valid, rows, columns))
+        stored = partial(self.store, key, partial(self._compute, pixels, valid, rows, columns))
+        if self.finish is None:
+            return stored()
+        name, finish = self.finish
+        return CACHE.get(key + name, lambda: finish(np.asarray(stored(), np.float32)))
 
     def _compute(
         self, pixels: NDArray[Any], valid: NDArray[np.bool_] | None, rows: Span, columns: Span

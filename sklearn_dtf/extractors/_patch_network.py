@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._bicubic import resample
-
 Normalization = list[list[float]]
 """The mean and the deviation of each colour, for colours from 0 to 1."""
 
@@ -66,10 +64,6 @@ class Network(ABC):
         if settings.get("include_top"):  # EfficientNet's processor then divides once more.
             deviation *= settings.get("image_std", usual[1])
         return [(mean / white).tolist(), (deviation / white).tolist()]
-
-    def resize(self, colours: NDArray[np.float32], grid: tuple[int, int]) -> NDArray[np.float32]:
-        """Resample ``(h, w, 3)`` colours so that ``grid`` patches cover them exactly."""
-        return resample(colours, (grid[0] * self.patch, grid[1] * self.patch), antialias=True)
 
     def __call__(
         self, colours: NDArray[np.float32], depths: Sequence[int] | None = None, n_threads: int = 1

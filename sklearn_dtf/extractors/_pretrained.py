@@ -114,7 +114,7 @@ class PretrainedExtractor(BaseEstimator):
         n_patches = np.round(sides * self._zoom(sides, AUTO_MAX_SCALE)).clip(1)
         axes = map(self._axis, shape, n_patches, [reader.network] * 2)
         rows, columns = (axis.spans(*[slice(0, axis.n_pixels)] * 2) for axis in axes)
-        return reader.blended(pixels, None, (0, 0), (rows, columns), np.asarray)
+        return reader.blended(pixels, None, (0, 0), (rows, columns))
 
     @property
     def revision_(self) -> str | None:

@@ -19,6 +19,7 @@ from sklearn_dtf._app.models import annotated, styles_of
 from sklearn_dtf._app.skops_files import CONVERSION, load_model, save_model
 from sklearn_dtf._persistence.state import to_plain
 from sklearn_dtf.extractors import PretrainedExtractor
+from sklearn_dtf.extractors._affinity import Affinity
 from sklearn_dtf.extractors._backbone import DEFAULT_MODEL, DEFAULT_REVISION
 from sklearn_dtf.extractors._network_source import NetworkSettings
 
@@ -120,7 +121,7 @@ def test_another_revision_of_the_network_is_refused(field, tmp_path, revision):
 )
 def test_the_network_that_a_fit_has_recorded_is_checked(field, tmp_path, features, change, told):
     def saved(**change):
-        shown = ((0.5,) * 3,) * 2, (52, 12), (12,), 1.0, (1.0, 1.0), 0, None, None
+        shown = ((0.5,) * 3,) * 2, (52, 12), (12,), 1.0, (1.0, 1.0), 0, None, None, Affinity()
         network = to_plain(NetworkSettings(DEFAULT_MODEL, DEFAULT_REVISION, "", *shown)) | change
         state = field._state | {"network": network}
         return changed(field, tmp_path / "m", features=features, _state=state)

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -21,7 +22,8 @@ from sklearn_dtf._features.digest import digest
 from sklearn_dtf._features.image_features import cached_extractor
 from sklearn_dtf.datasets import make_shapes
 from sklearn_dtf.extractors import PretrainedExtractor, _backbone, _pretrained
-from sklearn_dtf.extractors._colours import to_colours
+from sklearn_dtf.extractors._colours import black_and_white, choose_bands, to_colours
+from sklearn_dtf.extractors._patch_grid import windows
 from sklearn_dtf.extractors._patch_network import CENTRED, IMAGENET
 
 network = pytest.mark.network
@@ -29,7 +31,8 @@ IMAGE = make_shapes(1, shape=(42, 56), noise=0.03, random_state=0)[0][0]
 
 
 def colours(image, bands=None, value_range="auto"):
-    return to_colours(image, bands, value_range)
+    pixels = np.atleast_3d(image)
+    return to_colours(pixels, bands, black_and_white(choose_bands(pixels, bands), value_range))
 
 
 def similarity(first, second):
@@ -76,12 +79,12 @@ def test_many_bands_are_averaged_or_chosen():
 
 
 @given(st.integers(1, 400))
-def test_window_weights_sum_to_one(length):
-    total = np.zeros(length)
-    for window, weights in _pretrained._windows(length):
-        assert len(weights) <= _pretrained.WINDOW
-        total[window] += weights
-    assert_allclose(total, 1, rtol=1e-6)
+def test_windows_are_equal_and_cover_an_axis_with_overlap(length):
+    parts = windows(length, 40, 8)
+    assert (parts[0].start, parts[-1].stop) == (0, length)
+    assert len({part.stop - part.start for part in parts}) == 1
+    assert parts[0].stop <= 40
+    assert all(first.stop - second.start >= 8 for first, second in pairwise(parts))
 
 
 @pytest.mark.parametrize(

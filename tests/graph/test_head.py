@@ -91,17 +91,6 @@ def test_the_head_and_the_trees_add_to_the_prior_where_it_is_in_doubt(seed, shap
     assert_allclose(unary.at(sites, prior.reshape(-1, 3)), expected.reshape(-1, 3), atol=1e-4)
 
 
-def test_a_sum_of_unary_models_gives_the_sum_of_their_energies():
-    rng = np.random.default_rng(0)
-    scene, _ = random_scene(rng, (1, 6, 7))
-    prior = rng.standard_normal((1, 6, 7, 3), np.float32)
-    parts = [Unary.without_trees(0.2, np.ones(3), random_head(rng))]
-    parts += [random_unary(rng), random_unary(rng)]
-    for n in (1, 2, 3):
-        expected = sum(part.apply(scene, prior) for part in parts[:n])
-        assert_allclose(Unary.sum(parts[:n]).apply(scene, prior), expected, atol=1e-4)
-
-
 @pytest.mark.parametrize("name", ["tests", "hidden", "output"])
 def test_a_head_whose_layers_do_not_fit_is_refused(name):
     head = random_head(np.random.default_rng(0))

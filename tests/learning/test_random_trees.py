@@ -18,7 +18,7 @@ TESTS = np.concatenate([box_tests(np.arange(3)), box_tests(np.arange(3), 0, [0, 
 
 def grow(sample, seed, max_depth=30):
     run = Run(np.random.default_rng(seed), seed=seed)
-    return grow_voting(sample, TESTS, np.ones(6), TreeSize(8, max_depth, 1, 6, 2), run)
+    return grow_voting(sample, TESTS, np.ones(6), TreeSize(8, max_depth, 1, 6, 2), 0.0, run)
 
 
 @settings(max_examples=25)

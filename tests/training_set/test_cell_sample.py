@@ -13,7 +13,11 @@ from _estimators import (
     scenes,
 )
 
+from sklearn_dtf._images.label_maps import Targets
+from sklearn_dtf._runtime.threads import SERIAL
 from sklearn_dtf._training_set import loading
+from sklearn_dtf._training_set.label_summary import summarize_labels
+from sklearn_dtf._training_set.patches import plan_patches, planned_cells
 
 both_objectives = pytest.mark.parametrize("make", [field, likelihood_field])
 
@@ -62,3 +66,12 @@ def test_a_share_counts_the_cells_that_memory_leaves_out_too(monkeypatch):
     images, labels = scenes(100)
     model = classifier(max_samples=0.02, stride=1).fit(images, labels)
     assert model.estimator_.tree_.n_node_samples[0] == pytest.approx(0.02 * labels.size, rel=0.15)
+
+
+@pytest.mark.parametrize("side", [1600, 2000, 2400])
+def test_of_a_large_image_only_the_surroundings_of_a_stroke_are_held(side):
+    strokes = np.full((side, side), -1, np.int8)
+    strokes[70, 50:90], strokes[5, 10:120] = 1, 0
+    summary = summarize_labels(Targets([strokes], 1, 2, -1, None, "y"), None, SERIAL)
+    step = np.int32([1, 2, 2])
+    assert sum(planned_cells(plan_patches(summary, step, 32 * step, 10**7), step)) < 30_000

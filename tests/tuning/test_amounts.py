@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from sklearn.ensemble import RandomForestClassifier
 
-from sklearn_dtf._training_set.situation import LABEL_STYLES, Situation
+from sklearn_dtf._images.label_style import LABEL_STYLES
+from sklearn_dtf._training_set.situation import Situation
 
 TRUTH = regions((96, 96))
 
