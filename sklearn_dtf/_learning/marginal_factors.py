@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +40,8 @@ class MarginalFactors:
     sigma: float | None
     """Of the prior on the weights; ``None`` leaves it to held-out labels."""
     class_share: float
-    """The factor on that prior for the weights that tell classes apart."""
+    """The factor on that prior for the weights that tell classes apart, unless held-out labels
+    gain far more without it."""
     prunes: bool
     """Whether the far scopes, or all, are dropped if held-out labels clearly gain from that."""
 
@@ -59,10 +61,10 @@ class MarginalFactors:
             return [Piece.cut(whole, patches[index], weights[index], w) for w in windows[index]]
 
         pieces = [piece for group in run.threads.imap(cut, windows) for piece in group]
-        n_types, sigma, start = len(trees), self.sigma or 1.0, None
-        if trees and (self.sigma is None or self.prunes):
-            n_types, sigma, start = self._choose(pieces, trees, data, run)
-        loss = MarginalLoss(pieces, trees[:n_types], self.inference, run.threads, self.class_share)
+        n_types, sigma, share, start = len(trees), self.sigma or 1.0, self.class_share, None
+        if trees and (self.sigma is None or self.prunes or share < 1):
+            n_types, sigma, share, start = self._choose(pieces, trees, data, run)
+        loss = MarginalLoss(pieces, trees[:n_types], self.inference, run.threads, share)
         fitted = loss.unpack(loss.fit(sigma, start, 1, run.rng, run.progress))
         types = [replace(kind, tables=own) for kind, own in zip(types, fitted.tables, strict=False)]
         return Pairwise(tuple(types), sigma, fitted.scale, fitted.bias)
@@ -85,33 +87,36 @@ class MarginalFactors:
 
     def _choose(
         self, pieces: Sequence[Piece], trees: Sequence[Forest], data: TrainingSet, run: Run
-    ) -> tuple[int, float, Vector | None]:
-        """Return how many factor types to keep, their prior, and weights to start from."""
+    ) -> tuple[int, float, float, Vector | None]:
+        """Return the number of factor types to keep, their sigma and class share, and a start."""
         train = [piece for piece in pieces if piece.fold != data.folds[0]] or pieces
         test = [piece for piece in pieces if piece.fold == data.folds[0]] or pieces
         test = test[:: len(test) // 60 + 1]
 
-        def trial(n_types: int, sigma: float) -> tuple[float, Vector]:
-            loss = MarginalLoss(
-                train, trees[:n_types], self.inference, run.threads, self.class_share
-            )
-            weights = loss.fit(sigma, None, 0.3, run.rng)
+        def trial(
+            n_types: int, sigma: float, share: float = self.class_share, rng: Any = run.rng
+        ) -> tuple[float, Vector]:
+            loss = MarginalLoss(train, trees[:n_types], self.inference, run.threads, share)
+            weights = loss.fit(sigma, None, 0.3, rng)
             energies = map(loss.unpack(weights).on, test)
             score = loss_of_marginals(test, energies, self.inference, run.threads)
-            run.progress.say(
-                f"{n_types} factor types, sigma {sigma:.3g}: held-out loss {score:.4f}"
-            )
+            run.progress.say(f"{n_types} factor types, sigma {sigma:.3g}: loss {score:.4f}")
             return score, weights
 
-        sigmas = np.array([3, 12, 48]) / np.sqrt(sum(float(own.weights.sum()) for own in pieces))
-        best: tuple[float, float, Vector | None] = (np.inf, 1.0, None)
-        for sigma in [self.sigma] if self.sigma else sigmas.tolist():
+        total = sum(float(own.weights.sum()) for own in pieces)
+        sigmas = [self.sigma] if self.sigma else [own / total**0.5 for own in (3, 12, 48)]
+        least, best, start = np.inf, 1.0, None
+        for sigma in sigmas:
             score, weights = trial(len(trees), sigma)
-            if score >= 0.995 * best[0]:
+            if score >= 0.995 * least:
                 break
-            best = (score, sigma, weights)
+            least, best, start = score, sigma, weights
+        if self.class_share < 1:  # A rule between classes, such as one lying left of another.
+            score, weights = trial(len(trees), sigmas[-1], 1.0, run.restarted().rng)
+            if score < 0.7 * least:
+                return len(trees), sigmas[-1], 1.0, weights
         for n_types in (0, min(data.situation.ndim, len(trees))) if self.prunes else ():
             # The comparison is noisy, and more neighbours seldom harm: fewer must win clearly.
-            if trial(n_types, best[1])[0] < 0.98 * best[0]:
-                return n_types, best[1], None
-        return len(trees), best[1], best[2]
+            if trial(n_types, best)[0] < 0.98 * least:
+                return n_types, best, self.class_share, None
+        return len(trees), best, self.class_share, start

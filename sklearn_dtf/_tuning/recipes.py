@@ -77,7 +77,9 @@ def first_terms(data: TrainingSet, settings: Settings) -> list[Term]:
         l2 = tuple(tightness * np.array([3e-2, 3e-3, 3e-4]))
         linear = Linear(l2, relevance=0.0 if has_map else 3.0)
         return [*terms, Term(linear, 1.0, WEIGHTS if data.priors else (1.0,))]
-    linear = Linear((0.006 * tightness,), robustness=0.5, colour_weight=0.3)
+    # Colour drifts between images, but a model of one image is mostly used on that image.
+    colour_weight = 0.3 if data.n_images > 1 else 1.0
+    linear = Linear((0.006 * tightness,), colour_weight, robustness=0.5)
     if has_map:
         return [*terms, Term(linear, evidence)]
     # The random trees have the other half of the weight, and on clicks nearly all of it.

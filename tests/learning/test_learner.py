@@ -96,3 +96,14 @@ def test_strokes_of_one_class_get_a_message(length):
     painted = np.where(paint(TRUTH[0], 3, length) == 2, 2, -1)
     with pytest.warns(UserWarning, match=r"Only one class, 2, is painted.*background"):
         stroke_field().fit(IMAGES[:1], [painted])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_few_images_teach_a_clear_rule_between_classes(seed):
+    """Two boxes look the same, and the first class always lies above the second."""
+    rng, y = np.random.default_rng(seed), np.zeros((5, 24, 16, 12), int)
+    for labels, row in zip(y, [4, 2, 3, 2, 4], strict=True):
+        labels[row : row + 6, 4:11, 3:9], labels[row + 12 : row + 18, 4:11, 3:9] = 1, 2
+    X = rng.normal(100.0 * (y > 0), 5)
+    model = stroke_field(n_estimators=8, spatial_ndim=3).fit(X[:4], y[:4])
+    assert np.mean((model.predict(X[4:]) == y[4:])[y[4:] > 0]) > 0.9
