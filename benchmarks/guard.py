@@ -24,17 +24,17 @@ from sklearn_dtf.extractors._patch_grid import WindowReader
 
 ROUNDS = (0, 2)
 FLOORS: dict[tuple[str, str, str], tuple[float, ...]] = {
-    ("filters", "blood", "dense"): (0,),
-    ("pretrained", "hearts", "dense"): (0,),
-    ("pretrained", "hearts", "strokes"): (0, 0),
-    ("pretrained", "facades", "strokes"): (0, 0),
-    ("filters", "retinas", "strokes"): (0, 0),
-    ("filters", "cracks", "strokes"): (0, 0),
-    ("filters", "dic_cells", "strokes"): (0, 0),
-    ("filters", "blood", "strokes"): (0, 0),
+    ("filters", "blood", "dense"): (86.5,),
+    ("pretrained", "hearts", "dense"): (71.0,),
+    ("pretrained", "hearts", "strokes"): (60.0, 63.0),
+    ("pretrained", "facades", "strokes"): (41.0, 41.0),
+    ("filters", "retinas", "strokes"): (65.5, 72.0),
+    ("filters", "cracks", "strokes"): (55.0, 57.5),
+    ("filters", "dic_cells", "strokes"): (67.5, 67.0),
+    ("filters", "blood", "strokes"): (65.0, 78.5),
 }
-"""Mean IoU with seed 0, about two points under what was measured: other processors round
-differently, and the painter then corrects other places."""
+"""Mean IoU with seed 0, about two points under what was measured; three or four after corrections,
+since other processors round differently, and the painter then corrects other places."""
 FAMILIES = {"invariants": Invariants, "textures": Textures, "regions": Regions}
 
 
