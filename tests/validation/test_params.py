@@ -61,7 +61,7 @@ from sklearn.naive_bayes import GaussianNB
         ("random_state", -1),
         ("verbose", -1),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=name):
