@@ -160,8 +160,10 @@ class Channels:
         components = np.zeros((len(self.mixing), *pixels.shape[:3]), np.float32)
         for index, shares in enumerate(self.mixing.T):
             centered = np.subtract(pixels[..., index], center[index], dtype=exact)
-            if pixels.dtype.kind != "f":  # The same integers round alike in every type.
-                centered = centered.astype(np.float32, copy=False)
+            if exact is np.float64 and 1e-20 < scale[index] < 1e20:
+                # The same values then round alike in every type.
+                limit = 1e12 * scale[index]
+                centered = centered.clip(-limit, limit, out=centered).astype(np.float32)
             centered *= centered.dtype.type(1 / scale[index])
             channel = _compress_tails(centered, self.linear_range).astype(np.float32, copy=False)
             for component, share in zip(components, shares, strict=True):

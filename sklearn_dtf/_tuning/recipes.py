@@ -78,7 +78,7 @@ def first_terms(data: TrainingSet, settings: Settings) -> list[Term]:
         linear = Linear(l2, relevance=0.0 if has_map else 3.0)
         return [*terms, Term(linear, 1.0, WEIGHTS if data.priors else (1.0,))]
     # Colour drifts between images, but a model of one image is mostly used on that image.
-    colour_weight = 0.3 if data.n_images > 1 else 1.0
+    colour_weight = 0.3 + 0.7 * amount if data.n_images > 1 else 1.0
     linear = Linear((0.006 * tightness,), colour_weight, robustness=0.5)
     if has_map:
         return [*terms, Term(linear, evidence)]

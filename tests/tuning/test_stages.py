@@ -14,7 +14,6 @@ from numpy.testing import assert_array_equal
 
 from sklearn_dtf import DecisionTreeField, ImageFeatures
 from sklearn_dtf._prediction import tiling
-from sklearn_dtf._tuning import recipes
 from sklearn_dtf.datasets import make_shapes
 
 TRUTH = np.array([regions((64, 64), seed, sigma=6) for seed in range(14)])
@@ -40,17 +39,15 @@ def test_each_stage_is_kept_and_adds_weights():
     assert min(model.score(*NEW) for model in models) > 0.8
 
 
-def test_a_stage_pools_what_the_linear_model_has_found(monkeypatch):
+def test_a_second_stage_pools_what_the_first_has_found():
     """One noisy channel shows the class. Others take up the principal components, so that no
     plane smooths it."""
     rng = np.random.default_rng(0)
     y = np.array([regions((64, 64), seed, 2, sigma=2) for seed in range(12)])
     others = rng.normal(size=(*y.shape, 3)).repeat(3, axis=-1)
     images = np.concatenate([rng.normal(y, 0.7)[..., None], others], axis=-1)
-    model, errors = staged(n_stages=1, n_estimators=1, max_depth=1), []
-    for count in (0, 1):
-        monkeypatch.setattr(recipes, "n_perceptrons", lambda *_, count=count: count)
-        errors.append(1 - model.fit(images[:9], y[:9]).score(images[9:], y[9:]))
+    models = [staged(n_stages=n, n_estimators=1, max_depth=1) for n in (1, 2)]
+    errors = [1 - m.fit(images[:9], y[:9]).score(images[9:], y[9:]) for m in models]
     assert errors[1] < 0.8 * errors[0]
 
 
