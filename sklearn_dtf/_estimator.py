@@ -258,8 +258,8 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         summary = summarize_labels(targets, classes, threads)
         self.classes_, self.n_features_in_ = summary.classes, first.n_channels
         images = images.expecting(first.n_channels, "image 0")
-        if getattr(self, "label_style", "auto") != "auto":
-            summary = replace(summary, style=self.get_params(deep=False)["label_style"])
+        if (style := getattr(self, "label_style", "auto")) != "auto":
+            summary = replace(summary, style=style)
         situation = Situation.of(summary, ndim)
         if getattr(self, "init", None) is None:
             check_two_classes(situation, summary.classes[summary.counts > 0])

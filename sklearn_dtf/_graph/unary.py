@@ -54,6 +54,11 @@ class Unary:
         return len(self.forest.roots) * bool(self.tables.any())
 
     @property
+    def is_perceptron(self) -> bool:
+        """Whether its head on the planes has hidden units."""
+        return self.head is not None and len(self.head.hidden) > 0
+
+    @property
     def tests(self) -> NDArray[np.int32]:
         return np.concatenate([part.tests for part in (self.forest, self.head) if part])
 

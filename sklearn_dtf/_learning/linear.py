@@ -48,6 +48,7 @@ class Linear:
             sigma = (self.l2[level] * len(planes) * len(loss.labels)) ** -0.5
             return problem.fit_linear(loss, sigma, weights(fold, level - 1) if level else None)
 
+        @cache
         def held_out_loss(level: int) -> float:
             energies = np.zeros((len(sample), data.n_classes), np.float32)
             for fold in data.folds:

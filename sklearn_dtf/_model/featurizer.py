@@ -74,10 +74,7 @@ class Featurizer:
             "its number of channels is not n_features_in_",
         )
         # Of the tiles of a large image, some of which may be blank, the middle one answers for all.
-        middle = all(
-            w.start <= n // 2 < w.stop for w, n in zip(crop.window, crop.extent, strict=True)
-        )
-        if self.value_range is not None and middle:
+        if self.value_range is not None and crop.holds_middle:
             self.value_range.check(ValueRange.of(crop.pixels), crop.name, "those in fit were")
         n_spare = self.n_planes - len(channels.knots)
         integrals, components = IntegralFeatures.build(channels, crop, n_spare)
@@ -125,11 +122,7 @@ class Featurizer:
         unit = 1 / (4 if channels.ndim == 3 else 1) / channels.cell_size
         reach = np.max([reach, *(reach_of(stage.tests) for stage in self.stages)], axis=0)
         cells = np.maximum(reach + SPARE_CELLS * unit, FILTER_CELLS * unit)
-        cells += (
-            SPARE_CELLS
-            * unit
-            * sum(len(stage.head.hidden) > 0 for stage in self.stages if stage.head)
-        )
+        cells += SPARE_CELLS * unit * sum(stage.is_perceptron for stage in self.stages)
         if self.components is not None and source is not None:
             cells = np.maximum(cells, source.margin(channels))
         return np.ceil(cells).astype(np.int64)

@@ -83,7 +83,7 @@ def _fit_marginal(
         seen = probe.confusion(unary.at(probe.sites, probe.prior))
     warn_of_failure(data, seen, inputs.summary)
     field = Field(data.featurizer, unary, pairwise.types, inference, upsampler, Spreader())
-    n_stages = sum(len(own.head.hidden) > 0 for own in field.unaries if own.head)
+    n_stages = sum(own.is_perceptron for own in field.unaries)
     scopes = [kind.scope for kind in pairwise.types]
     settings = settings.fill(
         scopes=tuple(scopes), pairwise_sigma=pairwise.sigma, upsampler=upsampler
