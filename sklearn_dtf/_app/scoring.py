@@ -1,6 +1,8 @@
 """``sklearn-dtf score``: the report on a folder of predictions."""
 
+import json
 import warnings
+from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from ..datasets._label_files import read_labels
 from ..datasets._pairing import pair_files
 from ..datasets._reading import open_image
 from ..metrics import pixel_report
+from .command import FAILED, say
 from .layouts import Files, Layout, layout_of
 from .true_labels import UNSAID, LabelReader, label_to_ignore, labels_in
 
@@ -24,6 +27,28 @@ class Comparison:
     predicted: Any
     names: dict[Any, str]
     layout: Layout
+
+
+def run(arguments: Namespace) -> int:
+    report, failures = score_folder(
+        arguments.labels, arguments.predictions, arguments.ignore_label, arguments.background
+    )
+    for failure in failures:
+        say(f"error: {failure}")
+    if not arguments.json:
+        print(report)
+        return FAILED if failures else 0
+    *classes, totals = (
+        {name: None if value != value else value for name, value in zip(report, row, strict=True)}
+        for row in zip(*report.values(), strict=True)
+    )
+    means = {f"mean_{name}": totals[name] for name in ("iou", "dice", "precision", "recall")}
+    print(
+        json.dumps(
+            means | {"classes": classes, "unit": report.unit, "failures": failures}, indent=2
+        )
+    )
+    return FAILED if failures else 0
 
 
 def score_folder(

@@ -1,7 +1,12 @@
 """``sklearn-dtf train``: a model from a project, or from files of labels."""
 
+import math
+import sys
+import tempfile
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,16 +14,20 @@ from typing import Any
 from .. import DecisionTreeField
 from .._images.label_maps import Targets
 from .._images.lazy import LazySequence
+from .._score_table import printable
 from .._training_set.plausibility import find_canvas
 from ..datasets._formats import ANNOTATIONS, extension
 from ..datasets._pairing import list_images, pair_files
 from ..datasets._reading import open_image
 from ..datasets._record import to_hex
-from .class_styles import ClassStyle, default_style
+from .class_styles import ClassStyle, default_style, names_of
+from .command import FEATURES, NAME
 from .examples import fit_strokes, new_field
 from .layouts import Files, Layout, has_open_axis, layout_of, read_laid_out
-from .models import annotated
+from .listing import find_images
+from .models import annotated, styles_of
 from .project import Project
+from .skops_files import check_model_path, save_model
 from .true_labels import UNSAID, LabelReader, label_to_ignore, labels_in
 
 BACKGROUND = "If all that is not drawn is a class of its own, name it with --background."
@@ -34,6 +43,43 @@ class Pair:
     labels: Path
     classes: set[Any]
     styles: dict[Any, ClassStyle]
+
+
+def run(arguments: Namespace) -> None:
+    path = arguments.output.expanduser()
+    check_model_path(path)
+    _check_writable(path)
+    with redirect_stdout(sys.stderr):
+        model = _fit(arguments, n_jobs=arguments.jobs, verbose=1)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    save_model(model, path)
+    names = names_of(styles_of(model))
+    classes = ", ".join(str(names.get(label, label)) for label in model.classes_.tolist())
+    print(printable(f"Saved {path}, with the classes {classes}."))
+    if not math.isnan(model.validation_score_):
+        print(f"Mean IoU on held-out labels: {model.validation_score_:.4f}")
+
+
+def _check_writable(path: Path) -> None:
+    """Fail before a long fit, and not after it."""
+    folder = next(own for own in path.absolute().parents if own.exists())
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OSError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from error
+
+
+def _fit(arguments: Namespace, **params: Any) -> DecisionTreeField:
+    images, labels, features = arguments.images, arguments.labels, arguments.features
+    if project := Project.at(Path(labels or images)):
+        if labels not in (None, images) and Path(images).expanduser().resolve() != project.folder:
+            raise ValueError(f"{labels} was painted on {project.folder}, and not on {images}.")
+        return train_on_project(project, features, **params)
+    if labels is None:
+        find_images(images)
+        raise ValueError(f"Nothing has been painted in {images}. Give LABELS, or run {NAME} paint.")
+    unlabelled = arguments.ignore_label, arguments.background
+    return train_on_files(images, labels, features or FEATURES[0], *unlabelled, **params)
 
 
 def train_on_project(project: Project, features: str | None, **params: Any) -> DecisionTreeField:

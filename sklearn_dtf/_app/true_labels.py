@@ -21,7 +21,7 @@ from ..datasets._reading import open_image
 from ..datasets._record import Colour, to_hex
 from .layouts import Files
 
-UNSAID: Any = object()
+UNSAID: Any = ...
 """For ``--ignore-label``, to which ``None`` is an answer."""
 VOIDS = {255: 254, -1: -2}
 """Labels that by custom mark unlabelled pixels, unless the number next to them is a label too."""

@@ -385,3 +385,12 @@ def test_the_network_is_the_default_and_its_model_can_be_opened(run, images, mon
     assert run(PREDICT).err == "error: The hub cannot be reached.\n"
     assert Path("out/areas.csv").exists()
     assert "--features filters" in run("train in labels -o model.skops --ignore-label 0").err
+
+
+@pytest.mark.parametrize("line", ["--help", "predict --help", "predict a b -o c --pixel-size 0um"])
+def test_help_and_mistakes_in_the_arguments_import_no_large_library(line):
+    command = [sys.executable, "-X", "importtime", "-m", "sklearn_dtf", *line.split()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "usage:" in done.stdout + done.stderr
+    assert "argparse" in done.stderr
+    assert "numpy" not in done.stderr
