@@ -16,6 +16,7 @@ from ._torch_network import TorchNetwork
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 DEFAULT_REVISION = "ed25f3a31f01632728cabb09d1542f84ab7b0056"
+DEFAULT_FINGERPRINT = "c323e901ac246eccfbbb9e63feb2c7b88b1ba8c9d6f8f4d9d19e800a94015ccd"
 
 _loading = threading.Lock()
 
@@ -44,9 +45,12 @@ def _load(name: str, revision: str | None, files: frozenset[Any]) -> Network:
     processor_file = model_file(name, revision, PROCESSOR)
     processor = {} if processor_file is None else _read_settings(name, processor_file)
     try:
-        return Dinov2(name, revision, config, processor, _read_weights(name, weights_file))
-    except KeyError as error:
-        raise _damaged(name, weights_file, f"it lacks {error}") from error
+        network = Dinov2(name, revision, config, processor, _read_weights(name, weights_file))
+    except (KeyError, ValueError) as error:
+        raise _damaged(name, weights_file, f"it does not go with {CONFIG}: {error}") from error
+    if revision == DEFAULT_REVISION and network.fingerprint != DEFAULT_FINGERPRINT:
+        raise _damaged(name, weights_file, "its weights are not the published ones")
+    return network
 
 
 def _read_settings(name: str, file: Path) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def levels_of_batch(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     """Return black and white for all images like those that ``(n, n_bands)`` pixels come from.
 
     Three bands of similar range share theirs, which keeps hues. The values are rounded outwards,
-    so that one more image seldom changes them, and with them what is cached.
+    which leaves room for later images that are a little darker or brighter.
     """
     low, high = np.transpose([_stretch(band) for band in without_outliers(rows, 0.005).T])
     if len(low) == 3 and high.max() - low.min() <= MAX_HUE_RANGE * np.median(high - low):

@@ -41,8 +41,8 @@ def unavailable(name: str, cause: object) -> OSError:
     return OSError(
         f"Could not load the model {name!r}. Expected the name of a model on the Hugging Face "
         "hub, which is downloaded on first use, or a folder that holds one. Without a connection, "
-        "fetch it elsewhere with `hf download NAME --local-dir FOLDER` and pass that folder as "
-        f"model. The cause: {cause}"
+        "copy its files into a folder and give that to PretrainedExtractor. "
+        f"The cause: {cause}"
     )
 
 

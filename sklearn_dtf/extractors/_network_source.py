@@ -24,7 +24,11 @@ from ._pretrained import PretrainedExtractor
 
 MAX_ZOOM = 3.0
 ZOOMS_PER_OCTAVE = 8
-"""The zoom is rounded, so that one more training image seldom changes what is cached."""
+"""The zoom is rounded, so that fits on images of similar sizes share what is cached."""
+ZOOM_TOLERANCE = 1.25
+"""A zoom is kept while it is within this factor of the one that all images would choose."""
+LEAST_CONTRAST = 0.8
+"""Black and white are kept while they leave each image this share of its standard deviation."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,35 @@ class NetworkSettings:
     def choose(
         cls, extractor: PretrainedExtractor, images: Sequence[Image], spacing: Any, normalize: bool
     ) -> Self:
-        """Settle what is ``"auto"`` on some of the training images."""
+        """Settle what is ``"auto"`` on some of the training images.
+
+        The settings are those of the fewest leading images that suit all of them. So one more
+        image like the others changes nothing, and the features in the cache stay valid.
+        """
+        of_all = cls._measure(extractor, images, spacing, normalize)
+        for count in range(1, len(images)):
+            settings = cls._measure(extractor, images[:count], spacing, normalize)
+            if settings._can_replace(of_all, images):
+                return settings
+        return of_all
+
+    def _can_replace(self, other: Self, images: Sequence[Image]) -> bool:
+        """Tell whether these settings show the images about as well as the other ones."""
+        if max(self.zoom, other.zoom) > ZOOM_TOLERANCE * min(self.zoom, other.zoom):
+            return False
+        if self.levels is None or other.levels is None:
+            return True
+        for image in images:
+            rows = choose_bands(image.overview, self.bands)
+            contrast, best = (rows.clip(*each).std(axis=0) for each in (self.levels, other.levels))
+            if (contrast < LEAST_CONTRAST * best).any():
+                return False
+        return True
+
+    @classmethod
+    def _measure(
+        cls, extractor: PretrainedExtractor, images: Sequence[Image], spacing: Any, normalize: bool
+    ) -> Self:
         ndim, record = images[0].ndim, extractor._record_weights()
         network = extractor._recorded_network(record)
         size = relative_spacing(spacing if extractor.spacing is None else extractor.spacing, ndim)
@@ -143,9 +175,11 @@ class NetworkSource:
             reader = replace(reader, store=partial(_from_memory, self.memory))
         if reduction is not None:
             key = key_of(reduction.weights, reduction.limit, settings.affinity)
-            reader = replace(
-                reader, finish=(key, lambda own: settings.affinity(reduction(own), self.n_blocks))
-            )
+
+            def finish(features: NDArray[np.float32]) -> NDArray[np.float32]:
+                return settings.affinity(reduction(features), self.n_blocks)
+
+            reader = replace(reader, finish=(key, finish))
         scale, shift, spans, origin = np.ones(3), np.zeros(3), [], []
         for axis, zoom in zip(np.delete(range(3), across), self._zooms(), strict=True):
             n_pixels = crop.extent[axis]

@@ -102,8 +102,8 @@ class WindowReader:
 
         ``pixels`` is the ``(h, w, n_channels)`` part of the image that starts at ``origin``.
         """
-        first = [own[0].patches.start for own in spans]
-        shape = [own[-1].patches.stop - start for own, start in zip(spans, first, strict=True)]
+        first = [along[0].patches.start for along in spans]
+        shape = [along[-1].patches.stop - start for along, start in zip(spans, first, strict=True)]
         sums, totals = None, np.zeros((*shape, 1), np.float32)
         for rows, columns in product(*spans):
             at = _moved(rows.pixels, origin[0]), _moved(columns.pixels, origin[1])

@@ -136,6 +136,10 @@ def test_files_put_where_the_offline_error_says_load_without_torch_or_a_connecti
     result = run_without_torch(code, **cache)
     assert result.returncode == 0, result.stderr
     assert result.stdout.strip() == load_network(DEFAULT_MODEL).fingerprint
+    with (folder / WEIGHTS).open("r+b") as weights:
+        weights.seek(45_000_000)
+        weights.write(bytes(4))
+    assert f"{WEIGHTS} is damaged" in run_without_torch(code, **cache).stderr
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,34 @@ def test_an_image_is_shown_to_the_network_once(passes):
 
 
 @pretrained
+def test_one_more_image_like_the_others_costs_one_pass(passes):
+    images = [IMAGES[0].astype(np.uint16), (IMAGES[1] * 1.25).astype(np.uint16)[:, :50]]
+    strokes = [STROKES[0], STROKES[1][:, :50]]
+    features = ImageFeatures(extractor=PretrainedExtractor(depths=[1]))
+    alone = [stroke_field(features=features).fit([images[i]], [strokes[i]]) for i in range(2)]
+    first, second = (model.features_.extractor.value_range for model in alone)
+    assert first != second
+    passes.clear()
+    both = stroke_field(features=features).fit(images, strokes)
+    assert both.features_.extractor.value_range == first
+    assert passes == [images[1].shape[:2]]
+
+
+@pretrained
+@pytest.mark.parametrize("unlike", ["brighter", "larger"])
+def test_an_image_unlike_the_first_is_neither_clipped_nor_shown_at_its_zoom(unlike):
+    images, strokes = [image.astype(np.uint16) for image in IMAGES[:2]], list(STROKES)
+    if unlike == "brighter":
+        images[1] = images[1] * 4
+    else:
+        images[1], strokes[1] = np.tile(images[1], (8, 8, 1)), np.tile(strokes[1], (8, 8))
+    features = ImageFeatures(extractor=PretrainedExtractor(depths=[1]))
+    extractor = stroke_field(features=features).fit(images, strokes).features_.extractor
+    assert min(extractor.value_range[1]) >= np.percentile(images[1], 99)
+    assert (extractor.scale < 2.4) == (unlike == "larger")
+
+
+@pretrained
 def test_the_zoom_is_that_of_the_fit_whatever_the_size_of_a_new_image():
     model = stroke_field(features=ImageFeatures(extractor=PretrainedExtractor(depths=[1])))
     labeller = model.fit(IMAGES[:2], STROKES)._labeller()
