@@ -88,7 +88,7 @@ def measure(viewer: Any, widget: Any, lines: list[Any], rounds: int) -> np.ndarr
         update = written[-1] - start, now() - start
         settle(widget)
         start = now()
-        bare(widget._result.model, image.data, strokes.data)
+        bare(widget._result.model.field, image.data, strokes.data)
         seconds.append([now() - start, *update])
     widget._updates._on_step = show
     for _ in range(rounds):

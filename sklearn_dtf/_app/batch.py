@@ -18,7 +18,7 @@ from .areas import area_table
 from .examples import Watch, unwatched
 from .file_labelling import Task, kept, label_file
 from .layouts import Files
-from .models import Model, field_of, portable, takes_numbered_files
+from .models import Model
 from .receipts import HOME, Receipt, choose_stems, digest, read_receipts, short_paths, stamp
 
 TABLE = "areas.csv"
@@ -57,7 +57,7 @@ class Tally:
 
 
 def one_by_one(model: Model, tasks: Sequence[Task], watch: Watch = unwatched) -> Outcomes:
-    extractor = field_of(model).features_.extractor
+    extractor = model.field.features_.extractor
     if isinstance(extractor, PretrainedExtractor):
         load_network(os.fspath(extractor.model))  # If it is missing, say so once.
     return ((task, label_file(model, task, watch)) for task in tasks)
@@ -79,7 +79,7 @@ def label_files(
     """
     target = target.expanduser().resolve()
     images = list(dict.fromkeys(tuple(map(_normal, files)) for files in images))
-    images = _join_channels(images) if takes_numbered_files(model) else images
+    images = _join_channels(images) if model.n_files != 1 else images
     _make_folder(target, images)
     with _locked(target):
         for leftover in (target / HOME).glob("*/"):  # Of a run that was killed.
@@ -142,7 +142,7 @@ def _join_channels(images: Sequence[Files]) -> list[Files]:
 
 def model_key(model: Model) -> str:
     """Return a hash of all that the labels depend on."""
-    return joblib.hash(portable(model))
+    return joblib.hash(model.with_threads(None))
 
 
 def _normal(path: Path) -> Path:

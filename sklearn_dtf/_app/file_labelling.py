@@ -19,7 +19,7 @@ from .areas import PixelCounts
 from .class_styles import colors_of, names_of
 from .examples import Watch, unwatched
 from .layouts import Files, Layout, kind_of, layout_of, read_laid_out
-from .models import Model, field_of, styles_of, takes_stored_values
+from .models import Model
 from .project import read_strokes
 from .receipts import HOME, Receipt, digest
 
@@ -84,10 +84,10 @@ def kept(path: Path) -> OSError:
 
 def read_for(model: Model, files: Files) -> tuple[Any, Layout]:
     """Return an image as the model was trained to see it, and its layout."""
-    stored, kind = takes_stored_values(model), kind_taken_by(model)
+    stored, kind = model.stored_values, kind_taken_by(model)
     raster = open_image(files, stored)
     # The end at which the model had its channels is tried before the other.
-    for axis in (None, 0, -1) if field_of(model).channel_axis == 0 else (None, -1, 0):
+    for axis in (None, 0, -1) if model.field.channel_axis == 0 else (None, -1, 0):
         if (layout := layout_of(raster, axis)).kind == kind:
             image = read_laid_out(files, axis, stored)
             return with_channels_for(model, image, layout), layout
@@ -95,12 +95,12 @@ def read_for(model: Model, files: Files) -> tuple[Any, Layout]:
 
 
 def kind_taken_by(model: Model) -> str:
-    return kind_of(field_of(model).spatial_ndim_, field_of(model).n_features_in_)
+    return kind_of(model.field.spatial_ndim_, model.field.n_features_in_)
 
 
 def with_channels_for(model: Model, image: Any, layout: Layout) -> Any:
     """Return the image with its channels on the model's axis."""
-    axis = field_of(model).channel_axis
+    axis = model.field.channel_axis
     if image.ndim == layout.ndim or (axis - layout.channel_axis) % image.ndim == 0:
         return image
     moved, description = np.moveaxis(image, layout.channel_axis, axis), description_of(image)
@@ -108,7 +108,7 @@ def with_channels_for(model: Model, image: Any, layout: Layout) -> Any:
 
 
 def _write(model: Model, task: Task, names: list[str], stage: Path, watch: Watch) -> Receipt:
-    field, styles, receipt = field_of(model), styles_of(model), task.receipt
+    field, styles, receipt = model.field, model.styles, task.receipt
     image, layout = read_for(model, task.files)
     known = {} if task.strokes is None else {"known": [read_strokes(task.strokes)]}
     named, labels = names_of(styles), field.classes_.tolist()
@@ -119,7 +119,7 @@ def _write(model: Model, task: Task, names: list[str], stage: Path, watch: Watch
             marginals = _watched(marginals, name, watch)
             save_labels(stage / name, marginals, like=task.files, classes=bands)
         else:
-            counter = PixelCounts(model.predict([image], **known)[0], field.classes_)
+            counter = PixelCounts(model.estimator.predict([image], **known)[0], field.classes_)
             classes = {own: named.get(own, str(own)) for own in labels} if named else labels
             colors = {own: color for own, color in colors_of(styles).items() if own in labels}
             save_labels(

@@ -16,7 +16,6 @@ from .command import DEFAULT_JOBS, FAILED, say
 from .file_labelling import of_one_image
 from .layouts import Files
 from .listing import find_images
-from .models import field_of
 from .skops_files import load_model
 
 SECONDS_BETWEEN_REPORTS = 5
@@ -43,7 +42,7 @@ def run(arguments: Namespace) -> int:
     # A cluster has its own threads.
     n_jobs = arguments.jobs or (1 if arguments.scheduler else min(cpu_count(), DEFAULT_JOBS))
     n_jobs = effective_n_jobs(n_jobs)
-    field_of(model).set_params(n_jobs=n_jobs)
+    model = model.with_threads(n_jobs)
     tallies = label_files(
         model,
         images,

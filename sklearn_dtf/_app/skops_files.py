@@ -1,14 +1,21 @@
-"""Save and open models, as skops files."""
+"""Save and open models, as skops files.
+
+Such a file is a zip archive, from which ``skops.io.load`` gives the estimator. The rest of a model
+is one more member of the archive, in JSON.
+"""
 
 import io
+import json
 import zipfile
 from pathlib import Path
+from typing import Any
 
 from ..datasets._whole_files import written_whole
-from .models import Model, portable, styles_of
-from .trust import TRUSTED, check_schema, make_safe
+from .class_styles import from_rows, to_rows
+from .models import Model
+from .trust import TRUSTED, make_safe, safe_schema
 
-SCHEMA = "schema.json"
+SCHEMA, METADATA = "schema.json", "sklearn-dtf.json"
 CONVERSION = "import sys, joblib, skops.io; skops.io.dump(joblib.load(sys.argv[1]), sys.argv[2])"
 
 
@@ -24,8 +31,15 @@ def save_model(model: Model, path: Path) -> None:
     import skops.io
 
     check_model_path(path)
+    metadata = {
+        "classes": to_rows(model.styles),
+        "stored_values": model.stored_values,
+        "n_files": model.n_files,
+    }
     with written_whole(path) as written:
-        skops.io.dump(portable(model), written, compression=zipfile.ZIP_DEFLATED)
+        skops.io.dump(model.with_threads(None).estimator, written, compression=zipfile.ZIP_DEFLATED)
+        with zipfile.ZipFile(written, "a") as archive:
+            archive.writestr(METADATA, json.dumps(metadata))
 
 
 def load_model(path: Path) -> Model:
@@ -38,20 +52,32 @@ def load_model(path: Path) -> Model:
             "not opened, because that could run any code. Only if you trust its author, convert "
             f'it:\n  python -c "{CONVERSION}" OLD_FILE model.skops'
         )
-    import skops.io
-
     try:
-        content = path.read_bytes()  # Once, so that what is checked is what is loaded.
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            check_schema(archive.read(SCHEMA))
-        model = skops.io.loads(content, trusted=TRUSTED)
-        make_safe(model)
-        styles_of(model)
-        return portable(model)
+        with zipfile.ZipFile(path) as archive:
+            members = {name: archive.read(name) for name in archive.namelist()}
+        estimator = _load_estimator(members)
+        # Up to format 3, the same was kept in an attribute of the field.
+        metadata = vars(Model(estimator).field).pop("_notes", {})
+        metadata |= json.loads(members.get(METADATA, "{}"))
+        return Model(estimator, from_rows(metadata.pop("classes", [])), **metadata).with_threads(
+            None
+        )
     except (ImportError, MemoryError):
         raise
     except Exception as error:  # A damaged archive fails with many types of exception.
         raise ValueError(f"Could not open the model {path}: {error}") from error
+
+
+def _load_estimator(members: dict[str, bytes]) -> Any:
+    """Load from a copy of the archive in memory, so that what is checked is what is loaded."""
+    import skops.io
+
+    with zipfile.ZipFile(checked := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, safe_schema(content) if name == SCHEMA else content)
+    estimator = skops.io.loads(checked.getvalue(), trusted=TRUSTED)
+    make_safe(estimator)
+    return estimator
 
 
 def _is_skops(path: Path) -> bool:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import DecisionTreeField
 from .._images.label_maps import Targets
 from .._images.lazy import LazySequence
 from .._score_table import printable
@@ -25,7 +24,7 @@ from .command import FEATURES, NAME
 from .examples import fit_strokes, new_field
 from .layouts import Files, Layout, has_open_axis, layout_of, read_laid_out
 from .listing import find_images
-from .models import annotated, styles_of
+from .models import Model
 from .project import Project
 from .skops_files import check_model_path, save_model
 from .true_labels import UNSAID, LabelReader, label_to_ignore, labels_in
@@ -53,11 +52,11 @@ def run(arguments: Namespace) -> None:
         model = _fit(arguments, n_jobs=arguments.jobs, verbose=1)
     path.parent.mkdir(parents=True, exist_ok=True)
     save_model(model, path)
-    names = names_of(styles_of(model))
-    classes = ", ".join(str(names.get(label, label)) for label in model.classes_.tolist())
+    names = names_of(model.styles)
+    classes = ", ".join(str(names.get(label, label)) for label in model.field.classes_.tolist())
     print(printable(f"Saved {path}, with the classes {classes}."))
-    if not math.isnan(model.validation_score_):
-        print(f"Mean IoU on held-out labels: {model.validation_score_:.4f}")
+    if not math.isnan(model.field.validation_score_):
+        print(f"Mean IoU on held-out labels: {model.field.validation_score_:.4f}")
 
 
 def _check_writable(path: Path) -> None:
@@ -69,7 +68,7 @@ def _check_writable(path: Path) -> None:
         raise OSError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from error
 
 
-def _fit(arguments: Namespace, **params: Any) -> DecisionTreeField:
+def _fit(arguments: Namespace, **params: Any) -> Model:
     images, labels, features = arguments.images, arguments.labels, arguments.features
     if project := Project.at(Path(labels or images)):
         if labels not in (None, images) and Path(images).expanduser().resolve() != project.folder:
@@ -82,13 +81,13 @@ def _fit(arguments: Namespace, **params: Any) -> DecisionTreeField:
     return train_on_files(images, labels, features or FEATURES[0], *unlabelled, **params)
 
 
-def train_on_project(project: Project, features: str | None, **params: Any) -> DecisionTreeField:
+def train_on_project(project: Project, features: str | None, **params: Any) -> Model:
     """Return the model that the widget shows."""
     settings = project.settings
     features = features or settings.features
     field = fit_strokes(project.examples(), features, spread=settings.spread, **params)
     labels = field.classes_.tolist()
-    return annotated(field, {own: project.styles.get(own, default_style(own)) for own in labels})
+    return Model(field, {own: project.styles.get(own, default_style(own)) for own in labels})
 
 
 def train_on_files(
@@ -98,7 +97,7 @@ def train_on_files(
     ignore_label: Any = UNSAID,
     background: Any = None,
     **params: Any,
-) -> DecisionTreeField:
+) -> Model:
     image_files, label_files = pair_files(images, labels, partial=True)
     _warn_of_unlabelled(images, image_files, label_files)
     reader = LabelReader(label_files, background)
@@ -133,7 +132,7 @@ def train_on_files(
         )
     styles = {label: style for pair in pairs[::-1] for label, style in pair.styles.items()}
     styles = {label: styles[label] for label in field.classes_.tolist()}
-    return annotated(field, styles, n_files=len(pairs[0].files))
+    return Model(field, styles, n_files=len(pairs[0].files))
 
 
 def _warn_of_unlabelled(images: str, paired: Sequence[Files], labels: Sequence[Path]) -> None:

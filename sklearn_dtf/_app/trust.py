@@ -14,19 +14,25 @@ from ..extractors import PretrainedExtractor
 from ..extractors._backbone import DEFAULT_MODEL, DEFAULT_REVISION
 
 OWN_TYPES = [
-    f"{own.__module__}.{own.__name__}"
-    for own in (DecisionTreeField, ImageFeatures, IoUDecisionRule, PretrainedExtractor)
+    f"{kind.__module__}.{kind.__name__}"
+    for kind in (DecisionTreeField, ImageFeatures, IoUDecisionRule, PretrainedExtractor)
 ]
 TRUSTED = [*OWN_TYPES, "numpy.dtype"]
 PLAIN_LOADERS = (
     *("JsonNode", "BytesNode", "DictNode", "ListNode", "TupleNode", "SetNode", "TypeNode"),
     *("NdArrayNode", "DTypeNode", "RandomStateNode"),
 )
+NONE_NODE = {
+    "__loader__": "JsonNode",
+    "__module__": "builtins",
+    "__class__": "str",
+    "content": "null",
+}
 IF_TRUSTED = "If you trust the model's author, use it from Python, with skops.io.load."
 
 
-def check_schema(schema: bytes) -> None:
-    """Refuse other objects before any is made.
+def safe_schema(schema: bytes) -> str:
+    """Return a skops file's schema without cache folders. Refuse other objects before any is made.
 
     By itself skops trusts NumPy's functions and all of scikit-learn's estimators, whose compiled
     code does not check the state that it is given. Which plain types are safe is left to skops.
@@ -41,7 +47,14 @@ def check_schema(schema: bytes) -> None:
                 raise ValueError(f"it holds {name}, which could run code. {IF_TRUSTED}")
         return node
 
-    json.loads(schema, object_hook=check)
+    def drop_cache(node: dict[str, Any]) -> dict[str, Any]:
+        if node.get("memory", {}).get("__module__", "").startswith(("pathlib", "joblib")):
+            node["memory"] |= NONE_NODE
+        return node
+
+    without_caches = json.dumps(json.loads(schema, object_hook=drop_cache))
+    json.loads(without_caches, object_hook=check)
+    return without_caches
 
 
 def make_safe(model: Any) -> None:
@@ -58,7 +71,9 @@ def make_safe(model: Any) -> None:
         if isinstance(part, ImageFeatures | Pipeline):
             part.memory = None  # A joblib cache is a folder of pickles.
     # A fitted field names its network once more, in plain values.
-    fields = [own for own in parts if isinstance(own, DecisionTreeField) and hasattr(own, "_state")]
+    fields = [
+        part for part in parts if isinstance(part, DecisionTreeField) and hasattr(part, "_state")
+    ]
     for part in (*parts, *(field.features_.extractor for field in fields)):
         if isinstance(part, PretrainedExtractor):
             _check_network(part)

@@ -20,7 +20,7 @@ from qtpy.QtWidgets import (
 from .._app.advice import Advice
 from .._app.examples import FEATURES
 from .._app.file_labelling import describe_error
-from .._app.models import Model, annotated, field_of, takes_stored_values
+from .._app.models import Model
 from .._app.project import Project
 from .background import Background
 from .class_list import ClassList, colormap
@@ -357,7 +357,7 @@ class StrokesWidget(QWidget):
         self._result = result
         self._outputs.show(result, self._source.shown()[1])
         if result.styles is None:
-            self.classes.include(field_of(result.model).classes_.tolist())
+            self.classes.include(result.model.field.classes_.tolist())
             self._advising.start(painting.advice(result.model, self._advising.note))
             self.hint.setText("Looking for the next place to paint...")
         self._outputs.color(result.styles or self.classes.styles)
@@ -415,7 +415,7 @@ class StrokesWidget(QWidget):
         if self._opened is not None:
             return self._opened[0], None
         assert self._result is not None
-        model = field_of(self._result.model)
-        styles = {label: self.classes.styles[label] for label in model.classes_.tolist()}
+        model = self._result.model
+        styles = {label: self.classes.styles[label] for label in model.field.classes_.tolist()}
         project = None if self.panel is None else self.panel.project
-        return annotated(model, styles, takes_stored_values(model)), project
+        return Model(model.field, styles, model.stored_values), project

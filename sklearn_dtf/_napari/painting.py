@@ -17,7 +17,7 @@ from .._app.class_styles import Styles, default_style, names_of
 from .._app.examples import UNPAINTED, Example, Watch, fit_strokes, unwatched
 from .._app.file_labelling import kind_taken_by, read_for, with_channels_for
 from .._app.layouts import Spacing
-from .._app.models import Model, annotated, field_of, styles_of
+from .._app.models import Model
 from .._app.project import Project
 from .._app.tile_labelling import label_tiles
 from .._images.sequences import load
@@ -93,11 +93,16 @@ class Painting:
             f"Held-out mean IoU: {_score(model.validation_score_, n_images)}."
         )
         labels = np.array([UNPAINTED, *model.classes_], shown.strokes.dtype)[tiles.places]
-        yield Result(model, labels, tiles.doubt if with_doubt else None, summary)
+        yield Result(
+            Model(model, stored_values=self.project is None),
+            labels,
+            tiles.doubt if with_doubt else None,
+            summary,
+        )
 
     def apply(self, model: Model, name: str, with_doubt: bool, watch: Watch) -> Iterator[Result]:
         """Label the image with a model from a file, whatever is painted."""
-        own, shown = field_of(model), self._masked(self.shown)
+        own, shown = model.field, self._masked(self.shown)
         if shown.layout.kind != kind_taken_by(model):
             raise ValueError(
                 f"This is {shown.layout.kind}, but {name} takes {kind_taken_by(model)}."
@@ -106,10 +111,12 @@ class Painting:
             shown = replace(shown, image=with_channels_for(model, shown.image, shown.layout))
         else:
             shown = replace(shown, image=read_for(model, self.project.images[shown.name])[0])
-        tiles, given, styles = label_tiles(own, shown, watch=watch), styles_of(model), {}
+        tiles, given, styles = label_tiles(own, shown, watch=watch), model.styles, {}
         # A rule, or a decoder of the field's, need not choose the most probable class.
         found = (
-            None if model is own and own.decoder == "mpm" else load(model.predict([shown.image])[0])
+            None
+            if model.estimator is own and own.decoder == "mpm"
+            else load(model.estimator.predict([shown.image])[0])
         )
         for number, label in enumerate(own.classes_.tolist(), 1):
             if found is not None:
@@ -122,7 +129,7 @@ class Painting:
 
     def advice(self, model: Model, watch: Watch) -> Iterator[Advice]:
         """Yield the most doubtful of some images."""
-        found, own = [], field_of(model)
+        found, own = [], model.field
         for read in self._candidates():
             with suppress(ValueError, OSError):  # Opening that image tells what is wrong with it.
                 found.append(advise(own, read(), watch))
@@ -142,7 +149,7 @@ class Painting:
             examples = self.project.examples(watch)
         model = fit_strokes(examples, features, watch, n_jobs=-1)
         n_images = sum(bool(own.strokes.any()) for own in examples)
-        return annotated(model, {}, stored_values=self.project is None), n_images
+        return model, n_images
 
     def _masked(self, example: Example) -> Example:
         """In a layer, NaN stands for no data. The files of a project come with their masks."""

@@ -5,6 +5,7 @@ from _discs import STROKES, discs
 
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._app.command import main
+from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.skops_files import save_model
 
 
@@ -35,5 +36,5 @@ def field():
 
 @pytest.fixture
 def model(field, tmp_path):
-    save_model(field, tmp_path / "model.skops")
+    save_model(Model(field), tmp_path / "model.skops")
     return tmp_path / "model.skops"

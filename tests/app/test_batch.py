@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._app.batch import label_files
+from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.receipts import Receipt, choose_stems
 from sklearn_dtf._app.skops_files import save_model
 
@@ -76,7 +77,7 @@ def test_no_image_of_a_mixed_folder_is_passed_over_in_silence(run, images):
 
 
 def test_a_second_run_is_kept_out_while_one_is_writing(run, field, images):
-    first = label_files(field, [(images / "a.png",)], Path("out"))
+    first = label_files(Model(field), [(images / "a.png",)], Path("out"))
     next(first)
     assert "Another run is writing" in run(PREDICT).err
     assert visible() == []
@@ -103,11 +104,11 @@ def test_another_model_replaces_the_labels_and_their_areas(run, field, model):
     run(PREDICT)
     first = table()
     other = DecisionTreeField(ignore_label=0).fit([discs()], [(3 - TRUTH) * (discs() % 9 == 0)])
-    save_model(other, model)
+    save_model(Model(other), model)
     assert run(PREDICT).status == run(PREDICT, "--format", "png").status == 0
     assert shows_the_discs(3 - read_picture("out/a.tif"))
     assert table()["pixels"][0] == np.sum(read_picture("out/a.tif") == 1) > first["pixels"][0]
-    save_model(field, model)
+    save_model(Model(field), model)
     run(PREDICT)
     pd.testing.assert_frame_equal(table(), first)
 
@@ -150,8 +151,10 @@ def test_files_that_others_made_or_edited_are_kept(run, field, model):
     own = {path: path.read_bytes() for path in map(Path("out").joinpath, visible())}
     assert "error: b.png" in run(PREDICT, "--format", "png").err
     save_model(
-        DecisionTreeField(**field.get_params() | {"random_state": 1}).fit(
-            [discs()], [TRUTH * (discs() % 9 == 0)]
+        Model(
+            DecisionTreeField(**field.get_params() | {"random_state": 1}).fit(
+                [discs()], [TRUTH * (discs() % 9 == 0)]
+            )
         ),
         model,
     )

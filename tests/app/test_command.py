@@ -233,7 +233,7 @@ def test_a_volume_keeps_its_affine_and_gets_volumes_in_millimetres(run, images, 
         volume.header.set_xyzt_units(unit)
         nibabel.save(volume, f"{folder}/a.nii.gz")
     assert run(TRAIN, "--ignore-label", 0).status == run(PREDICT, "--probabilities").status == 0
-    assert load_model(Path("model.skops")).features.spacing == (0.5, 0.5, 3)
+    assert load_model(Path("model.skops")).field.features.spacing == (0.5, 0.5, 3)
     labels = nibabel.load("out/a.nii.gz")
     np.testing.assert_array_equal(labels.affine, affine)
     assert shows_the_discs(np.moveaxis(labels.get_fdata(), -1, 0))
@@ -374,7 +374,7 @@ def test_the_network_is_the_default_and_its_model_can_be_opened(run, images, mon
     write_discs(images, "a.png")
     write_discs(Path("labels"), "a.png", pixels=STROKES)
     assert run("train in labels -o model.skops --ignore-label 0").status == run(PREDICT).status == 0
-    assert load_model(Path("model.skops")).features_.extractor is not None
+    assert load_model(Path("model.skops")).field.features_.extractor is not None
     assert shows_the_discs(read_picture("out/a.tif"))
 
     def fail(*_):

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
 from sklearn_dtf._app.class_styles import ClassStyle
-from sklearn_dtf._app.models import annotated, styles_of
+from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.skops_files import CONVERSION, load_model, save_model
 from sklearn_dtf._persistence.state import to_plain
 from sklearn_dtf.extractors import PretrainedExtractor
@@ -40,13 +40,21 @@ def changed(field, path, **attributes):
 
 def test_a_saved_model_is_a_plain_field_and_keeps_its_classes(field, tmp_path):
     path, styles = tmp_path / "m.skops", {1: ClassStyle("Zellkern ä", "#ff0000"), 2: ClassStyle()}
-    save_model(annotated(field, styles, False).set_params(n_jobs=3), path)
-    assert styles_of(load_model(path)) == styles
+    save_model(Model(field, styles, True, 2).with_threads(3), path)
+    assert (opened := load_model(path)) == Model(opened.field, styles, True, 2)
     trusted = skops.io.get_untrusted_types(file=path)
     assert all(name.startswith("sklearn_dtf.") for name in trusted)
     plain = skops.io.load(path, trusted=trusted)
     assert plain.n_jobs is None
     np.testing.assert_array_equal(plain.predict([discs(1)]), field.predict([discs(1)]))
+
+
+def test_the_classes_that_an_earlier_release_noted_on_the_field_are_kept(field, tmp_path):
+    classes = [{"label": 1, "name": "nucleus", "color": "#ff0000"}]
+    notes = {"classes": classes, "stored_values": True, "n_files": 2}
+    opened = load_model(changed(field, tmp_path / "m.skops", _notes=notes))
+    assert opened == Model(opened.field, {1: ClassStyle("nucleus", "#ff0000")}, True, 2)
+    assert not hasattr(opened.field, "_notes")
 
 
 @pytest.mark.parametrize("name", ["model.joblib", "model.skops"])
@@ -62,7 +70,7 @@ def test_a_pickle_is_not_opened(run, tmp_path, name):
 def test_the_conversion_that_is_told_works(field, tmp_path):
     joblib.dump(field, old := tmp_path / "old.joblib")
     subprocess.run([sys.executable, "-c", CONVERSION, old, tmp_path / "new.skops"], check=True)
-    assert shows_the_discs(load_model(tmp_path / "new.skops").predict([discs(1)])[0])
+    assert shows_the_discs(load_model(tmp_path / "new.skops").field.predict([discs(1)])[0])
 
 
 @pytest.mark.parametrize(
@@ -98,7 +106,7 @@ def test_a_foreign_estimator_is_refused_before_it_is_made(field, tmp_path, monke
 def test_a_folder_cannot_stand_in_for_the_network(field, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = changed(field, tmp_path / "m", features=ImageFeatures(extractor=PretrainedExtractor()))
-    assert load_model(path).features.extractor.model == DEFAULT_MODEL
+    assert load_model(path).field.features.extractor.model == DEFAULT_MODEL
     Path(DEFAULT_MODEL).mkdir(parents=True)
     with pytest.raises(ValueError, match="from the folder"):
         load_model(path)
@@ -126,15 +134,16 @@ def test_the_network_that_a_fit_has_recorded_is_checked(field, tmp_path, feature
         state = field._state | {"network": network}
         return changed(field, tmp_path / "m", features=features, _state=state)
 
-    assert load_model(saved()).features_.extractor.model == DEFAULT_MODEL
+    assert load_model(saved()).field.features_.extractor.model == DEFAULT_MODEL
     with pytest.raises(ValueError, match=told):
         load_model(saved(**change))
 
 
-def test_a_cache_that_the_model_names_is_not_used(field, tmp_path):
-    features = ImageFeatures(memory=str(tmp_path))
+@pytest.mark.parametrize("cache", [str, Path, joblib.Memory])
+def test_a_cache_that_the_model_names_is_not_used(field, tmp_path, cache):
+    features = ImageFeatures(memory=cache(tmp_path))
     path = changed(field, tmp_path / "m", features=features)
-    assert load_model(path).features.memory is load_model(path).features_.memory is None
+    assert load_model(path).field.features.memory is load_model(path).field.features_.memory is None
 
 
 @pytest.mark.parametrize("thing", [DecisionTreeField(), [1, 2], make_pipeline(IoUDecisionRule())])
@@ -161,8 +170,8 @@ def test_a_field_before_a_rule_labels_as_the_pipeline_does(run, field, tmp_path)
 
 
 def test_only_a_model_is_replaced_by_a_model(field, model, tmp_path):
-    save_model(field, model)
+    save_model(Model(field), model)
     image = write_discs(tmp_path, "a.png") / "a.png"
     with pytest.raises(ValueError, match="is kept"):
-        save_model(field, image)
+        save_model(Model(field), image)
     np.testing.assert_array_equal(read_picture(image), discs(1))

@@ -11,6 +11,7 @@ from _discs import SHAPE, STROKES, discs, shows_the_discs, write_discs
 from qtpy.QtWidgets import QFileDialog
 
 from sklearn_dtf import DecisionTreeField
+from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.skops_files import save_model
 from sklearn_dtf.datasets import _reading
 
@@ -67,7 +68,7 @@ def test_a_script_loads_the_saved_model_without_napari(painted, save, tmp_path):
 
 def test_an_opened_model_is_shown_until_the_next_stroke(painted, open_model, tmp_path):
     names = np.ma.masked_array(np.where(STROKES == 1, "disc", "around"), STROKES == 0)
-    save_model(DecisionTreeField().fit([discs()], [names]), tmp_path / "theirs.skops")
+    save_model(Model(DecisionTreeField().fit([discs()], [names])), tmp_path / "theirs.skops")
     open_model(tmp_path / "theirs.skops")
     assert shows_the_discs(3 - painted.result.data)
     assert "Showing theirs.skops" in painted.message

@@ -39,7 +39,7 @@ def test_a_volume_is_labelled_from_one_slice_with_its_scale_as_spacing(painter, 
     assert shows_the_discs(painter.result.data)
     assert (
         tuple(painter.result.scale)
-        == painter.widget._result.model.features.spacing
+        == painter.widget._result.model.field.features.spacing
         == (3, 0.5, 0.5)
     )
     painter.widget.go.click()

@@ -110,7 +110,7 @@ def test_paint_two_images_close_reopen_and_export(paint, folder, monkeypatch):
     assert table["class"].tolist() == ["<b>disc</b>", "class 2", "class 3"] * 3
 
     assert main(["train", str(folder), "-o", str(folder.parent / "model.skops")]) == 0
-    model = load_model(folder.parent / "model.skops")
+    model = load_model(folder.parent / "model.skops").estimator
     np.testing.assert_array_equal(model.predict([discs(2)], known=[strokes])[0], result)
 
 
@@ -120,7 +120,7 @@ def test_a_new_project_uses_the_network(painter, folder):
     painter.settle()
     painter.paint_both()
     assert shows_the_discs(painter.result.data)
-    assert painter.widget._result.model.features_.extractor is not None
+    assert painter.widget._result.model.field.features_.extractor is not None
 
 
 def test_moving_refits_nothing_and_keeps_the_brush_and_the_last_stroke(painted, gate):
