@@ -16,12 +16,14 @@ from .._validation.labels import UNLABELLED, check_classes, distinct_labels
 from ._record import Colour, Raster, to_colour
 
 PIECE_VALUES = 2**22
-INTEGER_TYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32, np.int64, np.uint64)
-"""In the order in which other programs take them."""
 
 
 class Spool:
-    """Pieces of an array that wait in a file: they may be costly to compute, and many."""
+    """Pieces of an array that wait in a file: they may be costly to compute, and many.
+
+    ``dask.array.store`` cannot do this: a cluster's workers do not share the file, and a full disk
+    under a memory map ends the process.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -35,12 +37,12 @@ class Spool:
     def read(self, window: Window) -> NDArray[Any]:
         _, _, dtype, shape = self._pieces[-1]  # The last piece has the widest type.
         values = np.empty([part.stop - part.start for part in window] + [shape[-1]], dtype)
-        for own, offset, dtype, shape in self._pieces:
-            ends = zip(own, window, strict=True)
+        for place, offset, dtype, shape in self._pieces:
+            ends = zip(place, window, strict=True)
             both = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in ends)
             if all(part.start < part.stop for part in both):
                 piece = np.memmap(self._file, dtype, "r", offset, shape)
-                values[relative(both, window)] = piece[relative(both, own)]
+                values[relative(both, window)] = piece[relative(both, place)]
         return values
 
 
@@ -73,8 +75,10 @@ def encode_reals(grid: Raster, array: Any, classes: Any, spool: Spool) -> Raster
     )
 
 
-def encode_label_map(grid: Raster, array: Any, classes: Any, colors: Any, spool: Spool) -> Raster:
-    """Return the record of labels, in the smallest type that holds them and a value for no data.
+def encode_label_map(
+    grid: Raster, array: Any, classes: Any, colors: Any, spool: Spool, types: tuple[Any, ...]
+) -> Raster:
+    """Return the record of labels, in the first of ``types`` that holds them and no data.
 
     That type is known only when all labels are, so the pieces wait as indices into those found.
     """
@@ -85,10 +89,10 @@ def encode_label_map(grid: Raster, array: Any, classes: Any, colors: Any, spool:
         used = np.ma.getdata(values)[labelled]
         # Label maps are mostly long runs, and text is slow to look up.
         starts = np.flatnonzero(np.concatenate([[True], used[1:] != used[:-1]])[: len(used)])
-        own = distinct_labels(used[starts])
-        codes = np.array([found.setdefault(label, len(found)) for label in own.tolist()], int)
+        present = distinct_labels(used[starts])
+        codes = np.array([found.setdefault(label, len(found)) for label in present.tolist()], int)
         indices = np.full(values.shape, UNLABELLED, np.min_scalar_type(-1 - len(found)))
-        runs = codes.astype(indices.dtype)[np.searchsorted(own, used[starts])]
+        runs = codes.astype(indices.dtype)[np.searchsorted(present, used[starts])]
         indices[labelled] = runs.repeat(np.diff(starts, append=len(used)))
         spool.add(window, indices[..., None])
         has_gaps |= not labelled.all()
@@ -107,7 +111,7 @@ def encode_label_map(grid: Raster, array: Any, classes: Any, colors: Any, spool:
             stacklevel=3,
         )
     shown = _colours(colors, numbers, classes is not None)
-    dtype, no_data = _smallest_type(set(numbers.values()), has_gaps)
+    dtype, no_data = _smallest_type(set(numbers.values()), has_gaps, types)
     table = np.array([*(numbers[label] for label in found), no_data or 0], dtype)
     return replace(
         grid,
@@ -115,6 +119,7 @@ def encode_label_map(grid: Raster, array: Any, classes: Any, colors: Any, spool:
         no_data=no_data,
         names=names,
         colors=shown,
+        highest_label=max(numbers.values(), default=0),
     )
 
 
@@ -138,21 +143,23 @@ def _colours(colors: Any, numbers: dict[Any, int], are_listed: bool) -> dict[int
             f"colors names {list(colors)[:5]}, but the labels are {list(numbers)[:5]}."
         )
     try:
-        return {numbers[label]: to_colour(own) for label, own in colors.items() if label in numbers}
+        return {numbers[label]: to_colour(rgb) for label, rgb in colors.items() if label in numbers}
     except ValueError as error:
         raise ValueError(f"colors has an entry that is no colour: {error}") from None
 
 
-def _smallest_type(numbers: set[int], has_gaps: bool) -> tuple[np.dtype[Any], int | None]:
+def _smallest_type(
+    numbers: set[int], has_gaps: bool, types: tuple[Any, ...]
+) -> tuple[np.dtype[Any], int | None]:
     """Return a type for the numbers and, if there are gaps, its highest value that is none."""
-    for dtype in INTEGER_TYPES:
+    for dtype in types:
         limits = np.iinfo(dtype)
         highest = min(limits.max, 2**53)  # GDAL passes the value on as a float.
         free = next((n for n in range(highest, limits.min - 1, -1) if n not in numbers), None)
         fits = limits.min <= min(numbers, default=0) and max(numbers, default=0) <= limits.max
         if fits and not (has_gaps and free is None):
             return np.dtype(dtype), free if has_gaps else None
-    raise ValueError(f"Labels from {min(numbers)} to {max(numbers)} fit no type of 64 bits.")
+    raise ValueError(f"Labels from {min(numbers)} to {max(numbers)} do not fit {np.dtype(dtype)}.")
 
 
 def _pieces(array: Any, ndim: int) -> Iterator[tuple[Window, NDArray[Any]]]:

@@ -15,7 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Window, is_also_data, matches_fill
-from ._record import UPRIGHT, Raster, Read, colour_table, masked, require, to_colour, to_hex
+from ._record import (
+    UPRIGHT,
+    Raster,
+    Read,
+    colour_table,
+    masked,
+    require,
+    to_colour,
+    to_hex,
+    unit_name,
+)
 
 SENTINELS = (-9999, -32768, -99999)
 """Values that stand for no data on a map, also when it has lost the tag that says so."""
@@ -23,7 +33,6 @@ OPAQUE = (255, 32767, 65535)
 CACHE_BYTES = 2**27
 """For GDAL's blocks while writing. Its default is a twentieth of the machine's memory."""
 BLOCK_SIDE = 1024
-UNITS = {"metre": "m", "meter": "m", "unknown": None}
 FILTERS_LOCK = threading.Lock()
 """Held while warnings are silenced, by us or by rasterio: the filters belong to all threads."""
 
@@ -85,8 +94,7 @@ def _placed(raster: Raster, file: Any) -> Raster:
         place |= {"gcps": file.gcps[0], "crs": file.gcps[1] or require("rasterio.crs").CRS()}
     elif file.crs or not file.transform.is_identity:
         place |= {"transform": file.transform, "crs": file.crs}
-        unit = file.crs.linear_units if file.crs else "unknown"
-        unit = "degree" if file.crs and file.crs.is_geographic else UNITS.get(unit, unit)
+        unit = unit_name(file.crs.units_factor[0]) if file.crs else None
         spacing = (None,) * (len(raster.shape) - 2) + file.res[::-1]
         raster = replace(raster, spacing=spacing, unit=unit)
     # The place is that of the pixels as they are stored.
@@ -205,8 +213,8 @@ def write_geotiff(raster: Raster) -> None:
             else:
                 file.update_tags(1, **{f"CLASS_{n}": name for n, name in raster.names.items()})
             file.update_tags(1, **{f"COLOR_{n}": to_hex(c) for n, c in raster.colors.items()})
-            if raster.colors and dtype in (np.uint8, np.uint16):
-                table = colour_table(raster, 256**dtype.itemsize)
+            if dtype in (np.uint8, np.uint16):
+                table = colour_table(raster.colors, 256**dtype.itemsize)
                 file.write_colormap(1, dict(enumerate(table.tolist())))
             for window in blocks(raster.shape, BLOCK_SIDE):
                 file.write(np.moveaxis(raster.read(window), -1, 0), window=_box(window))

@@ -65,7 +65,7 @@ def _regions(raster: Raster) -> Iterator[tuple[Any, Any, Colour]]:
     # GDAL traces a file line by line, so the labels need not fit in memory.
     traced = replace(raster, path=raster.path.with_name("traced.tif"), place=None, colors={})
     write_geotiff(traced)
-    usual, rasterio = colour_table(traced).tolist(), require("rasterio")
+    usual, rasterio = colour_table({}).tolist(), require("rasterio")
     with open_dataset(traced.path) as file:
         for shape, value in require("rasterio.features").shapes(rasterio.band(file, 1)):
             if (value := int(value)) != raster.no_data:

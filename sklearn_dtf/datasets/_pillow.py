@@ -86,7 +86,7 @@ def write_png(raster: Raster) -> None:
         )
     image = require("PIL.Image").fromarray(raster.values())
     if dtype == np.uint8:
-        image.putpalette(colour_table(raster).tobytes())
+        image.putpalette(colour_table(raster.colors).tobytes())
     options = {"pnginfo": require("PIL.PngImagePlugin").PngInfo()}
     for key, content in write_legend(raster).items():
         options["pnginfo"].add_itxt(key, json.dumps(content))

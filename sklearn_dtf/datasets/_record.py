@@ -1,6 +1,7 @@
 """The record that the reader of every format returns, and that every writer takes."""
 
 import json
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -15,8 +16,32 @@ from .._images.image import Window, whole
 
 UPRIGHT = 1
 EXTRAS = dict.fromkeys(["pyogrio", "shapely", "dask", "zarr"], "geo")
-MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "um": 1, "mm": 1e3, "cm": 1e4, "dm": 1e5, "m": 1e6}
-MICRONS |= {"km": 1e9, "in": 25400, "inch": 25400}
+MICRONS = {
+    "pm": 1e-6,
+    "Å": 1e-4,
+    "nm": 1e-3,
+    "um": 1,
+    "mm": 1e3,
+    "cm": 1e4,
+    "inch": 25400,
+    "dm": 1e5,
+    "ft": 304800,
+    "m": 1e6,
+    "km": 1e9,
+}
+SPELLINGS = {
+    "": ("pixel", "px", "unknown"),
+    "Å": ("å", "angstrom"),
+    "nm": ("nanometer",),
+    "um": ("um", "μm", "micron", "micrometer"),
+    "mm": ("millimeter",),
+    "cm": ("centimeter",),
+    "inch": ("in", "inche"),
+    "ft": ("foot", "feet"),
+    "m": ("meter",),
+    "km": ("kilometer",),
+}
+"""In lower case and without a plural s. ImageJ takes any text for a unit."""
 
 Colour = tuple[int, ...]
 Read = Callable[[Window], NDArray[Any]]
@@ -82,6 +107,8 @@ class Raster:
     names: dict[int, str] = field(default_factory=dict)
     colors: dict[int, Colour] = field(default_factory=dict)
     """Both of the class that a value stands for."""
+    highest_label: int = 0
+    """Of labels that are being written."""
 
     @property
     def has_bands(self) -> bool:
@@ -105,6 +132,13 @@ class Raster:
         """Return the record for ``(..., n_bands)`` values in memory."""
         size = {"shape": values.shape[:-1], "n_bands": values.shape[-1], "by_window": True}
         return replace(self, read=values.__getitem__, **size | changes)
+
+
+def unit_name(text: object) -> str:
+    """Return the key of ``MICRONS`` for a length, nothing for pixels, and other text as it is."""
+    name = unicodedata.normalize("NFKC", str(text)).strip()
+    word = name.lower().removesuffix("s").replace("metre", "meter")
+    return next((unit for unit, words in SPELLINGS.items() if word in words), name)
 
 
 def plain_axes(ndim: int) -> str:
@@ -146,31 +180,21 @@ def read_legend(text: Any) -> dict[str, Any]:
         pairs = enumerate(names) if isinstance(names, list) else names.items()
         return {
             "names": {int(value): str(name) for value, name in pairs},
-            "colors": {int(n): to_colour(own) for n, own in (legend.get("colors") or {}).items()},
+            "colors": {int(n): to_colour(rgb) for n, rgb in (legend.get("colors") or {}).items()},
         }
     except (ValueError, TypeError, AttributeError):
         return {}
 
 
-def colour_table(raster: Raster, length: int = 256) -> NDArray[np.uint8]:
+def colour_table(colors: dict[int, Colour], length: int = 256) -> NDArray[np.uint8]:
     """Return the classes' colours; for other values black, then hues that are far apart."""
     n = np.arange(length - 1)[:, None]
     sector = (n * (np.sqrt(5) - 1) * 3 + (5, 3, 1)) % 6  # Hues a golden angle apart.
     shades = (1 - n % 3 / 6) * (1 - 0.75 * np.clip(np.minimum(sector, 4 - sector), 0, 1))
     table = np.round(255 * np.vstack([(0, 0, 0), shades])).astype(np.uint8)
-    for value, colour in raster.colors.items():
-        table[value] = colour
+    for value in colors.keys() & range(length):
+        table[value] = colors[value]
     return table
-
-
-def inverting_table(dtype: np.dtype[Any], n_bits: int) -> NDArray[Any]:
-    """Return the grey in which each value is shown if 0 is white."""
-    if dtype.kind not in "bu" or n_bits > 16:
-        raise ValueError(
-            f"its {dtype} values are inverted (WhiteIsZero), with no value for black. Save it "
-            "again as BlackIsZero."
-        )
-    return np.arange(2**n_bits)[::-1, None].astype(dtype)
 
 
 def look_up(table: NDArray[Any], indices: NDArray[Any]) -> NDArray[Any]:

@@ -31,6 +31,9 @@ WRITERS = {
     ".geojson": write_geojson,
     ".gpkg": write_geopackage,
 }
+LABEL_TYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32, np.int64, np.uint64)
+"""In the order in which other programs take them."""
+OBJECT_TYPES = (np.uint16, np.uint32)
 
 
 def save_labels(
@@ -80,7 +83,17 @@ def save_labels(
     >>> bool((load_folder(".", None)[0][0] == labels).all())
     True
     """
-    path = absolute(path)
+    _save(absolute(path), labels, like, classes, colors, LABEL_TYPES)
+
+
+def save_objects(path: PathLike, numbers: Any, like: Any) -> None:
+    """Write a map that numbers each object, as uint16 or uint32, however few there are."""
+    _save(absolute(path), numbers, like, None, None, OBJECT_TYPES)
+
+
+def _save(
+    path: Path, labels: Any, like: Any, classes: Any, colors: Any, types: tuple[Any, ...]
+) -> None:
     writer = WRITERS.get(extension(path))
     if writer is None:
         raise ValueError(
@@ -110,7 +123,7 @@ def save_labels(
         if len(array.shape) > len(grid.shape) or not _are_labels(array):
             writer(encode_reals(grid, array, classes, Spool(file)))
         else:
-            writer(encode_label_map(grid, array, classes, colors, Spool(file)))
+            writer(encode_label_map(grid, array, classes, colors, Spool(file), types))
 
 
 def _open_source(like: Any, path: Path) -> Raster:

@@ -3,9 +3,9 @@
 import json
 import math
 import re
-import unicodedata
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,15 @@ from numpy.typing import NDArray
 
 from .._images.image import Window, whole
 from . import _gdal
+from ._pixel_size import pixel_size
 from ._record import (
     MICRONS,
     UPRIGHT,
     Raster,
     colour_table,
-    inverting_table,
     read_legend,
     require,
+    unit_name,
     write_legend,
 )
 
@@ -37,6 +38,7 @@ NO_POSITION = re.compile(r"\b(label|macro|overview|preview|thumbnail)( image)?$"
 """The names of the small pictures that come with a slide."""
 SECONDS = {"ms": 1e-3, "msec": 1e-3, "min": 60, "h": 3600, "hr": 3600}
 STRIP_BYTES = 2**18
+APERIO_MICRONS = re.compile(r"^Aperio.*\|\s*MPP = ([\d.]+)", re.DOTALL)
 
 
 def open_tiff(path: Path) -> Raster:
@@ -88,9 +90,13 @@ def _parts(file: Any) -> list[int]:
     """Return the series of the file's image: one, or slices that were appended one by one."""
     first = file.series[0]
     if first.kind != "ome":
-        alike = [(own.shape, own.dtype) == (first.shape, first.dtype) for own in file.series]
-        return [n for n, own in enumerate(file.series) if alike[n] and not own.keyframe.is_mask]
-    here = [n for n, own in enumerate(file.series) if any(p and p.parent is file for p in own)]
+        return [
+            n
+            for n, series in enumerate(file.series)
+            if (series.shape, series.dtype) == (first.shape, first.dtype)
+            and not series.keyframe.is_mask
+        ]
+    here = [n for n, pages in enumerate(file.series) if any(p and p.parent is file for p in pages)]
     found = [n for n in here if not NO_POSITION.search(file.series[n].name)] or here
     if len(found) > 1:
         raise ValueError(
@@ -162,13 +168,19 @@ def _display(file: Any, page: Any, n_bands: int) -> dict[str, Any]:
     measures = file.is_imagej or file.is_ome or file.is_lsm
     if page.photometric.name == "PALETTE" and n_bands == 1:
         table = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+        if np.array_equal(table, colour_table({}, len(table))):
+            return {}  # Labels as they are written here, whose colours only tell them apart.
         steps = np.abs(np.diff(table.astype(int), axis=0)).max(axis=1)
         return {"table": table, "is_false_colour": measures and np.median(steps) < RAMP_STEP}
     if page.photometric.name != "MINISWHITE" or measures:
         return {}
-    if page.dtype == bool and file.is_shaped:  # tifffile marks every boolean array as inverted.
-        return {"is_inverted": True}
-    return {"is_inverted": True, "table": inverting_table(page.dtype, page.bitspersample)}
+    if page.dtype.kind not in "bu" or page.bitspersample > 16:
+        raise ValueError(
+            f"its {page.dtype} values are inverted (WhiteIsZero), with no value for black. Save it "
+            "again as BlackIsZero."
+        )
+    greys = np.arange(2**page.bitspersample)[::-1, None].astype(page.dtype)
+    return {"is_inverted": True, "table": greys}
 
 
 def _is_lossy(page: Any) -> bool | None:
@@ -185,40 +197,74 @@ def _with_ome(raster: Raster, file: Any, index: int) -> Raster:
     named = [image for image in images if str(image.get("Name")) == file.series[index].name]
     image = named[0] if len(named) == 1 else images[index]
     pixels = image["Pixels"]
+    units = {axis: unit_name(pixels.get(f"PhysicalSize{axis}Unit", "um")) for axis in "XYZ"}
+    is_length = units["X"] in MICRONS  # It may be "pixel" or "reference frame".
     steps = {
-        axis: size * MICRONS.get(_unit(pixels.get(f"PhysicalSize{axis}Unit", "um")), math.nan)
-        for axis in "XYZ"
-        if (size := float(pixels.get(f"PhysicalSize{axis}", 0)))
+        axis: float(pixels.get(f"PhysicalSize{axis}", 0))
+        * (MICRONS.get(unit, 0) if is_length else 1)
+        for axis, unit in units.items()
     }
     interval = float(pixels.get("TimeIncrement", 0))
     steps["T"] = interval * SECONDS.get(pixels.get("TimeIncrementUnit"), 1)
     names = [str(channel.get("Name", "")) for channel in _listed(pixels.get("Channel", []))]
     return replace(
-        _measured(raster, steps, "um", names),
+        _measured(raster, steps, "um" if is_length else "", names),
         companions=frozenset(Path(page.parent.filehandle.path) for page in file.series[index]),
         **read_legend(image.get("Description")),
     )
 
 
 def _told(raster: Raster, file: Any) -> Raster:
-    """Add what the resolution, and ImageJ's metadata, say."""
-    page, imagej = file.pages.first, file.imagej_metadata or {}
-    unit = _unit(imagej.get("unit", {2: "inch", 3: "cm"}.get(page.resolutionunit, "")))
-    steps = {"T": float(imagej.get("finterval", 0)) * SECONDS.get(imagej.get("tunit", ""), 1)}
-    is_told = unit or "spacing" in imagej or page.resolution != (1, 1)
-    if is_told and "XResolution" in page.tags and min(page.resolution) > 0:
-        steps |= {"X": 1 / page.resolution[0], "Y": 1 / page.resolution[1]}
-        if imagej:  # ImageJ leaves out a spacing of 1.
-            steps["Z"] = abs(float(imagej.get("spacing", 1))) or 1.0
-            for axis in "YZ":
-                own = _unit(imagej.get(f"{axis.lower()}unit", unit))
-                steps[axis] *= MICRONS[own] / MICRONS[unit] if {own, unit} <= set(MICRONS) else 1
+    """Add what an instrument's tags, the resolution and ImageJ's metadata say."""
+    imagej = file.imagej_metadata or {}
+    steps, unit = _instrument_steps(file) or _resolution_steps(file.pages.first, imagej)
+    steps["T"] = float(imagej.get("finterval", 0)) * SECONDS.get(imagej.get("tunit", ""), 1)
     raster = _measured(raster, steps, unit, _listed(imagej.get("Labels", [])))
     if imagej.get("cf") == 0:  # ImageJ's number for a straight line.
         line = np.array([[imagej.get("c1", 1)], [imagej.get("c0", 0)]], np.float32)
         raster = replace(raster, scaling=line.repeat(raster.n_bands, axis=1))
     notes = imagej or (file.shaped_metadata or [{}])[0]
     return replace(raster, **read_legend(notes.get("Info")))
+
+
+def _instrument_steps(file: Any) -> tuple[dict[str, float], str] | None:
+    """Return the step along each axis and its unit, from the tags of a microscope or a scanner."""
+    with suppress(KeyError, TypeError, ValueError):  # No maker documents its tags.
+        if file.is_lsm:  # Zeiss confocal, in metres.
+            return {axis: 1e6 * file.lsm_metadata[f"VoxelSize{axis}"] for axis in "XYZ"}, "um"
+        if file.is_fei:  # Thermo Fisher's electron microscopes, in metres.
+            scan = file.fei_metadata["Scan"]
+            return {"X": 1e6 * scan["PixelWidth"], "Y": 1e6 * scan["PixelHeight"]}, "um"
+        if file.is_sem:  # Zeiss electron microscopes.
+            _, step, unit = file.sem_metadata["ap_image_pixel_size"]
+            return dict.fromkeys("XY", float(step)), unit_name(unit)
+        plane = (file.metaseries_metadata or {}).get("PlaneInfo", {})
+        if plane.get("spatial-calibration-state"):  # MetaMorph.
+            steps = {axis: float(plane[f"spatial-calibration-{axis.lower()}"]) for axis in "XY"}
+            return steps, unit_name(plane["spatial-calibration-units"])
+        if match := APERIO_MICRONS.search(file.pages.first.description):
+            return dict.fromkeys("XY", float(match[1])), "um"
+    return None
+
+
+def _resolution_steps(page: Any, imagej: dict[str, Any]) -> tuple[dict[str, float], str]:
+    """Return the step along each axis and its unit, as ImageJ reads them."""
+    tag_unit = {2: "inch", 3: "cm"}.get(page.resolutionunit, "")
+    unit = _imagej_unit(imagej.get("unit", tag_unit))
+    is_told = unit or "spacing" in imagej or page.resolution != (1, 1)
+    if not (is_told and "XResolution" in page.tags and min(page.resolution) > 0):
+        return {}, ""
+    # This is the one pair of units in which ImageJ converts the resolution.
+    factor = MICRONS["cm"] if (tag_unit, imagej.get("unit")) == ("cm", "um") else 1
+    steps = {"X": factor / page.resolution[0], "Y": factor / page.resolution[1]}
+    # ImageJ leaves out a spacing of 1. Bio-Formats, which names no unit here, leaves out any.
+    if imagej.keys() & {"unit", "spacing"}:
+        steps["Z"] = abs(float(imagej.get("spacing", 1))) or 1.0
+    for axis in steps:
+        axis_unit = _imagej_unit(imagej.get(f"{axis.lower()}unit", unit))
+        if axis_unit in MICRONS and unit in MICRONS:
+            steps[axis] *= MICRONS[axis_unit] / MICRONS[unit]
+    return steps, unit
 
 
 def _measured(raster: Raster, steps: dict[str, float], unit: str, names: list[str]) -> Raster:
@@ -228,9 +274,9 @@ def _measured(raster: Raster, steps: dict[str, float], unit: str, names: list[st
     return replace(raster, spacing=spacing, unit=unit or None) if any(spacing) else raster
 
 
-def _unit(name: Any) -> str:
-    name = unicodedata.normalize("NFKC", str(name).replace("\\u00B5", "u"))
-    return re.sub("^(μm|microns?)$", "um", name).replace("pixel", "")
+def _imagej_unit(text: Any) -> str:
+    """ImageJ escapes all characters but ASCII, as Java does."""
+    return unit_name(re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(text)))
 
 
 def _listed(value: Any) -> list[Any]:
@@ -248,24 +294,24 @@ def write_tiff(raster: Raster) -> None:
     imagej = imagej and not is_big and axes != "ZTYX"
     ome = not imagej and dtype not in (np.int64, np.uint64)
     metadata: dict[str, Any] = {"axes": axes.replace("Y", "CY") if raster.has_bands else axes}
-    options: dict[str, Any] = {"photometric": "minisblack", "bigtiff": is_big}
+    options: dict[str, Any] = {"photometric": "minisblack", "bigtiff": is_big, "extratags": []}
     if legend := write_legend(raster):
         metadata["Description" if ome else "Info"] = json.dumps(legend)
-    if raster.colors and dtype == np.uint8:
-        options |= {"photometric": "palette", "colormap": colour_table(raster).T * np.uint16(257)}
+    if dtype == np.uint8 or (dtype == np.uint16 and imagej):
+        options["colormap"] = colour_table(raster.colors).T * np.uint16(257)
+        options["photometric"] = "palette" if dtype == np.uint8 else "minisblack"
+    if dtype == np.uint16 and imagej:  # ImageJ spreads its 256 colours over this range.
+        metadata |= {"min": 0, "max": max(raster.highest_label, 255)}
     if raster.no_data is not None:
-        options["extratags"] = [("GDAL_NODATA", "s", 0, str(raster.no_data), True)]
+        options["extratags"].append(("GDAL_NODATA", "s", 0, str(raster.no_data), True))
+    if raster.orientation != UPRIGHT:
+        options["extratags"].append(("Orientation", "H", 1, raster.orientation, True))
     if "T" in steps:
         metadata["TimeIncrement" if ome else "finterval"] = steps.pop("T")
     if {"X", "Y"} <= steps.keys():
         options["resolution"] = (1 / steps["X"], 1 / steps["Y"])
         options["resolutionunit"] = {"inch": "INCH", "cm": "CENTIMETER"}.get(raster.unit or "", 1)
-        if ome:
-            scale = MICRONS.get(raster.unit or "", 1)
-            metadata |= {f"PhysicalSize{axis}": step * scale for axis, step in steps.items()}
-        else:
-            metadata |= {"unit": (raster.unit or "pixel").encode("unicode_escape").decode()}
-            metadata |= {"spacing": steps["Z"]} if "Z" in steps else {}
+        metadata |= _ome_sizes(raster, steps) if ome else _imagej_sizes(raster, steps)
     n_rows = min(max(STRIP_BYTES // (width * dtype.itemsize), 1), height)
 
     def strips() -> Iterator[bytes]:
@@ -280,3 +326,19 @@ def write_tiff(raster: Raster) -> None:
         raster.path, strips(), shape=shape, dtype=dtype, rowsperstrip=n_rows, compression="zlib",
         imagej=imagej, ome=ome, metadata=metadata, **options,
     )  # fmt: skip
+
+
+def _ome_sizes(raster: Raster, steps: dict[str, float]) -> dict[str, Any]:
+    """Return the steps in microns, or only their proportions if they are no true lengths."""
+    size = pixel_size(raster)
+    factor, unit = (MICRONS[raster.unit or size.unit], "µm") if size else (1 / steps["X"], "pixel")
+    sizes = {f"PhysicalSize{axis}": step * factor for axis, step in steps.items()}
+    return sizes | {f"{key}Unit": unit for key in sizes}
+
+
+def _imagej_sizes(raster: Raster, steps: dict[str, float]) -> dict[str, Any]:
+    sizes = {"spacing": steps["Z"]} if "Z" in steps else {}
+    # Beside a unit, no spacing means a spacing of 1. The resolution's own tag can say these two.
+    if raster.unit in ("inch", "cm") and "Z" in raster.axes and not sizes:
+        return {}
+    return sizes | {"unit": json.dumps(raster.unit or "pixel").strip('"')}

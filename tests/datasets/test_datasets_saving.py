@@ -155,19 +155,21 @@ def test_bad_input_leaves_no_file(tmp_path, scene, monkeypatch, name, labels, op
     assert list(tmp_path.iterdir()) == [scene]
 
 
-def test_only_a_finished_file_replaces_the_earlier_one_and_its_statistics(tmp_path, scene):
+def test_only_a_finished_file_replaces_the_earlier_one_and_its_overviews(tmp_path, scene):
     def fail_late(block, block_id):
         if block_id[0]:
             raise KeyboardInterrupt
         return block
 
-    path, statistics = save(tmp_path / "a.tif", b"old"), save(tmp_path / "a.tif.aux.xml", b"old")
+    path, overviews = save(tmp_path / "a.tif", b"old"), save(tmp_path / "a.tif.ovr", b"old")
     marginals = da.from_array(marginals_of(LABELS), (16, 48, 3))
     with pytest.raises(KeyboardInterrupt):
         save_labels(path, marginals.map_blocks(fail_late, meta=marginals._meta), like=scene)
-    assert (set(tmp_path.iterdir()), path.read_bytes()) == ({path, statistics, scene}, b"old")
-    save_labels(path, marginals, like=scene)
-    assert set(tmp_path.iterdir()) == {path, scene}
+    assert (set(tmp_path.iterdir()), path.read_bytes()) == ({path, overviews, scene}, b"old")
+    with pytest.warns(UserWarning, match="a.tif.ovr describes an earlier a.tif"):
+        save_labels(path, marginals, like=scene)
+    (kept,) = set(tmp_path.iterdir()) - {path, scene}
+    assert (kept.suffix, kept.read_bytes()) == (".old", b"old")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the size of files")
