@@ -7,6 +7,7 @@ import copy
 from functools import partial
 
 import numpy as np
+from scipy.ndimage import maximum_filter, minimum_filter
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
@@ -147,6 +148,48 @@ RULES = {
     "rule foreground": partial(_rule, input="foreground"),
     "rule multilabel": partial(_rule, input="multilabel", calibration="sigmoid"),
 }
+
+
+def _painted(n_classes=4, convert=np.asarray, **params):
+    """Return two images with strokes that keep off the outlines, and a field with no settings."""
+    X, y = make_shapes(3, shape=(42, 56), random_state=1)
+    X, y = convert(X), np.minimum(y, n_classes - 1)
+    inside = minimum_filter(y, (1, 3, 3)) == maximum_filter(y, (1, 3, 3))
+    strokes = np.where(inside & (np.arange(42)[:, None] % 5 == 2), y, 255)
+    field = DecisionTreeField(ignore_label=255, label_style="strokes", random_state=0, **params)
+    return field, X[1:], strokes[1:], X[:1, :28, :30], y[:1, :28, :30]
+
+
+def _grey_16_bit(X):
+    return (20 * X.sum(axis=-1, dtype=np.uint16) + 300).astype(np.uint16)
+
+
+FIELDS_SINCE_FORMAT_3 = {
+    "painted": _painted,
+    "painted, two classes in 16 bits": partial(_painted, 2, _grey_16_bit),
+    "painted, pretrained": partial(_painted, features="pretrained"),
+}
+
+
+def _rule_on_many(**params):
+    """Return marginals that overrate one class, of images that each lack some classes."""
+    _, y = make_shapes(24, shape=(16, 16), random_state=0)
+    y = np.where(y == np.arange(24)[:, None, None] % 4, 0, y)
+    X = softmax(_noisy_logits(y, 2) + np.float32([0, 1.5, 0, -0.5]), axis=-1)
+    rule = IoUDecisionRule(random_state=0, **params)
+    truth = np.eye(4, dtype=int)[y] if rule.input == "multilabel" else y
+    return rule, X[4:], truth[4:], X[:4]
+
+
+RULES_SINCE_FORMAT_3 = {
+    "rule corrected by labels": _rule_on_many,
+    "rule of learned presence": partial(_rule_on_many, scope="image"),
+    "multilabel rule of learned presence": partial(
+        _rule_on_many, scope="image", input="multilabel"
+    ),
+}
+ALL_FIELDS = FIELDS | FIELDS_SINCE_FORMAT_2 | FIELDS_SINCE_FORMAT_3
+ALL_RULES = RULES | RULES_SINCE_FORMAT_3
 
 
 def field_results(model, X, y):

@@ -3,6 +3,7 @@
 import gzip
 import inspect
 import pickle
+import shutil
 import warnings
 from functools import cache
 from itertools import product
@@ -10,24 +11,37 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from _kinds import FIELDS, FIELDS_SINCE_FORMAT_2, RULES, field_results, rule_results
+import tifffile
+from _kinds import (
+    ALL_FIELDS,
+    ALL_RULES,
+    FIELDS,
+    FIELDS_SINCE_FORMAT_2,
+    RULES,
+    field_results,
+    rule_results,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
 
 from sklearn_dtf import DecisionTreeField, ImageFeatures, IoUDecisionRule
+from sklearn_dtf._app.command import main
+from sklearn_dtf._app.project import Project
 from sklearn_dtf._persistence import migrations
+from sklearn_dtf.datasets import make_shapes
 
 SAVED = Path(__file__).parents[1] / "saved"
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-ALL_FIELDS = FIELDS | FIELDS_SINCE_FORMAT_2
-SAVED_FIELDS = [(1, name) for name in FIELDS] + [
-    pytest.param(2, name, marks=[pytest.mark.network] * (name == "pretrained"))
-    for name in ALL_FIELDS
+FIELDS_BY_FORMAT = {1: FIELDS, 2: FIELDS | FIELDS_SINCE_FORMAT_2, 3: ALL_FIELDS}
+SAVED_FIELDS = [
+    pytest.param(number, name, marks=[pytest.mark.pretrained] if "pretrained" in name else [])
+    for number, names in FIELDS_BY_FORMAT.items()
+    for name in names
 ]
-SAVED_RULES = list(product((1, 2), RULES))
+SAVED_RULES = [*product((1, 2), RULES), *product([3], ALL_RULES)]
 
 
 @cache
@@ -43,22 +57,23 @@ def golden(number):
 def test_a_saved_field_gives_its_results(number, name):
     models, saved = golden(number)
     results = field_results(models[name], saved[f"{name}/X"], saved[f"{name}/y"])
-    # Another processor may round a response to the other side of a threshold, at a few cells;
-    # a sampler's chains then part ways.
-    tolerance = 0.1 if getattr(models[name], "inference_", None) == "gibbs" else 1e-3
+    # The network's sums are long, and each processor orders them in its own way.
+    tolerance = 1e-3 if "pretrained" in name else 1e-4
     for key in results.keys() & ({"marginals", "known", "spread"} if number > 1 else {"marginals"}):
-        assert np.quantile(np.abs(results[key] - saved[f"{name}/{key}"]), 0.97) < tolerance, key
-    assert np.mean(results["labels"] == saved[f"{name}/labels"]) > 0.98
+        assert_allclose(results[key], saved[f"{name}/{key}"], atol=tolerance, err_msg=key)
+    second, best = np.moveaxis(np.sort(saved[f"{name}/marginals"])[..., -2:], -1, 0)
+    is_clear = best - second > 2 * tolerance
+    assert_array_equal(results["labels"][is_clear], saved[f"{name}/labels"][is_clear])
     if "energy" in results:
-        assert_allclose(results["energy"], saved[f"{name}/energy"], rtol=2e-3, atol=0.5)
+        assert_allclose(results["energy"], saved[f"{name}/energy"], rtol=1e-5, atol=20 * tolerance)
 
 
 @pytest.mark.parametrize(("number", "name"), SAVED_RULES)
 def test_a_saved_rule_gives_its_results(number, name):
     models, saved = golden(number)
     results = rule_results(models[name], saved[f"{name}/X"])
-    assert np.mean(results["labels"] == saved[f"{name}/labels"]) > 0.999
-    assert results["believed"] == pytest.approx(saved[f"{name}/believed"], abs=1e-3)
+    assert_array_equal(results["labels"], saved[f"{name}/labels"])
+    assert results["believed"] == pytest.approx(saved[f"{name}/believed"], abs=1e-5)
 
 
 @pytest.mark.parametrize(("number", "name"), SAVED_FIELDS + SAVED_RULES)
@@ -72,13 +87,35 @@ def test_a_saved_model_is_a_whole_estimator(number, name):
 
 
 @pytest.mark.filterwarnings("default")
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 @pytest.mark.parametrize("name", ["strokes", "extractor", "likelihood by bp", "table"])
 def test_a_saved_field_is_refitted_with_its_choices(number, name):
     model = pickle.loads(pickle.dumps(golden(number)[0][name]))
     before = model.stride_, model.objective_, model.offsets_
     model.set_params(warm_start=True).fit(*FIELDS[name]()[1:3])
     assert (model.stride_, model.objective_, model.offsets_) == before
+
+
+@pytest.mark.parametrize("name", ["widget", pytest.param("command", marks=pytest.mark.pretrained)])
+def test_a_saved_skops_file_gives_its_labels_and_names(name, tmp_path):
+    files = SAVED / "format_3_files"
+    arguments = ["predict", files / f"{name}.skops", files / "project" / "c.png", "-o", tmp_path]
+    assert main(list(map(str, arguments))) == 0
+    labels = tifffile.imread(next(tmp_path.rglob("c.tif")))
+    assert np.sum(labels != tifffile.imread(files / f"{name}.tif")) <= 1  # Of a near tie.
+    assert "état" in (tmp_path / "areas.csv").read_text(encoding="utf-8")
+
+
+def test_a_saved_project_keeps_its_strokes_classes_and_settings(tmp_path):
+    folder = shutil.copytree(SAVED / "format_3_files" / "project", tmp_path / "project")
+    project = Project.at(folder)
+    assert project.painted() == ["a.png", "b.png"]
+    assert (project.styles[2].name, project.styles[2].color) == ("état", "#ff8000")
+    assert (project.settings.image, project.settings.features) == ("b.png", "filters")
+    _, y = make_shapes(3, shape=(42, 56), random_state=1)
+    for example, truth in zip(project.examples(), y[:2], strict=True):
+        assert_array_equal(example.strokes[2::5], np.minimum(truth[2::5], 1) + 1)
+        assert np.count_nonzero(example.strokes) == truth[2::5].size
 
 
 @pytest.mark.parametrize("kind", [DecisionTreeField, IoUDecisionRule, ImageFeatures])

@@ -14,17 +14,23 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from _kinds import FIELDS, FIELDS_SINCE_FORMAT_2, RULES, field_results, rule_results
+from _kinds import ALL_FIELDS, ALL_RULES, field_results, rule_results
+
+
+def shortened(probabilities):
+    """Round to five decimals, or so, which halves the file."""
+    return np.round(probabilities * 2**15) / 2**15
 
 
 def main(stem):
     models, arrays = {}, {}
-    for name, make in (FIELDS | FIELDS_SINCE_FORMAT_2).items():
+    for name, make in ALL_FIELDS.items():
         model, X, y, X_new, y_new = make()
         models[name] = model.fit(X, y)
         arrays |= {f"{name}/X": X_new, f"{name}/y": y_new}
-        arrays |= {f"{name}/{k}": v for k, v in field_results(model, X_new, y_new).items()}
-    for name, make in RULES.items():
+        for key, result in field_results(model, X_new, y_new).items():
+            arrays[f"{name}/{key}"] = shortened(result) if result.dtype == np.float32 else result
+    for name, make in ALL_RULES.items():
         rule, X, y, X_new = make()
         models[name] = rule.fit(X, y)
         arrays[f"{name}/X"] = X_new
