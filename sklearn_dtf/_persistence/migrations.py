@@ -9,13 +9,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from . import format_1, format_1_rule, format_2
+from . import format_1, format_1_rule, format_2, format_3
 from .checksum import checksums, verify
 from .state import require
 
 Attributes = dict[str, Any]
 
-FORMAT = 3
+FORMAT = 4
 FIRST_FORMAT_WITH_CHECKSUMS = 3
 MIGRATIONS: dict[tuple[str, int], Callable[[Attributes], Attributes]] = {
     ("field", 1): format_1.field,
@@ -23,6 +23,9 @@ MIGRATIONS: dict[tuple[str, int], Callable[[Attributes], Attributes]] = {
     ("rule", 1): format_1_rule.rule,
     ("field", 2): format_2.field,
     ("classifier", 2): format_2.classifier,
+    ("field", 3): format_3.field,
+    ("classifier", 3): format_3.classifier,
+    ("rule", 3): format_3.rule,
 }
 """By the kind of estimator and the format that is read. Without a row, nothing has changed."""
 
