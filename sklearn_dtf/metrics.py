@@ -6,13 +6,14 @@ plainly code their classes differently, such as 0 and 255 beside 0 and 1.
 """
 
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._images.label_pairs import NO_PAIRS, Counts, Pairs, count_pairs
-from ._images.sequences import as_batch, length
+from ._images.label_pairs import NO_PAIRS, Counts, Pairs, count_objects, count_pairs
+from ._images.sequences import as_batch, check_same_length, length
 from ._score_table import ScoreTable
 from ._validation.labels import check_classes
 from ._validation.params import check_choice
@@ -21,6 +22,7 @@ __all__ = [
     "class_accuracy_score",
     "dice_score",
     "mean_iou_score",
+    "object_f1_score",
     "pixel_accuracy_score",
     "pixel_confusion_matrix",
     "pixel_report",
@@ -305,6 +307,51 @@ def pixel_report(
         report[name] = [*areas.tolist(), float(areas.sum())]
     report.unit = unit
     return report
+
+
+def object_f1_score(y_true: Any, y_pred: Any, *, threshold: float = 0.5) -> float:
+    """Compute the F1 score of finding separate objects, with all images pooled.
+
+    A predicted object is right if its IoU with a true one is above ``threshold``. Each object is
+    matched at most once. The score is twice the matches over the true and predicted objects
+    together, and 1 if there are none.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_images, ...), or sequence of arrays
+        Maps with a positive number for each object, and 0 for none. The numbers need not agree.
+        Masked pixels are not scored, nor is a predicted object that lies mostly in them. Put a
+        single volume in a list: an array of three axes is a stack of images.
+    threshold : float, default=0.5
+        From 0 up to, but not including, 1.
+
+    Returns
+    -------
+    score : float
+        Between 0 and 1.
+
+    Examples
+    --------
+    >>> from sklearn_dtf.metrics import object_f1_score
+    >>> truth = [[1, 1, 0, 2, 2], [1, 1, 0, 2, 2]]
+    >>> found = [[7, 7, 0, 0, 0], [7, 0, 0, 0, 3]]
+    >>> object_f1_score([truth], [found])
+    0.5
+    """
+    if not isinstance(threshold, Real) or not 0 <= float(threshold) < 1:
+        raise ValueError(f"threshold must be an IoU of at least 0 and under 1, got {threshold!r}.")
+    (y_true, is_stack), (y_pred, _) = as_batch(y_true, "y_true"), as_batch(y_pred, "y_pred")
+    if is_stack and len(y_true.shape) == 2:
+        y_true, y_pred = [y_true], [y_pred]
+    check_same_length(y_pred, length(y_true), "y_pred", "y_true")
+    if not length(y_true):
+        raise ValueError("y_true holds no maps; expected at least one.")
+    counts = [
+        count_objects(y_true[index], y_pred[index], threshold, f"image {index}")
+        for index in range(length(y_true))
+    ]
+    n_matched, n_true, n_predicted = np.sum(counts, axis=0).tolist()
+    return 2 * n_matched / (n_true + n_predicted) if n_true or n_predicted else 1.0
 
 
 def _pixel_sizes(y_true: Any, spacing: Any, unit: str | None) -> tuple[NDArray[Any], str | None]:

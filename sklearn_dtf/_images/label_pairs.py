@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from .._validation.labels import distinct_labels, read_labels, read_weights
+from .._validation.labels import distinct_labels, read_labels, read_object_numbers, read_weights
 from .image import load_masked
 from .label_coding import check_no_channels, check_same_coding
 from .lazy import is_elsewhere
@@ -138,6 +140,26 @@ def count_pair(
         np.diff(starts, append=n_scored) if weights is None else np.add.reduceat(weights, starts)
     )
     return Pairs.of(true_values[starts], values[starts], sizes), float(sizes.sum()) / n_scored
+
+
+def count_objects(truth: Any, predicted: Any, threshold: float, name: str) -> tuple[int, int, int]:
+    """Return how many objects of two maps match, and how many the true and the predicted hold."""
+    truth = read_object_numbers(load_masked(truth), None, f"y_true of {name}")
+    predicted = read_object_numbers(load(predicted), None, f"y_pred of {name}")
+    _check_shapes(truth.shape, predicted.shape, name)
+    # Unlabelled pixels count as the true object -1, which sorts first.
+    pairs, _ = count_pair(truth.filled(-1), predicted, None, None, name)
+    true_numbers, rows = np.unique(pairs.true, return_inverse=True)
+    numbers, columns = np.unique(pairs.predicted, return_inverse=True)
+    labelled_sizes = np.where(pairs.true < 0, 0, pairs.sizes)
+    areas = np.bincount(columns, labelled_sizes)
+    is_scored = (numbers > 0) & (2 * areas >= np.bincount(columns, pairs.sizes))
+    unions = np.bincount(rows, pairs.sizes)[rows] + areas[columns] - labelled_sizes
+    close = (pairs.true > 0) & is_scored[columns] & (pairs.sizes > threshold * unions)
+    places = rows[close].astype(np.int32), columns[close].astype(np.int32)
+    graph = csr_matrix((pairs.sizes[close], places), shape=(len(true_numbers), len(numbers)))
+    n_matched = np.count_nonzero(maximum_bipartite_matching(graph) >= 0)
+    return int(n_matched), int(np.count_nonzero(true_numbers > 0)), int(is_scored.sum())
 
 
 def _check_maps(

@@ -43,6 +43,22 @@ def read_labels(
     return values, labelled
 
 
+def read_object_numbers(objects: Any, ignore_label: Any, name: str) -> Any:
+    """Return a map that numbers each object as integers, masked where it is unlabelled."""
+    values, labelled = read_labels(objects, ignore_label, name)
+    if values.ndim not in (2, 3):
+        raise ValueError(
+            f"{name} has shape {values.shape}; expected the objects of an image or a volume. Pass "
+            "a single map in a list."
+        )
+    if values.dtype.kind not in "biuf" or (values[labelled] < 0).any():
+        raise ValueError(
+            f"{name} must have a positive number for each object, and 0 for none. If another "
+            "value marks what is unlabelled, mask it."
+        )
+    return np.ma.MaskedArray(np.where(labelled, values, 0).astype(np.int64), ~labelled)
+
+
 def distinct_labels(values: NDArray[Any]) -> NDArray[Any]:
     """Return the sorted distinct values; fast on label maps, which are mostly long runs."""
     flat = values.ravel()
