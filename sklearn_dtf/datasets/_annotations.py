@@ -7,6 +7,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._validation.wording import remedy
 from ._record import Colour, require, to_colour
 
 CLASS_COLUMNS = ("class", "classification", "label")
@@ -26,6 +28,10 @@ LABELME_AXES = {"point": 0, "points": 0, "line": 1, "linestrip": 1}
 LABELME_AXES |= {"polygon": 2, "rotation": 2, "oriented_rectangle": 2}
 NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d{1,3})?")
 LONGITUDE_LATITUDE = "EPSG:4326"
+QUPATH_REGION = "Region*"
+"""QuPath's mark for an area to work in, on which it does not train either."""
+VOID = "__ignore__"
+"""The class with which labelme's users leave pixels unlabelled."""
 
 Columns = dict[str, list[Any]]
 
@@ -43,13 +49,20 @@ class Drawing:
     size: tuple[int, int] | None = None
     """Of the image that was drawn on."""
     is_layered: bool = False
-    """Whether a shape covers the earlier ones."""
+    """Whether a shape covers the earlier ones, as in labelme, which shows its image upright."""
 
 
-def from_labelme(content: dict[str, Any]) -> Drawing:
+def from_labelme(content: dict[str, Any], objects: bool) -> Drawing:
+    """With ``objects``, here as in the other readers, the labels are numbers for the objects."""
     shapes = np.empty(len(content["shapes"]), object)
     shapes[:] = [_labelme_shape(shape) for shape in content["shapes"]]
     labels = _labels([shape["label"] for shape in content["shapes"]])
+    if objects:  # Shapes of one class and group are the parts of one object.
+        numbers: dict[Any, Any] = {}
+        for row, shape in enumerate(content["shapes"]):
+            key = row if shape.get("group_id") is None else (labels[row], shape["group_id"])
+            number = numbers.setdefault(key, len(numbers) + 1)
+            labels[row] = {VOID: VOID, "_background_": 0}.get(labels[row], number)
     size = content.get("imageHeight") and (int(content["imageHeight"]), int(content["imageWidth"]))
     return Drawing(shapes, labels, in_pixels=True, size=size, is_layered=True)
 
@@ -59,7 +72,7 @@ def _labelme_shape(shape: dict[str, Any]) -> Any:
     kind, points = shape.get("shape_type") or "polygon", np.array(shape["points"], float)
     if kind == "mask":
         mask = np.array(require("PIL.Image").open(io.BytesIO(base64.b64decode(shape["mask"])))) > 0
-        corner = require("rasterio").Affine.translation(*points[0].astype(int))
+        corner = require("rasterio").Affine.translation(*points[0].round())
         parts = require("rasterio.features").shapes(mask.astype(np.uint8), mask, transform=corner)
         return shapely.MultiPolygon([shapely.geometry.shape(part) for part, _ in parts])
     if kind == "circle":
@@ -73,21 +86,24 @@ def _labelme_shape(shape: dict[str, Any]) -> Any:
     return (shapely.MultiPoint, shapely.LineString, shapely.Polygon)[n_axes](points)
 
 
-def from_geojson(content: Any, column: str | None) -> Drawing:
+def from_geojson(content: Any, column: str | None, objects: bool) -> Drawing:
     """Read a collection, one feature, or the bare list of them that QuPath can export."""
     features = content if isinstance(content, list) else content.get("features", [content])
     if n_odd := sum(feature.get("type") != "Feature" for feature in features):
         raise ValueError(f'{n_odd} of its features lack "type": "Feature".')
+    features = list(_flattened(features))
+    if objects:  # Beside QuPath's detections, its annotations only say where it looked for them.
+        features = [feature for feature in features if _is_detection(feature)] or features
     geometries = [feature.get("geometry") for feature in features]
     shapes = np.empty(len(features), object)
-    shapes[:] = [own and require("shapely.geometry").shape(own) for own in geometries]
+    shapes[:] = [outline and require("shapely.geometry").shape(outline) for outline in geometries]
     rows = [feature.get("properties") or {} for feature in features]
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: [row.get(name) for row in rows] for name in names}
     crs = (content.get("crs") or {}).get("properties") if isinstance(content, dict) else None
     in_pixels = not crs and _is_from_qupath(columns)
-    labels, colors = _classes(columns, column) if features else ([], {})
-    planes = [(own or {}).get("plane", {}) for own in geometries] if in_pixels else None
+    labels, colors = _classes(columns, column) if features and not objects else _numbers(shapes)
+    planes = [(outline or {}).get("plane", {}) for outline in geometries] if in_pixels else None
     shapes = require("shapely").force_2d(shapes)
     return Drawing(
         shapes if planes is None else _without_children(shapes, labels, planes),
@@ -99,6 +115,26 @@ def from_geojson(content: Any, column: str | None) -> Drawing:
     )
 
 
+def _flattened(features: list[Any]) -> Iterator[Any]:
+    """Yield the features and those that QuPath nests in them, but not its root and regions."""
+    for feature in features:
+        properties = feature.get("properties") or {}
+        is_region = _class_of(properties.get("classification")) == QUPATH_REGION
+        if not is_region and properties.get("objectType") != "root":
+            yield feature
+        yield from _flattened(properties.get("childObjects") or [])
+
+
+def _is_detection(feature: dict[str, Any]) -> bool:
+    properties = feature.get("properties") or {}
+    return properties.get("objectType", properties.get("object_type")) in ("detection", "cell")
+
+
+def _numbers(shapes: NDArray[Any]) -> tuple[list[Any], dict[Any, Colour]]:
+    """Return a number for each shape, and no colours."""
+    return [None if shape is None else row for row, shape in enumerate(shapes, start=1)], {}
+
+
 def _without_children(shapes: NDArray[Any], labels: list[Any], planes: list[Any]) -> NDArray[Any]:
     """Cut out of each of QuPath's objects those of other classes that lie within it."""
     shapely, children = require("shapely"), defaultdict(list)
@@ -107,32 +143,38 @@ def _without_children(shapes: NDArray[Any], labels: list[Any], planes: list[Any]
         is_other = labels[inner] not in (None, labels[outer]) and planes[inner] == planes[outer]
         if is_other and 0 < areas[inner] < areas[outer]:
             children[outer].append(shapely.make_valid(shapes[inner]))
-    for outer, own in children.items():
-        shapes[outer] = shapely.make_valid(shapes[outer]) - shapely.union_all(own)
+    for outer, holes in children.items():
+        shapes[outer] = shapely.make_valid(shapes[outer]) - shapely.union_all(holes)
     return shapes
 
 
-def from_gis(path: Path, column: str | None, layer: str | None) -> Drawing:
+def from_gis(path: Path, column: str | None, layer: str | None, objects: bool) -> Drawing:
     """Read a layer of any vector format that GDAL knows."""
     pyogrio = require("pyogrio")
-    layers = [name for name, kind in pyogrio.list_layers(path) if kind is not None]
+    source: Path | bytes = path
+    if not require("pyogrio.util").vsi_path(str(path)).endswith(str(path)):
+        if path.suffix.lower() not in (".gpkg", ".fgb"):
+            raise ValueError("pyogrio takes the ! or ; in its path for part of a URL. Rename it.")
+        source = path.read_bytes()
+    layers = [name for name, kind in pyogrio.list_layers(source) if kind is not None]
     if not layers:
         raise ValueError(
             "it has a table, but no shapes. A CSV needs its headings in the first line, and a "
             "column WKT with cells such as POINT (3 4). Or export the layer as a GeoPackage."
         )
     if layer not in layers and (layer is not None or len(layers) != 1):
-        raise ValueError(f"it has the layers {layers}. Choose one with layer=.")
+        option = remedy(python="layer=", command="--layer")
+        raise ValueError(f"it has the layers {layers}. Choose one with {option}.")
     options = {"layer": layer or layers[0]}
-    info = pyogrio.read_info(path, **options)
+    info = pyogrio.read_info(source, **options)
     if info["encoding"].upper() != "UTF-8":  # The file names none, and pyogrio would guess.
         options["encoding"] = "UTF-8"
     meta, _, shapes, values = pyogrio.raw.read(
-        path, force_2d=True, datetime_as_string=True, **options
+        source, force_2d=True, datetime_as_string=True, **options
     )
-    columns = {name: own.tolist() for name, own in zip(meta["fields"], values, strict=True)}
-    if info["driver"] == "CSV":
-        columns = {name: own for name, own in columns.items() if name.upper() != "WKT"}
+    columns = {name: cells.tolist() for name, cells in zip(meta["fields"], values, strict=True)}
+    if info["driver"] == "CSV" and not objects:
+        columns = {name: cells for name, cells in columns.items() if name.upper() != "WKT"}
         if not path.with_suffix(".csvt").exists():  # Without it, GDAL takes all for text.
             column = _class_column(columns, column)
             columns[column] = _numbers_or_text(columns[column], column)
@@ -140,7 +182,8 @@ def from_gis(path: Path, column: str | None, layer: str | None) -> Drawing:
     crs = None if re.match(r'\w+\["Undefined', meta["crs"] or "") else meta["crs"]
     shapes = require("shapely").from_wkb(shapes, on_invalid="fix")
     in_pixels = crs is None and _is_from_qupath(columns)
-    return Drawing(shapes, *_classes(columns, column), crs=crs, in_pixels=in_pixels)
+    labels, colors = _numbers(shapes) if objects else _classes(columns, column)
+    return Drawing(shapes, labels, colors, crs=crs, in_pixels=in_pixels)
 
 
 def _numbers_or_text(cells: list[Any], column: str) -> list[Any]:
@@ -156,9 +199,9 @@ def _numbers_or_text(cells: list[Any], column: str) -> list[Any]:
     if words or any(re.match(r"0\d", cell) for cell in cells):
         return cells
     numbers = [Decimal(cell.replace(",", ".")) if cell else None for cell in cells]
-    if any(own is not None and (own.adjusted() > 18 or own % 1) for own in numbers):
+    if any(n is not None and (n.adjusted() > 18 or n % 1) for n in numbers):
         return cells
-    return [None if own is None else int(own) for own in numbers]
+    return [None if n is None else int(n) for n in numbers]
 
 
 def _is_from_qupath(columns: Columns) -> bool:
@@ -170,17 +213,14 @@ def _classes(columns: Columns, column: str | None) -> tuple[list[Any], dict[Any,
     column = _class_column(columns, column)
     if "classification" in columns:
         columns = columns | {"classification": list(map(_unpacked, columns["classification"]))}
-    names = [
-        own.get("name") or ": ".join(own.get("names", [])) if isinstance(own, dict) else own
-        for own in columns[column]
-    ]
-    given = [own for own in names if own is not None and own == own]
-    if not any(isinstance(own, str) for own in given) and not all(
-        isinstance(own, int | float) and own % 1 == 0 for own in given
+    names = list(map(_class_of, columns[column]))
+    given = [name for name in names if name is not None and name == name]
+    if not any(isinstance(name, str) for name in given) and not all(
+        isinstance(name, int | float) and name % 1 == 0 for name in given
     ):
         raise ValueError(
             f"its column {column!r} holds {given[:3]}, but classes are whole numbers or strings. "
-            f"Name another of {list(columns)} with column=."
+            f"Name another of {list(columns)} with {_column_option()}."
         )
     labels, colors = _labels(names), {}
     for shown in (columns.get("color", ()), columns.get("classification", ())):
@@ -194,6 +234,17 @@ def _classes(columns: Columns, column: str | None) -> tuple[list[Any], dict[Any,
                 with suppress(ValueError):
                     colors[label] = to_colour(colour)
     return labels, colors
+
+
+def _class_of(value: Any) -> Any:
+    """Return a cell's value, or the name in QuPath's classification."""
+    if isinstance(value, dict):
+        return value.get("name") or ": ".join(value.get("names", []))
+    return value
+
+
+def _column_option() -> str:
+    return remedy(python="column=", command="--column")
 
 
 def _unpacked(value: Any) -> Any:
@@ -217,8 +268,8 @@ def _class_column(columns: Columns, column: str | None) -> str:
         likely = likely or (others if len(columns) == 1 else [])
     if len(likely) != 1:
         raise ValueError(
-            f"it has the columns {list(columns)}. Name the one that holds the class with column= "
-            f"in load_scene, or call it 'class'; got {column!r}."
+            f"it has the columns {list(columns)}. Name the one that holds the class with "
+            f"{_column_option()}{f', in place of {column!r}' if column else ''}."
         )
     return likely[0]
 

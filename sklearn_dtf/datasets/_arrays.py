@@ -18,6 +18,11 @@ DELIMITERS = {".txt": (None, "spaces or tabs"), ".csv": (",", "commas"), ".tsv":
 
 
 def open_npy(path: Path) -> Raster:
+    if path.name.endswith("_seg.npy") and b"'|O'" in np.fromfile(path, np.uint8, 128).tobytes():
+        raise ValueError(
+            "Cellpose's _seg.npy is a pickle, which could run code. In Cellpose, save the masks as "
+            "PNG or TIFF."
+        )
     shape, n_bands = np.load(path, mmap_mode="r").shape, 0
     if len(shape) > 2 and shape[-1] <= MOST_COLOURS:
         shape, n_bands = shape[:-1], shape[-1]

@@ -21,24 +21,30 @@ from ._tiff import open_tiff
 
 PathLike = str | os.PathLike[str]
 
-TIFF = (".tif", ".tiff", ".btf", ".tf8", ".svs", ".qptiff", ".lsm")
+TIFF = (".tif", ".tiff", ".btf", ".tf8", ".svs", ".qptiff", ".lsm", ".stk")
 PICTURES = {
-    **dict.fromkeys([".png", ".jpg", ".jpeg", ".gif", ".webp"], open_picture),
+    **dict.fromkeys([".jpg", ".jpeg", ".jpe", ".jfif"], open_picture),
+    **dict.fromkeys([".png", ".gif", ".webp", ".avif", ".tga", ".pbm"], open_picture),
     **dict.fromkeys(TIFF, open_tiff),
     ".bmp": open_with_gdal,  # Pillow unpacks a BMP of 8 bits as one of 1, if it has two colours.
 }
 FORMATS = PICTURES | {".nii": open_nifti, ".nii.gz": open_nifti, ".npy": open_npy}
-FORMATS |= dict.fromkeys([".jp2", ".pgm", ".ppm"], open_with_gdal)
+FORMATS |= dict.fromkeys([".jp2", ".j2k", ".pgm", ".ppm", ".pnm"], open_with_gdal)
 """What is taken from a folder. Any other file must be asked for by its extension."""
 TEXT = {end + packed: open_text for end in DELIMITERS for packed in ("", ".gz")}
-ANNOTATIONS = (".json", ".geojson", ".geojson.gz", ".labeling", ".gpkg", ".shp")
+ARRAYS = (".npy", *TEXT)
+ANNOTATIONS = (
+    *(".json", ".geojson", ".geojson.gz", ".geojsonl", ".zip"),
+    *(".labeling", ".gpkg", ".shp", ".fgb"),
+)
 CONVERSIONS = {
     ".nrrd .nhdr .mha .mhd .mgz .hdr": "NRRD, MetaImage and other volumes are not read: convert "
     "them to NIfTI (.nii.gz), as 3D Slicer and ITK-SNAP do",
     ".dcm .ima": "DICOM is not read: convert it to NIfTI (.nii.gz) with dcm2niix",
     ".czi .lif .nd2 .oib .oif .oir .ims .vsi .ndpi .mrxs .scn .dm3 .dm4 .mrc .zarr": "This "
     "microscope format is not read: convert it to OME-TIFF with Bio-Formats' bfconvert",
-    ".roi .zip": "ImageJ's ROIs are not read: fill them into a mask, and save it as TIFF",
+    ".roi .zip": "A ZIP is read if it holds QuPath's GeoJSON or a shapefile. ImageJ's ROIs are "
+    "not: fill them into a mask, and save it as TIFF",
     ".ilp .h5 .hdf5": "HDF5 and ilastik's projects are not read: export the labels as TIFF",
     ".qpdata .qpproj": "QuPath's own files are not read: export the objects as GeoJSON",
     ".json .xml": "Of annotations as JSON or XML, only labelme's, Labkit's and GeoJSON are read: "
@@ -54,6 +60,11 @@ def absolute(path: PathLike) -> Path:
 
 def extension(path: Path) -> str:
     return "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
+
+
+def is_annotation(path: Path) -> bool:
+    """Tell a drawing from a mask. Labkit's TIFF is one, by the file of classes beside it."""
+    return extension(path) in ANNOTATIONS or Path(f"{path}.labels").is_file()
 
 
 def conversions(paths: Iterable[Path]) -> str:

@@ -28,7 +28,7 @@ from ._record import (
 )
 
 SENTINELS = (-9999, -32768, -99999)
-"""Values that stand for no data on a map, also when it has lost the tag that says so."""
+"""Values that by custom stand for no data. A map that has them and does not say so is refused."""
 OPAQUE = (255, 32767, 65535)
 CACHE_BYTES = 2**27
 """For GDAL's blocks while writing. Its default is a twentieth of the machine's memory."""
@@ -83,9 +83,11 @@ def _read(path: Path, window: Window) -> NDArray[Any]:
 
 
 def placed(raster: Raster) -> Raster:
-    """Add the place on the earth that a world file, or another beside the picture, gives."""
+    """Add the place and the no-data that a world file, or another beside the picture, gives."""
     with if_known(raster.path) as file:
-        return raster if file is None else _placed(raster, file)
+        return (
+            raster if file is None or not _placed(raster, file).place else described(raster, file)
+        )
 
 
 def _placed(raster: Raster, file: Any) -> Raster:
@@ -154,16 +156,16 @@ class _Masking:
         stored = values = self.read(window)
         if any(value is not None for value in self.no_data):
             values = np.ma.masked_array(stored, self._declared(stored))
-        if self.is_map and stored.dtype.kind in "if":
-            found = np.isin(stored, SENTINELS) | (stored < np.float32(-1e38))
-            if (found := found & ~np.ma.getmask(values)).any():
-                warnings.warn(
-                    f"{self.path} holds {stored[found][0]:g} without declaring it as its no-data "
-                    "value. Those pixels are masked; if they are data, read the file with rasterio "
-                    "and pass the array.",
-                    stacklevel=2,
+        elif self.is_map and stored.dtype.kind in "if":
+            found = np.isin(stored, SENTINELS) | ((stored < -1e38) & np.isfinite(stored))
+            if found.any():
+                raise ValueError(
+                    f"it holds {stored[found][0]:g} without declaring it as its no-data value. "
+                    f"Declare it: rio edit-info --nodata={stored[found][0]:g} {self.path.name}. If "
+                    "it is data, give a value that no pixel has."
                 )
-            values = masked(values, found | np.isinf(stored))
+        if self.is_map and stored.dtype.kind == "f":
+            values = masked(values, np.isinf(stored))
         if self.has_alpha:
             values = masked(values, stored[..., -1:] == 0)
         elif self.has_mask:

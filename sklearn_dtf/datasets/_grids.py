@@ -1,119 +1,216 @@
 """Where one file's pixels lie on another's, and rasters that are turned or resampled to fit."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import replace
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.image import Window
-from ._record import UPRIGHT, Raster, Read, masked, require
+from .._images.image import Window, whole
+from .._images.orientation import Turn
+from ._formats import ARRAYS, TIFF, extension
+from ._gdal import FILTERS_LOCK
+from ._record import UPRIGHT, Raster, masked, moved, reproject, require
 
 TOLERANCE = 0.05
 """In pixels, anywhere on the grid."""
-OUTSIDE = -1
-
-
-@dataclass(frozen=True)
-class _Sampled:
-    """Reads, along each axis, the pixels at ``indices`` of the source's axis in ``axes``."""
-
-    read: Read
-    axes: list[int]
-    indices: list[NDArray[np.intp]]
-
-    def __call__(self, window: Window) -> NDArray[Any]:
-        wanted = [indices[part] for indices, part in zip(self.indices, window, strict=True)]
-        found = [own[own != OUTSIDE] if (own != OUTSIDE).any() else own * 0 for own in wanted]
-        box = [slice(int(own.min()), int(own.max()) + 1) for own in found]
-        values = self.read(tuple(box[a] for a in np.argsort(self.axes))).transpose(*self.axes, -1)
-        for axis, (own, part) in enumerate(zip(wanted, box, strict=True)):
-            values = values.take((own - part.start).clip(0), axis)
-            values = masked(values, (own == OUTSIDE).reshape(-1, *[1] * (len(window) - axis)))
-        return values
+MARGIN = 3
+"""In pixels, around what a window needs: in another projection its edges are curves."""
+EXIF_SIGNS = {2: (1, -1), 3: (-1, -1), 4: (-1, 1), 6: (1, -1), 7: (-1, -1), 8: (-1, 1)}
+"""The directions of the rows and columns, after the orientations 5 to 8 have exchanged them."""
 
 
 def upright(raster: Raster, orientation: int) -> Raster:
     """Apply an EXIF orientation to the last two axes."""
     if orientation == UPRIGHT:
         return raster
-    axes = list(range(len(raster.shape)))
-    if orientation in (5, 6, 7, 8):
-        axes[-2:] = axes[:-3:-1]
-    indices = [np.arange(raster.shape[axis]) for axis in axes]
-    for axis, flipped in ((-1, (2, 3, 6, 7)), (-2, (3, 4, 7, 8))):
-        indices[axis] = indices[axis][:: -1 if orientation in flipped else 1]
-    shape = tuple(map(len, indices))
-    spacing = raster.spacing and tuple(raster.spacing[axis] for axis in axes)
-    return replace(raster, read=_Sampled(raster.read, axes, indices), shape=shape, spacing=spacing)
+    *planes, rows, columns = range(len(raster.shape))
+    axes = (*planes, columns, rows) if orientation in (5, 6, 7, 8) else (*planes, rows, columns)
+    return _turned(raster, Turn(axes, (1,) * len(planes) + EXIF_SIGNS.get(orientation, (1, 1))))
 
 
-def onto(raster: Raster, grid: Raster) -> Raster | None:
-    """Return a raster on the pixels of another, by nearest neighbour, masked where it has none.
+def as_stored(raster: Raster) -> Raster:
+    """Undo :func:`upright`. Only the two quarter turns are not their own inverses."""
+    return upright(raster, {6: 8, 8: 6}.get(raster.orientation, raster.orientation))
 
-    It is returned as it is if one of them has no place. The result is ``None`` if their axes are
-    not parallel, if they do not meet, or if they have equally many pixels and yet lie apart: one
-    of the two places is then more likely to be wrong than the pixels.
+
+def transposed(raster: Raster) -> Raster:
+    """Reverse the axes: x comes first in NIfTI, and last in every other format."""
+    axes = tuple(reversed(range(len(raster.shape))))
+    return replace(_turned(raster, Turn(axes, (1,) * len(axes))), axes=raster.axes[::-1])
+
+
+def _turned(raster: Raster, turn: Turn) -> Raster:
+    spacing = raster.spacing and tuple(raster.spacing[axis] for axis in turn.axes)
+    read = partial(_read_turned, raster, turn)
+    return replace(raster, read=read, shape=turn.shape(raster.shape), spacing=spacing)
+
+
+def _read_turned(raster: Raster, turn: Turn, window: Window) -> NDArray[Any]:
+    return turn.apply(raster.read(turn.back.window(window, turn.shape(raster.shape))))
+
+
+def on_image(mask: Raster, image: Raster | None) -> Raster:
+    """Return a mask on the pixels of its upright image, masked where it does not reach."""
+    if image is None:
+        return upright(mask, mask.orientation)
+    # The programs of microscopy show a TIFF as it is stored; most show a photograph upright.
+    shown = as_stored(image) if extension(image.path) in TIFF else image
+    if mask.nifti is not None or image.nifti is not None:
+        mask = with_axes_of(mask, shown)
+    orientation = mask.orientation
+    fits_stored = mask.shape[-2:] == as_stored(image).shape[-2:]
+    is_drawn_as_stored = fits_stored and (shown is not image or mask.shape[-2:] != image.shape[-2:])
+    if orientation == UPRIGHT != image.orientation and is_drawn_as_stored:
+        orientation = image.orientation
+        warnings.warn(
+            f"{mask.path} is taken to be drawn without the EXIF rotation of {image.path.name}, as "
+            "ImageJ shows it, and is turned with it. To leave no doubt, remove the image's "
+            "orientation tag, or save the image again as you saw it.",
+            stacklevel=2,
+        )
+    return _placed(upright(mask, orientation), image)
+
+
+def with_axes_of(mask: Raster, image: Raster) -> Raster:
+    """Reverse the axes of a mask if only one of the two is a NIfTI file, and it then fits."""
+    sides, wanted = ([n for n in raster.shape if n > 1] for raster in (mask, image))
+    # An array does not say which axis is x, so it is reversed only if it fits no other way.
+    is_array = extension(mask.path) in ARRAYS or extension(image.path) in ARRAYS
+    if (mask.nifti is None) != (image.nifti is None) and not (is_array and sides == wanted):
+        mask = transposed(mask) if sides[::-1] == wanted else mask
+    if len(mask.shape) == len(image.shape) or [n for n in mask.shape if n > 1] != wanted:
+        return mask
+    # One of them has an axis for its only slice.
+    values = mask.read(whole(mask.shape)).reshape(*image.shape, -1)
+    return mask.holding(values, axes=image.axes, spacing=None, nifti=None)
+
+
+def _placed(mask: Raster, image: Raster) -> Raster:
+    """Put a mask where its affine or georeferencing says."""
+    corners = _located(_corners(image.shape), image, mask)
+    if corners is None:
+        return mask
+    if sorted(mask.shape) == sorted(image.shape) and not _are_corners(corners, mask, 0.5):
+        # Programs that save a bare array give it an affine that starts at the origin.
+        has_no_place = mask.nifti is not None and not mask.nifti.get_best_affine()[:3, 3].any()
+        outcome = "matched voxel by voxel" if has_no_place else "placed accordingly"
+        warnings.warn(
+            f"By its {'georeferencing' if mask.place else 'affine'}, {mask.path} lies on another "
+            f"grid than {image.path.name}, and is {outcome}. If that is wrong, correct its header.",
+            stacklevel=3,
+        )
+        if has_no_place:
+            return mask
+    if not ((corners.min(axis=0) < mask.shape) & (corners.max(axis=0) > 0)).all():
+        raise ValueError(
+            f"{mask.path} lies outside its image: it has {in_words(mask)}, and {image.path.name} "
+            f"has {in_words(image)}. Check that they belong together, and the place of both."
+        )
+    return _resampled(mask, image, corners)
+
+
+def as_band_of(band: Raster, grid: Raster) -> Raster:
+    """Return a band on the grid of another, which must show the same ground."""
+    corners = _located(_corners(grid.shape), grid, band)
+    if corners is None and band.shape == grid.shape:
+        return band
+    # A band of another resolution may end up to one of its pixels away.
+    tolerance = TOLERANCE if band.shape == grid.shape else 1
+    if corners is None or not _are_corners(corners, band, tolerance):
+        raise ValueError(
+            f"The bands lie on different grids: {grid.path.name} has {in_words(grid)}, but "
+            f"{band.path} has {in_words(band)}. Leave that band out, or resample it onto the "
+            f"other; for maps: rio warp {band.path.name} resampled.tif --like {grid.path.name}."
+        )
+    return _resampled(band, grid, corners)
+
+
+def _corners(shape: tuple[int, ...]) -> NDArray[np.intp]:
+    return np.array(list(product(*((0, n) for n in shape))))
+
+
+def _are_corners(points: NDArray[Any], raster: Raster, tolerance: float) -> bool:
+    """Tell whether points are a raster's corners, in any order."""
+    distances = np.abs(points[:, None] - _corners(raster.shape)).max(axis=-1)
+    return bool(distances.min(axis=0).max() < tolerance)
+
+
+def _located(points: NDArray[Any], grid: Raster, raster: Raster) -> NDArray[np.float64] | None:
+    """Return where points of one grid lie in another, or ``None`` unless both have a place.
+
+    They are ``(n, ndim)``, in pixels from the outer corner of the first pixel.
     """
-    matrix = _index_matrix(raster, grid)
-    if matrix is None:
-        return raster
-    steps, shifts = matrix[:-1, :-1], matrix[:-1, -1]
-    axes = np.abs(steps).argmax(axis=0).tolist()
-    askew = np.abs(steps) * (np.arange(len(axes))[:, None] != axes) @ grid.shape
-    if sorted(axes) != list(range(len(axes))) or not askew.max() < TOLERANCE:
-        return None
-    lengths = [raster.shape[axis] for axis in axes]
-    places = [steps[a, n] * np.arange(grid.shape[n]) + shifts[a] for n, a in enumerate(axes)]
-    indices = [np.floor(own + 0.5 + 1e-6).astype(np.intp) for own in places]
-    inside = [(own >= 0) & (own < n) for own, n in zip(indices, lengths, strict=True)]
-    covers = all(own.all() for own in inside)
-    if tuple(lengths) == grid.shape:
-        is_exact = np.abs(np.concatenate(places) - np.concatenate(indices)).max() < TOLERANCE
-        if not (covers and is_exact):
-            return None
-        if axes == sorted(axes) and (steps.diagonal() > 0).all():
-            return raster
-    # A volume is cropped or padded. One that is neither has lost its affine, and swapped its axes.
-    sizes = np.abs(steps).max(axis=0) * grid.shape - lengths
-    if not all(own.any() for own in inside) or (grid.nifti and sizes.min() < -1 < 1 < sizes.max()):
-        return None
-    indices = [np.where(*pair, OUTSIDE) for pair in zip(inside, indices, strict=True)]
-    place = {"place": grid.place, "nifti": grid.nifti, "spacing": grid.spacing}
-    return replace(raster, read=_Sampled(raster.read, axes, indices), shape=grid.shape, **place)
-
-
-def _index_matrix(raster: Raster, grid: Raster) -> NDArray[np.float64] | None:
-    """Return the homogeneous matrix from the index of a pixel of ``grid`` to that in ``raster``."""
     ndim = len(grid.shape)
-    if len(raster.shape) != ndim:
-        return None
-    if raster.nifti is not None and grid.nifti is not None:
+    if len(raster.shape) == ndim and raster.nifti is not None and grid.nifti is not None:
         matrix = np.linalg.pinv(raster.nifti.get_best_affine()) @ grid.nifti.get_best_affine()
-        return matrix[np.ix_(*[[*range(ndim), 3]] * 2)]
-    if raster.transform is None or grid.transform is None or ndim != 2:
-        return None
-    corners = np.array([(0, 0), (grid.shape[0], 0), (0, grid.shape[1])])
-    points = moved(corners[:, ::-1] + 0.5, grid.transform)
-    points = reproject(points, (grid.place or {})["crs"], (raster.place or {})["crs"])
-    origin, *ends = moved(points, ~raster.transform)[:, ::-1] - 0.5
-    return np.vstack([np.column_stack([(ends - origin).T / grid.shape, origin]), (0, 0, 1)])
+        return (points - 0.5) @ matrix[:ndim, :ndim].T + matrix[:ndim, 3] + 0.5
+    if len(raster.shape) == ndim == 2 and raster.transform and grid.transform:
+        on_map = reproject(moved(points[:, ::-1], grid.transform), grid.crs, raster.crs)
+        return moved(on_map, ~raster.transform)[:, ::-1]
+    return None
 
 
-def moved(points: NDArray[Any], transform: Any) -> NDArray[Any]:
-    """Return ``(n, 2)`` points after an affine transform."""
-    matrix = np.reshape(tuple(transform), (3, 3))
-    return points @ matrix[:2, :2].T + matrix[:2, 2]
+def _resampled(raster: Raster, grid: Raster, corners: NDArray[np.float64]) -> Raster:
+    """Return a raster on another grid, by nearest neighbour. ``corners`` are those of that grid."""
+    if raster.shape == grid.shape and np.abs(corners - _corners(grid.shape)).max() < 0.5:
+        return raster
+    read = partial(_read_resampled, raster, grid)
+    place = {"place": grid.place, "nifti": grid.nifti, "spacing": grid.spacing}
+    return replace(raster, read=read, shape=grid.shape, **place)
 
 
-def reproject(points: NDArray[Any], source: Any, target: Any) -> NDArray[Any]:
-    """Return ``(n, 2)`` points in another coordinate system; NaN if they have no place in it."""
-    if not source or not target or source == target:
-        return points
-    try:
-        return np.column_stack(require("rasterio.warp").transform(source, target, *points.T))
-    except require("rasterio._err").CPLE_BaseError:
-        return np.full(points.shape, np.nan)
+def _read_resampled(raster: Raster, grid: Raster, window: Window) -> NDArray[Any]:
+    """Read a window of the grid. The pixels' numbers are moved, so values may have any type."""
+    lattice = np.array(list(product(*(np.linspace(part.start, part.stop, 9) for part in window))))
+    points = np.nan_to_num(np.asarray(_located(lattice, grid, raster)))
+    starts = np.clip(points.min(axis=0) - MARGIN, 0, np.subtract(raster.shape, 1)).astype(int)
+    stops = np.clip(points.max(axis=0) + MARGIN, 1, raster.shape).astype(int)
+    values = raster.read(tuple(map(slice, starts.tolist(), stops.tolist())))
+    pixels = values.reshape(-1, values.shape[-1])
+    numbers = np.arange(1, len(pixels) + 1, dtype=np.uint32).reshape(values.shape[:-1])
+    move = _warped if raster.nifti is None else _resliced
+    numbers = move(numbers, raster, starts, grid, window)
+    return masked(pixels[np.maximum(numbers, 1) - 1], numbers[..., None] == 0)
+
+
+def _warped(
+    numbers: NDArray[np.uint32], raster: Raster, starts: Any, grid: Raster, window: Window
+) -> NDArray[np.uint32]:
+    """Return the part of a map from ``starts`` on a window of the grid, and 0 outside it."""
+    (rows, columns), shift = window, require("rasterio").Affine.translation
+    # A map that names no system is in that of the other. GDAL needs one, if only the same.
+    crs = raster.crs or grid.crs or "EPSG:3857"
+    with FILTERS_LOCK:
+        return require("rasterio.warp").reproject(
+            numbers,
+            np.zeros((rows.stop - rows.start, columns.stop - columns.start), np.uint32),
+            src_transform=raster.transform * shift(*starts[::-1]),
+            src_crs=crs,
+            dst_transform=grid.transform * shift(columns.start, rows.start),
+            dst_crs=grid.crs or crs,
+        )[0]
+
+
+def _resliced(
+    numbers: NDArray[np.uint32], raster: Raster, starts: Any, grid: Raster, window: Window
+) -> NDArray[np.uint32]:
+    """Do the same for a part of a NIfTI volume."""
+    shape = tuple(part.stop - part.start for part in window)
+    volume = require("nibabel").Nifti1Image(np.atleast_3d(numbers), _affine_from(raster, starts))
+    target = (*shape, 1)[:3], _affine_from(grid, [part.start for part in window])
+    resample = require("nibabel.processing").resample_from_to
+    return resample(volume, target, order=0, mode="grid-constant").dataobj.reshape(shape)
+
+
+def _affine_from(raster: Raster, starts: Any) -> NDArray[np.float64]:
+    """Return the affine of the part of a volume that begins at these indices."""
+    shift = np.eye(4)
+    shift[: len(starts), 3] = starts
+    return raster.nifti.get_best_affine() @ shift
 
 
 def steps_in_world(raster: Raster) -> NDArray[np.float64] | None:
@@ -130,7 +227,9 @@ def steps_in_world(raster: Raster) -> NDArray[np.float64] | None:
 def in_words(raster: Raster) -> str:
     """Return a file's grid in words."""
     text = " by ".join(map(str, raster.shape)) + " pixels"
-    if raster.place is None or raster.transform is None:
-        return text if raster.nifti is not None else f"{text} without georeferencing"
+    if raster.nifti is not None:
+        return f"{text} from {raster.nifti.get_best_affine()[:3, 3].round(2).tolist()}"
+    if raster.transform is None:
+        return f"{text} without georeferencing"
     corners = moved(np.array([(0, 0), raster.shape[:-3:-1]]), raster.transform).tolist()
-    return f"{text} from {corners[0]} to {corners[1]} in the CRS {raster.place['crs']}"
+    return f"{text} from {corners[0]} to {corners[1]} in the CRS {raster.crs}"

@@ -1,4 +1,4 @@
-"""Labkit's ``.labeling``: JSON that lists the pixels of each class."""
+"""Labkit's labels: JSON that lists each class's pixels, or a TIFF of indices of sets of classes."""
 
 import warnings
 from functools import partial
@@ -10,41 +10,45 @@ from numpy.typing import NDArray
 
 from .._images.image import Window
 from ._annotations import class_name
+from ._formats import open_raster
 from ._polygons import decoded, label_table
-from ._record import Colour, Raster, plain_axes, to_colour
+from ._record import Raster, plain_axes
+
+NONE = np.empty(0, np.intp)
 
 
-def from_labkit(content: dict[str, Any], path: Path) -> tuple[Raster, dict[Any, Colour]]:
-    """Return the labels, with x as the last axis, and their colours."""
-    shape = tuple(int(last) + 1 for last in content["interval"]["max"][::-1])
-    painted = {
-        class_name(name): np.ravel_multi_index(tuple(np.array(pixels).T[::-1]), shape)
-        for name, pixels in content["labels"].items()
-        if pixels
-    }
-    classes = label_table(painted)
-    places = [np.unique(painted[name]) for name in classes]
-    codes = np.repeat(np.arange(1, len(classes) + 1), [len(own) for own in places])
-    found, first, counts = np.unique(
-        np.concatenate([np.empty(0, np.intp), *places]), return_index=True, return_counts=True
-    )
-    if n_shared := np.count_nonzero(counts > 1):
+def from_labkit(content: dict[str, Any], path: Path, background: Any) -> Raster:
+    """Return the labels of a ``.labeling`` file, or of a TIFF whose ``.labels`` is the content."""
+    if "labelSets" in content:
+        indices = open_raster(path).values().astype(np.intp, copy=False)
+        shape, painted = indices.shape, {}
+        for index, names in enumerate(content["labelSets"]):
+            for name in names:
+                painted[name] = np.append(painted.get(name, NONE), np.flatnonzero(indices == index))
+    else:
+        shape = tuple(int(last) + 1 for last in content["interval"]["max"][::-1])
+        painted = {
+            name: np.ravel_multi_index(tuple(np.array(pixels).T[::-1]), shape)
+            for name, pixels in content["labels"].items()
+            if pixels
+        }
+    drawn = {class_name(name) for name, pixels in painted.items() if len(pixels)}
+    classes, code_of = label_table(drawn, background, path)
+    codes = np.full(shape, code_of[background], np.min_scalar_type(len(classes)))
+    for name, pixels in painted.items():
+        codes.flat[pixels] = code_of.get(class_name(name), 0)
+    pixels, counts = np.unique(np.concatenate([NONE, *painted.values()]), return_counts=True)
+    if len(shared := pixels[counts > 1]):
+        codes.flat[shared] = 0
         warnings.warn(
-            f"In {path} different classes overlap in {n_shared} pixel(s), which are left "
+            f"In {path} different classes overlap in {len(shared)} pixel(s), which are left "
             "unlabelled. To keep them, paint without overlapping labels.",
             stacklevel=2,
         )
-    pixels = np.column_stack(np.unravel_index(found, shape))[counts == 1]
-    read = partial(_read, pixels, codes[first][counts == 1], classes)
-    colors = {class_name(name): to_colour(own) for name, own in content.get("colors", {}).items()}
-    return Raster(path, read, shape, plain_axes(len(shape)), by_window=True), colors
+    return Raster(
+        path, partial(_read, codes, classes), shape, plain_axes(len(shape)), by_window=True
+    )
 
 
-def _read(
-    pixels: NDArray[np.intp], codes: NDArray[Any], classes: NDArray[Any], window: Window
-) -> NDArray[Any]:
-    starts, stops = np.array([(part.start, part.stop) for part in window]).T
-    inside = ((pixels >= starts) & (pixels < stops)).all(axis=1)
-    painted = np.zeros(stops - starts, np.min_scalar_type(len(classes)))
-    painted[tuple((pixels[inside] - starts).T)] = codes[inside]
-    return decoded(painted, classes)
+def _read(codes: NDArray[Any], classes: NDArray[Any], window: Window) -> NDArray[Any]:
+    return decoded(codes[window], classes)

@@ -12,16 +12,20 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
 from .._images.image import Window
-from ._record import MICRONS, Raster, read_legend, require, write_legend
+from .._validation.wording import remedy
+from ._pixel_size import pixel_size
+from ._record import Raster, read_legend, require, write_legend
 
 UNITS = {"meter": "m", "mm": "mm", "micron": "um"}
+AS_ITK = np.array([-1, -1, 1, 1])
+"""The directions that ITK gives a picture's axes, so that ITK-SNAP and 3D Slicer overlay both."""
 
 
 def open_nifti(path: Path) -> Raster:
     header = require("nibabel").load(path).header
     shape, colours = header.get_data_shape(), header.get_data_dtype().names or ()
     n_bands = math.prod(shape[3:]) * (len(colours) or 1)
-    comments = [own.get_content() for own in header.extensions if own.get_code() == 6]
+    comments = [entry.get_content() for entry in header.extensions if entry.get_code() == 6]
     return Raster(
         path,
         partial(_read, path),
@@ -58,12 +62,9 @@ def write_nifti(raster: Raster) -> None:
         image.header.extensions.clear()
         image.header["cal_min"] = image.header["cal_max"] = 0
     else:
-        unit, factor = {own: name for name, own in UNITS.items()}.get(raster.unit or ""), 1.0
-        if unit is None and raster.unit in MICRONS:
-            unit, factor = "micron", MICRONS[raster.unit]
-        steps = [factor * step if step else 1 for step in raster.spacing or ()]
+        unit, steps = _steps(raster)
         kind = nibabel.Nifti1Image if max(voxels.shape) < 2**15 else nibabel.Nifti2Image
-        image = kind(voxels, np.diag([*steps, 1, 1, 1, 1][:4]), dtype=voxels.dtype)
+        image = kind(voxels, np.diag(steps * AS_ITK), dtype=voxels.dtype)
         image.header.set_xyzt_units(unit)
     is_continuous = voxels.dtype.kind == "f"
     image.header.set_intent("none" if is_continuous else "label")
@@ -72,8 +73,19 @@ def write_nifti(raster: Raster) -> None:
         image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", text))
     if raster.no_data is not None and not is_continuous:
         warnings.warn(
-            f"NIfTI has no mark for no data, so masked voxels are saved as {raster.no_data}. To "
-            "give them another label, pass labels.filled(label).",
+            f"NIfTI has no mark for no data, so in {raster.path.name} masked voxels are saved as "
+            f"{raster.no_data}."
+            + remedy(python=" For another label, pass labels.filled(label).", command=""),
             stacklevel=3,
         )
     nibabel.save(image, raster.path)
+
+
+def _steps(raster: Raster) -> tuple[str | None, list[float]]:
+    """Return NIfTI's name of the unit, and the diagonal of the affine for another format's size."""
+    size = pixel_size(raster)
+    unit, steps = None, raster.spacing if raster.unit is None else None
+    if size:
+        unit = {short: name for name, short in UNITS.items()}.get(size.unit, "micron")
+        steps = size.microns if unit == "micron" else size.steps
+    return unit, [*(step or 1 for step in steps or ()), 1, 1, 1, 1][:4]

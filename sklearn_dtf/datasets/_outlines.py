@@ -1,5 +1,6 @@
 """A label map as one polygon for each connected region, in GeoJSON or a GeoPackage."""
 
+import io
 import json
 import warnings
 from collections.abc import Iterator
@@ -10,8 +11,7 @@ import numpy as np
 
 from ._annotations import LONGITUDE_LATITUDE
 from ._gdal import FILTERS_LOCK, open_dataset, write_geotiff
-from ._grids import moved, reproject
-from ._record import Colour, Raster, colour_table, require, to_hex
+from ._record import Colour, Raster, colour_table, moved, reproject, require, to_hex
 
 LONGEST_EDGE = 100
 """In pixels. A straight edge on a map is a curve in degrees."""
@@ -19,7 +19,7 @@ LONGEST_EDGE = 100
 
 def write_geojson(raster: Raster) -> None:
     """Write in degrees, as the standard asks, or else in pixels, as QuPath's annotations."""
-    shapely, crs = require("shapely"), raster.transform and (raster.place or {})["crs"]
+    shapely, crs = require("shapely"), raster.crs
     with raster.path.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         for number, (shape, label, colour) in enumerate(_regions(raster)):
@@ -27,7 +27,7 @@ def write_geojson(raster: Raster) -> None:
             if crs:
                 shape = shapely.transform(
                     shape.segmentize(LONGEST_EDGE),
-                    lambda own: reproject(moved(own, raster.transform), crs, LONGITUDE_LATITUDE),
+                    lambda xy: reproject(moved(xy, raster.transform), crs, LONGITUDE_LATITUDE),
                 )
                 properties["color"] = to_hex(colour)
             else:
@@ -41,18 +41,20 @@ def write_geojson(raster: Raster) -> None:
 
 def write_geopackage(raster: Raster) -> None:
     shapely, regions = require("shapely"), list(_regions(raster))
-    shapes, crs = np.array([shape for shape, _, _ in regions], object), None
-    if raster.place and raster.transform:
+    shapes = np.array([shape for shape, _, _ in regions], object)
+    if raster.transform:
         shapes = shapely.transform(shapes, lambda points: moved(points, raster.transform))
-        crs = raster.place["crs"].to_wkt() if raster.place["crs"] else None
     labels = np.array([label for _, label, _ in regions], object if raster.names else np.int64)
     colours = np.array([to_hex(colour) for _, _, colour in regions], object)
+    content = io.BytesIO()  # pyogrio would take a path for a URL, in which ! and ; have meanings.
     with FILTERS_LOCK, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided")
         require("pyogrio.raw").write(
-            str(raster.path), shapely.to_wkb(shapes), [labels, colours], ["class", "color"],
-            driver="GPKG", layer="labels", geometry_type="Polygon", crs=crs,
+            content, shapely.to_wkb(shapes), [labels, colours], ["class", "color"],
+            driver="GPKG", layer="labels", geometry_type="Polygon",
+            crs=raster.crs.to_wkt() if raster.crs else None,
         )  # fmt: skip
+    raster.path.write_bytes(content.getbuffer())
 
 
 def _regions(raster: Raster) -> Iterator[tuple[Any, Any, Colour]]:

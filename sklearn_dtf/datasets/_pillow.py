@@ -1,4 +1,4 @@
-"""PNG, JPEG, GIF and WebP, through Pillow."""
+"""PNG, JPEG, GIF, WebP and other pictures, through Pillow."""
 
 import json
 import warnings
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import COLOUR_SPACES, Window
+from .._validation.wording import remedy
 from . import _gdal
 from ._record import MICRONS, UPRIGHT, Raster, colour_table, read_legend, require, write_legend
 
@@ -29,7 +30,9 @@ def open_picture(path: Path) -> Raster:
         if layout in PACKED_GREY:
             table = np.arange(0, 256, PACKED_GREY[layout]).astype(np.uint8)[:, None]
         elif image.mode == "P":
-            table, entries = np.zeros((256, 3), np.uint8), list(image.palette.getdata()[1])
+            # PNG keeps its palette as RGB, and getpalette would decode the pixels.
+            entries = list(image.palette.getdata()[1]) if layout else image.getpalette()
+            table = np.zeros((256, 3), np.uint8)
             table.flat[: len(entries)] = entries
         clear = info.get("transparency")
         if isinstance(clear, bytes):  # The alpha of each entry of the palette.
@@ -50,7 +53,7 @@ def open_picture(path: Path) -> Raster:
             # The method of the base class reads the header alone; that of PNG decodes the pixels.
             orientation=require("PIL.Image").Image.getexif(image).get(ORIENTATION, UPRIGHT),
             table=table,
-            is_lossy=_gdal.is_lossy(path) if image.format == "WEBP" else _is_jpeg(image),
+            is_lossy=_gdal.is_lossy(path) if image.format in ("WEBP", "AVIF") else _is_jpeg(image),
             transparent=transparent,
             **read_legend(f"{{{legend}}}"),
         )
@@ -96,6 +99,9 @@ def write_png(raster: Raster) -> None:
         dpi = MICRONS["inch"] / MICRONS[raster.unit] / np.array(raster.spacing[::-1])
         if dpi.max() < 1e8:  # The format counts pixels to the metre, in 32 bits.
             options["dpi"] = dpi.tolist()
+    if raster.orientation != UPRIGHT:
+        options["exif"] = require("PIL.Image").Exif()
+        options["exif"][ORIENTATION] = raster.orientation
     image.save(raster.path, **options)
 
 
@@ -106,8 +112,11 @@ def _open(path: Path) -> Any:
     except pillow.DecompressionBombError:
         raise ValueError(
             f"it is too large for Pillow, whose limit is {2 * pillow.MAX_IMAGE_PIXELS:,} pixels. "
-            "Save it as a tiled TIFF, which load_scene reads by window; or, if you trust it and it "
-            "fits in memory, set PIL.Image.MAX_IMAGE_PIXELS = None."
+            + remedy(
+                python="Save it as a tiled TIFF, which load_scene reads by window; or, if you "
+                "trust it and it fits in memory, set PIL.Image.MAX_IMAGE_PIXELS = None.",
+                command="Save it as a tiled TIFF.",
+            )
         ) from None
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._grids import moved
-from ._record import MICRONS, Raster, require
+from ._record import MICRONS, Raster, moved, require
 
 FINEST_PRINT = 10
 """In microns, which is 2,540 dots per inch. Only an instrument states a finer resolution."""
@@ -35,7 +34,7 @@ def pixel_size(raster: Raster) -> PixelSize | None:
     """Return the size of a pixel, or ``None`` if the file states no length of what it shows."""
     pairs = zip(raster.spacing or (), raster.axes, strict=False)
     steps, unit = tuple(None if axis == "T" else step for step, axis in pairs), raster.unit
-    if raster.place and raster.transform and raster.place["crs"]:
+    if raster.crs:
         return _on_the_ground(raster)
     if raster.nifti is not None and unit is None and set(steps) != {1}:
         unit = "mm"  # nibabel writes no unit unless told, and its affines are in millimetres.
@@ -45,7 +44,7 @@ def pixel_size(raster: Raster) -> PixelSize | None:
     if unit not in ("inch", "cm"):
         return size
     # These are the units of the resolution that any picture has for printing.
-    width = size.microns[-1] or np.inf
+    width = min(step for step in size.microns if step)
     if width < FINEST_PRINT:
         return PixelSize(size.microns, "um")
     return None if unit == "inch" or round(MICRONS["inch"] / width) in USUAL_DPI else size
@@ -53,7 +52,7 @@ def pixel_size(raster: Raster) -> PixelSize | None:
 
 def _on_the_ground(raster: Raster) -> PixelSize | None:
     """Return the size in metres of the pixel at the centre of a map, in any projection."""
-    crs, (height, width) = (raster.place or {})["crs"], raster.shape[-2:]
+    crs, (height, width) = raster.crs, raster.shape[-2:]
     other_axes = (None,) * (len(raster.shape) - 2)
     stated = np.array((raster.spacing or ())[-2:]) * crs.units_factor[1]
     centre_and_corners = np.array([(0.5, 0.5), (0, 0), (0, 1), (1, 0), (1, 1)]) * (width, height)

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Window
-from ._annotations import Drawing
+from ._annotations import VOID, Drawing
 from ._gdal import FILTERS_LOCK, blocks
-from ._grids import in_words, moved, reproject
-from ._record import Raster, Read, require
+from ._grids import in_words
+from ._record import Raster, Read, moved, reproject, require
 
 BLOCK_SIDE = 2048
 LEAST_EXTENT = 3
@@ -21,8 +21,6 @@ LEAST_EXTENT = 3
 FAR_AWAY = -1e15
 MOST_TESTED_PIXELS = 2**16
 """A polygon whose bounding box is larger is taken to hold the centre of a pixel."""
-VOID = "__ignore__"
-"""The class with which labelme's users leave pixels unlabelled."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,8 @@ class Polygons:
     is_layered: bool
     image: Read | None
     """Where it has no data, there is no label."""
+    ground: int
+    """The code of the pixels that no shape covers."""
 
     def __call__(self, window: Window) -> NDArray[Any]:
         lowest, highest = self._burn(window)
@@ -47,7 +47,7 @@ class Polygons:
     def report(self, shape: tuple[int, ...]) -> None:
         """Warn of classes that overlap, and of those that label nothing."""
         overlaps: Counter[tuple[int, int]] = Counter()
-        present: set[int] = set()
+        present = {self.ground}
         for window in blocks(shape, BLOCK_SIDE):
             lowest, highest = self._burn(window)
             lowest, highest = lowest[lowest > 0], highest[lowest > 0]
@@ -76,31 +76,42 @@ class Polygons:
         """Return the lowest and the highest code on each pixel that has data, and 0 elsewhere."""
         *_, rows, columns = window
         starts = np.array([part.start for part in window])
-        burnt = np.zeros((2, *([part.stop for part in window] - starts)), self.codes.dtype)
+        burnt = np.full(
+            (2, *([part.stop for part in window] - starts)), self.ground, self.codes.dtype
+        )
         box = require("shapely").box(columns.start, rows.start, columns.stop, rows.stop)
         near = np.sort(self.tree.query(box))
         planes = self.planes[near] - starts[:-2]
         place = require("rasterio").Affine(1, 0, columns.start, 0, 1, rows.start)
         for plane in set(map(tuple, planes.tolist())) & set(np.ndindex(burnt.shape[1:-2])):
-            own = near[(planes == plane).all(axis=1)]
-            shapes = list(zip(self.tree.geometries[own], self.codes[own].tolist(), strict=True))
+            here = near[(planes == plane).all(axis=1)]
+            shapes = list(zip(self.tree.geometries[here], self.codes[here].tolist(), strict=True))
             for end, order in enumerate([shapes if self.is_layered else shapes[::-1], shapes]):
                 with FILTERS_LOCK:
                     require("rasterio.features").rasterize(
                         order, out=burnt[(end, *plane)], transform=place
                     )
-        if self.image is not None and len(near):
+        if self.image is not None and (len(near) or self.ground):
             burnt *= ~np.ma.getmaskarray(self.image(window)).any(axis=-1)
         return burnt
 
 
-def label_table(labels: Any) -> NDArray[Any]:
-    """Return sorted classes in a type that takes little memory, however long their names are."""
-    classes = sorted(set(labels))
+def label_table(labels: Any, background: Any, path: Path) -> tuple[NDArray[Any], dict[Any, int]]:
+    """Return the sorted classes, and the code of each from 1, and of the background as given.
+
+    The classes take little memory in a map, however long their names are.
+    """
+    is_text = any(isinstance(label, str) for label in labels)
+    if isinstance(background, str) and labels and not is_text:
+        raise ValueError(f"The classes of {path} are numbers, so --background must be one.")
+    ground = str(background) if is_text else background
+    classes = sorted({*labels} if background is None else {*labels, ground})
+    code_of = {label: code for code, label in enumerate(classes, start=1)}
+    code_of[background] = 0 if background is None else code_of[ground]
     if not classes or isinstance(classes[0], str):
-        return np.array(classes, object)
+        return np.array(classes, object), code_of
     is_byte = not isinstance(classes[0], bool) and classes[0] >= 0 and classes[-1] < 256
-    return np.array(classes, np.uint8 if is_byte else None)
+    return np.array(classes, np.uint8 if is_byte else None), code_of
 
 
 def decoded(codes: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
@@ -111,7 +122,9 @@ def decoded(codes: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
     return np.ma.masked_array(table[codes], codes == 0)[..., None]
 
 
-def place_drawing(drawing: Drawing, path: Path, grid: Raster, image: Read | None) -> Polygons:
+def place_drawing(
+    drawing: Drawing, path: Path, grid: Raster, image: Read | None, background: Any
+) -> Polygons:
     """Return the shapes that have a class and touch the image; name the others."""
     shapely, shapes = require("shapely"), drawing.shapes
     labels = np.array(drawing.labels, object)
@@ -148,14 +161,16 @@ def place_drawing(drawing: Drawing, path: Path, grid: Raster, image: Read | None
             f"classes are {sorted(set(labels[outside]))[:10]}.",
             stacklevel=3,
         )
-    classes = label_table(set(labels[inside]) - ({VOID} if drawing.is_layered else set()))
-    code_of = {label: code for code, label in enumerate(classes.tolist(), start=1)}
+    drawn = set(labels[inside]) - ({VOID} if drawing.is_layered else set())
+    classes, code_of = label_table(drawn, background, path)
     parts, owners = shapely.get_parts(shapes[inside], return_index=True)
     codes = np.array([code_of.get(label, 0) for label in labels[inside]], int)[owners]
     order = np.argsort(owners if drawing.is_layered else codes, kind="stable")
     codes = codes.astype(np.uint8 if len(classes) < 256 else np.int32)
     tree, planes = shapely.STRtree(_visible(parts)[order]), planes[inside][owners][order]
-    return Polygons(path, tree, codes[order], planes, classes, drawing.is_layered, image)
+    return Polygons(
+        path, tree, codes[order], planes, classes, drawing.is_layered, image, code_of[background]
+    )
 
 
 def _planes(drawing: Drawing, path: Path, grid: Raster) -> NDArray[np.intp]:
@@ -193,7 +208,7 @@ def _in_pixels(shapes: Any, extent: list[float], crs: Any, path: Path, grid: Ras
             "The scene is placed by control points, so polygons do not fit its pixels. Warp it to "
             "a map grid first, as gdalwarp does."
         )
-    target, crs = grid.place["crs"], crs and require("rasterio.crs").CRS.from_user_input(crs)
+    target, crs = grid.crs, crs and require("rasterio.crs").CRS.from_user_input(crs)
     # GeoJSON that names no system is in degrees by its standard, whatever its coordinates are.
     if crs is None or (crs.is_geographic and np.abs(extent).max() > 360):
         crs = target

@@ -119,6 +119,11 @@ class Raster:
         return (self.place or {}).get("transform")
 
     @property
+    def crs(self) -> Any:
+        """The coordinate system of ``transform``."""
+        return self.transform and (self.place or {})["crs"]
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         """It is known by reading a pixel."""
         return self.read(whole((1,) * len(self.shape))).dtype
@@ -144,6 +149,22 @@ def unit_name(text: object) -> str:
 def plain_axes(ndim: int) -> str:
     """Return the axes of an array that does not name them."""
     return "YX".rjust(ndim, "Q")[-ndim:]
+
+
+def moved(points: NDArray[Any], transform: Any) -> NDArray[Any]:
+    """Return ``(n, 2)`` points after an affine transform."""
+    matrix = np.reshape(tuple(transform), (3, 3))
+    return points @ matrix[:2, :2].T + matrix[:2, 2]
+
+
+def reproject(points: NDArray[Any], source: Any, target: Any) -> NDArray[Any]:
+    """Return ``(n, 2)`` points in another coordinate system; NaN if they have no place in it."""
+    if not source or not target or source == target:
+        return points
+    try:
+        return np.column_stack(require("rasterio.warp").transform(source, target, *points.T))
+    except require("rasterio._err").CPLE_BaseError:
+        return np.full(points.shape, np.nan)
 
 
 def to_colour(colour: Any) -> Colour:

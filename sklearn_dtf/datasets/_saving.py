@@ -13,8 +13,9 @@ from .._images.image import as_source, load_masked
 from .._images.lazy import is_dask
 from .._images.sequences import load
 from ._encoding import Spool, encode_label_map, encode_reals
-from ._formats import PathLike, absolute, extension
+from ._formats import ARRAYS, TIFF, PathLike, absolute, extension
 from ._gdal import write_geotiff
+from ._grids import as_stored, transposed
 from ._nifti import write_nifti
 from ._outlines import write_geojson, write_geopackage
 from ._pairing import band_files
@@ -61,7 +62,8 @@ def save_labels(
         to a TIFF or to outlines without ever being in memory.
     like : str, path, list of them or None, default=None
         The image that was labelled, or its bands as given to :func:`load_scene`. Its
-        axes, georeferencing, affine and pixel size are kept.
+        georeferencing, affine and pixel size are kept, and the labels are stored so that they lie
+        on it: a NIfTI file has x first, and the others have it last.
     classes : array-like, dict or None, default=None
         The model's ``classes_``. A label that is a string is saved as its place in them, and the
         names are saved too. By default they are the sorted labels of this one map. A dict from
@@ -105,25 +107,39 @@ def _save(
     if isinstance(labels, list | tuple) and len(labels) == 1 and np.ndim(labels[0]) > 1:
         raise ValueError("labels is a list of one map, as predict returns it. Pass labels[0].")
     array = as_source(labels, "labels")
-    grid = _grid(array, None if like is None else _open_source(like, path))
+    source = None if like is None else _open_source(like, path)
+    grid = _grid(array, source)
     if writer is write_tiff and grid.place and len(grid.shape) == 2:
         writer = write_geotiff
     keeps_place = writer is write_geotiff or (
         grid.transform is not None
-        and (writer is write_geopackage or (writer is write_geojson and (grid.place or {})["crs"]))
+        and (writer is write_geopackage or (writer is write_geojson and grid.crs))
     )
     if (grid.place and not keeps_place) or (grid.nifti is not None and writer is not write_nifti):
         warnings.warn(
-            f"{path.name} cannot keep the {'georeferencing' if grid.place else 'affine'} of like. "
-            f"For that, save it as {'.tif' if grid.place else '.nii.gz'}.",
+            f"{path.name} cannot keep the {'georeferencing' if grid.place else 'affine'} of its "
+            f"image. For that, save it as {'.tif' if grid.place else '.nii.gz'}.",
             stacklevel=2,
         )
     with written_whole(path) as written, tempfile.TemporaryFile(dir=path.parent) as file:
         grid = replace(grid, path=written)
         if len(array.shape) > len(grid.shape) or not _are_labels(array):
-            writer(encode_reals(grid, array, classes, Spool(file)))
+            raster = encode_reals(grid, array, classes, Spool(file))
         else:
-            writer(encode_label_map(grid, array, classes, colors, Spool(file), types))
+            raster = encode_label_map(grid, array, classes, colors, Spool(file), types)
+        writer(raster if source is None else _laid_on(source, raster))
+
+
+def _laid_on(source: Raster, labels: Raster) -> Raster:
+    """Return the labels with their axes as other programs need them, to show them on the image."""
+    written = extension(labels.path)
+    # QuPath and a GIS show any image as it is stored, and ImageJ a TIFF. Others go by the tag.
+    if extension(source.path) in TIFF or written in (".geojson", ".gpkg"):
+        labels = as_stored(replace(labels, orientation=source.orientation))
+    is_x_first = written.startswith(".nii")
+    if is_x_first != (source.nifti is not None) and extension(source.path) not in ARRAYS:
+        return transposed(labels)
+    return labels
 
 
 def _open_source(like: Any, path: Path) -> Raster:

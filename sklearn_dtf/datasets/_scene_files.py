@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from .._images.description import describe
 from .._images.image import Window, whole
+from ._annotation_files import open_annotations
 from ._formats import PathLike, absolute
-from ._label_files import open_annotations
 from ._pairing import band_files
 from ._reading import as_array, description, is_large, measured, open_image
 from ._record import Read, masked

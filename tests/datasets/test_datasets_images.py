@@ -126,11 +126,12 @@ def test_a_sentinel_in_one_band_is_no_data(read_raster, dtype, value, declared):
     assert_array_equal(missing(read_raster(pixels, nodata=declared)), COLLAR)
 
 
-def test_an_undeclared_sentinel_is_masked_and_named(read_raster):
+def test_an_undeclared_sentinel_is_refused(read_raster):
     pixels = PHOTO.astype(np.float32)
     pixels[COLLAR, 2] = -9999
-    with pytest.warns(UserWarning, match="-9999 without declaring"):
-        assert_array_equal(missing(read_raster(pixels)), COLLAR)
+    with pytest.raises(ValueError, match=r"-9999 without declaring.*rio edit-info"):
+        read_raster(pixels)
+    assert_array_equal(read_raster(pixels, nodata=-1), pixels)
 
 
 @pytest.mark.parametrize("chunks", [None, 16])

@@ -158,12 +158,16 @@ def test_further_positions_in_an_ome_file_are_not_dropped(tmp_path, second, is_r
 
 
 @pytest.mark.parametrize("corner", [np.s_[:6, :9], np.s_[-1:], np.s_[:, -5:]])
-def test_an_untagged_border_of_zeros_on_a_map_is_masked(tmp_path, corner):
+def test_an_untagged_border_of_zeros_on_a_map_is_refused(tmp_path, corner):
     pixels = PHOTO.astype(np.uint16)
     pixels[10:20, 20:30, 0] = pixels[corner] = 0
-    with pytest.warns(UserWarning, match="border of zeros"):
-        scene = load_scene(save_raster(tmp_path / "a.tif", pixels))[0][0]
-    assert_array_equal(scene.mask.all(axis=-1), ~pixels.any(axis=-1))
+    with pytest.raises(ValueError, match=r"a.tif has a border of zeros.*rio edit-info --nodata 0"):
+        load_scene(save_raster(tmp_path / "a.tif", pixels))
+    for path in [
+        save_raster(tmp_path / "declared.tif", pixels, nodata=65535),
+        save_raster(tmp_path / "one band.tif", pixels[..., 0]),
+    ]:
+        assert not np.ma.is_masked(load_scene(path)[0][0])
     assert not np.ma.is_masked(load_scene(save(tmp_path / "a.tif", pixels))[0][0])
 
 

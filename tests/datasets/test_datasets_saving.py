@@ -124,8 +124,9 @@ def test_a_volume_keeps_its_spacing(tmp_path, name, result):
     save(stack, np.uint8(VOLUME), imagej=True, resolution=(4, 2), metadata=metadata)
     save_labels(tmp_path / name, result, like=stack)
     X, _ = load_folder(tmp_path, None)
-    assert X.spacing == (3, 0.5, 0.25)
-    assert_array_equal(X[0], result)
+    is_x_first = name == "a.nii"
+    assert X.spacing == ((0.25, 0.5, 3) if is_x_first else (3, 0.5, 0.25))
+    assert_array_equal(X[0], result.swapaxes(0, 2) if is_x_first else result)
 
 
 def test_marginals_are_told_from_a_volume_without_like(tmp_path):
