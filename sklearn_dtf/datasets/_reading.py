@@ -90,7 +90,8 @@ def measured(raster: Raster, lazy: bool) -> Raster:
         raise ValueError(
             f"{raster.path} has a border of zeros, but no no-data value. If nothing was measured "
             f"there, say so in each band's file: rio edit-info --nodata 0 {raster.path.name}. "
-            "If the zeros are data, give a value that no pixel has."
+            "If the zeros are data, give a value that no pixel has. A cloud-optimised GeoTIFF must "
+            "first be copied, with rio convert."
         )
     if raster.scaling is None:
         return raster
