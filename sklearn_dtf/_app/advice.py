@@ -5,19 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
-from .. import DecisionTreeField
-from .examples import UNPAINTED, Example, Watch, unwatched
-from .tile_labelling import label_tiles
+from .examples import UNPAINTED, Example
 
 N_CANDIDATES = 6
-"""How many images are compared. Each costs a prediction after every stroke."""
-MOST_PIXELS = 4_000_000
-"""Of large images fewer are compared, or their features would crowd the painted ones' out of the
-cache."""
+MOST_PIXELS = 1_000_000
+"""At most so many images and pixels are compared, since each is labelled after every stroke."""
 STROKES_ACROSS = 12
-"""Doubt is averaged over squares of which so many span the image: about a stroke's length."""
+"""Uncertainty is averaged over squares of which so many span the image: a stroke's length."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class Advice:
     name: str
     is_new: bool
     """Whether the image has no strokes yet."""
-    mean_doubt: float
+    mean_uncertainty: float
     place: tuple[int, ...]
     size: int
     """In pixels, of the square around the place."""
@@ -44,13 +41,13 @@ def candidates(names: Sequence[str], painted: Sequence[str], current: Example) -
     return shuffled[: min(max(MOST_PIXELS // current.strokes.size, 1), N_CANDIDATES)]
 
 
-def advise(field: DecisionTreeField, example: Example, watch: Watch = unwatched) -> Advice:
-    """Find the most doubtful patch of an image, off its strokes."""
+def advise(example: Example, uncertainty: NDArray[np.float32]) -> Advice:
+    """Find the most uncertain square of an image, off its strokes."""
     unpainted = example.strokes == UNPAINTED
-    doubt = label_tiles(field, example, watch=watch).doubt * unpainted
+    uncertainty = np.where(unpainted, uncertainty, 0)
     # A brush paints in one slice, across the last two axes.
-    size = max(max(doubt.shape[-2:]) // STROKES_ACROSS, 3)
-    around = ndimage.uniform_filter(doubt, (1,) * (doubt.ndim - 2) + (size, size), mode="constant")
-    place = np.unravel_index(np.argmax(np.where(unpainted, around, -1)), doubt.shape)
+    size = max(max(unpainted.shape[-2:]) // STROKES_ACROSS, 3)
+    around = ndimage.uniform_filter(uncertainty, size, mode="constant", axes=(-2, -1))
+    place = np.unravel_index(np.argmax(np.where(unpainted, around, -1)), unpainted.shape)
     is_new = bool(unpainted.all())
-    return Advice(example.name, is_new, float(doubt.mean()), tuple(map(int, place)), size)
+    return Advice(example.name, is_new, float(uncertainty.mean()), tuple(map(int, place)), size)

@@ -6,11 +6,11 @@
     FOLDER/sklearn-dtf/strokes/NAME.tif   the strokes on the image NAME; 0 is unpainted
 """
 
+import copy
 import json
 import math
 import threading
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,11 +22,11 @@ from ..datasets._formats import open_raster
 from ..datasets._reading import open_image
 from ..datasets._whole_files import written_whole
 from .class_styles import Styles, default_style, from_rows, to_rows
-from .examples import FEATURES, Example, Watch, unwatched
+from .examples import FEATURES, UNPAINTED, Example, Watch, unwatched
 from .layouts import has_open_axis, layout_of, read_laid_out
 from .listing import find_images
 
-HOME, FILE = "sklearn-dtf", "project.json"
+HOME, FILE, STROKES = "sklearn-dtf", "project.json", "strokes"
 FORMAT = 1
 MAX_LABEL = 255
 MAX_PIXELS = 100_000_000
@@ -41,6 +41,8 @@ CHOICES: dict[str, tuple[Any, ...]] = {
 
 @dataclass
 class Settings:
+    """A list or dict is replaced and never changed, since another thread may be saving it."""
+
     image: str = ""
     """The one that was open last."""
     features: str = FEATURES[0]
@@ -48,18 +50,28 @@ class Settings:
     show_doubt: bool = False
     channel_axis: int | None = None
     """For files of three axes that do not say whether one of them holds channels."""
+    objects: int = UNPAINTED
+    """The class whose objects are counted, if any."""
+    order: list[str] = field(default_factory=list)
+    """The images in the order of their first strokes. The network is set up for the first ones."""
+    looks: dict[str, Any] = field(default_factory=dict)
+    """The contrast, opacity and brush of the layers."""
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             value = getattr(self, name)
-            if not any(type(value) is type(own) and value == own for own in choices):
+            if not any(type(value) is type(choice) and value == choice for choice in choices):
                 raise ValueError(f"{name} must be one of {json.dumps(choices)}, but is {value!r}")
-        if not isinstance(self.image, str):
-            raise ValueError(f"image must be the name of a file, but is {self.image!r}")
+        for name, kind in {"image": str, "objects": int, "order": list, "looks": dict}.items():
+            if not isinstance(value := getattr(self, name), kind):
+                raise ValueError(f"{name} must be of the type {kind.__name__}, but is {value!r}")
 
 
 class Project:
-    """One thread may change it while others read or save it."""
+    """One thread may change it while others read or save it.
+
+    Saving adds this window's changes to what is on disk, so two windows may share a project.
+    """
 
     def __init__(self, folder: Path) -> None:
         """Open the project of a folder of images, or begin one. Nothing is written yet."""
@@ -67,34 +79,38 @@ class Project:
         if not self.folder.is_dir():
             raise FileNotFoundError(f"Expected a folder of images, but there is none at {folder}.")
         self.images = {files[0].name: files for files in find_images(self.folder)}
-        self.settings = Settings()
-        self.styles: Styles = {label: default_style(label) for label in (1, 2)}
-        self._file = self.folder / HOME / FILE
-        self._unsaved: dict[str, NDArray[Any]] = {}
+        self._file, self._strokes_folder = self.folder / HOME / FILE, self.folder / HOME / STROKES
+        self._unsaved: dict[str, tuple[NDArray[Any], NDArray[np.bool_]]] = {}
+        """By image, the strokes and where they have changed."""
         self._changing, self._saving = threading.Lock(), threading.Lock()
+        self.settings, self.styles = Settings(), {label: default_style(label) for label in (1, 2)}
         if self._file.exists():
-            self._read()
-        self._written = self._text() if self._file.exists() else None
+            self.settings, self.styles = self._read()
+        elif painted := self.painted():
+            self.settings.channel_axis = self._channel_axis_of(painted[0])
+        self._saved = copy.copy(self.settings), dict(self.styles)
 
     @classmethod
     def at(cls, path: Path) -> Self | None:
         """Return the project whose images, folder or file ``path`` names, if there is one."""
         path = path.expanduser().resolve()
-        files = (path / HOME / FILE, path / FILE, path)
-        found = next((f for f in files if f.parts[-2:] == (HOME, FILE) and f.is_file()), None)
-        return None if found is None else cls(found.parents[1])
+        for home in (path / HOME, path, *([path.parent] if path.name == FILE else [])):
+            if home.name == HOME and ((home / FILE).is_file() or (home / STROKES).is_dir()):
+                return cls(home.parent)
+        return None
 
-    def _read(self) -> None:
+    def _read(self) -> tuple[Settings, Styles]:
         try:
             saved = json.loads(self._file.read_bytes())
             if type(saved["format"]) is not int:
                 raise ValueError(f"format must be a whole number, but is {saved['format']!r}")
             if saved["format"] > FORMAT:
                 raise ValueError("a later release wrote it, so upgrade sklearn-dtf")
-            self.settings = Settings(**{own.name: saved[own.name] for own in fields(Settings)})
-            self.styles = from_rows(saved["classes"])
-            if not all(type(label) is int and 0 < label <= MAX_LABEL for label in self.styles):
+            styles = from_rows(saved["classes"])
+            if not all(type(label) is int and 0 < label <= MAX_LABEL for label in styles):
                 raise ValueError(f"a label must be a whole number from 1 to {MAX_LABEL}")
+            names = vars(Settings()).keys() & saved.keys()
+            return Settings(**{name: saved[name] for name in names}), styles
         except (ValueError, KeyError, TypeError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise ValueError(
@@ -102,23 +118,29 @@ class Project:
                 "and the names, colours and settings begin anew."
             ) from error
 
-    def _text(self) -> str:
-        saved = {"format": FORMAT, "classes": to_rows(dict(self.styles)), **asdict(self.settings)}
-        return json.dumps(saved, indent=2, ensure_ascii=False) + "\n"
+    def _channel_axis_of(self, name: str) -> int | None:
+        """Return the axis of channels that an image's strokes were painted with."""
+        shape, raster = read_strokes(self.strokes_file(name)).shape, open_image(self.images[name])
+        return next(
+            (axis for axis in (None, 0, -1) if layout_of(raster, axis).shape == shape), None
+        )
 
     def strokes_file(self, name: str) -> Path:
-        return self.folder / HOME / "strokes" / f"{name}.tif"
+        return self._strokes_folder / f"{name}.tif"
+
+    def _names_of_saved_strokes(self) -> set[str]:
+        """Hidden files are those of a running save, or the metadata that macOS leaves."""
+        folder = self._strokes_folder
+        paths = (path.relative_to(folder).with_suffix("") for path in folder.rglob("*.tif"))
+        return {path.as_posix() for path in paths if not any(p[0] == "." for p in path.parts)}
 
     def painted(self) -> list[str]:
-        """Return the images that have strokes, in the folder's order."""
+        """Return the images that have strokes, in the order in which they were first painted."""
         unsaved = dict(self._unsaved)
-        saved = {path.stem for path in self.strokes_file("").parent.glob("*.tif")}
-        return [n for n in self.images if (unsaved[n].any() if n in unsaved else n in saved)]
-
-    def all_strokes(self) -> Iterator[NDArray[Any]]:
-        for name in self.painted():
-            unsaved = self._unsaved.get(name)
-            yield read_strokes(self.strokes_file(name)) if unsaved is None else unsaved
+        names = self._names_of_saved_strokes() - unsaved.keys()
+        names |= {name for name, (strokes, _) in unsaved.items() if strokes.any()}
+        ordered = dict.fromkeys(map(str, [*self.settings.order, *self.images]))
+        return [name for name in ordered if name in names and name in self.images]
 
     def is_ambiguous(self, name: str) -> bool:
         return has_open_axis(open_image(self.images[name]))
@@ -128,48 +150,81 @@ class Project:
         files, open_axis = self.images[name], self.settings.channel_axis
         layout = layout_of(open_image(files), open_axis)
         check_grid(layout.shape, name)
-        strokes = self._strokes(name, layout.shape)
+        strokes = self.strokes(name, layout.shape)
         return Example(name, read_laid_out(files, open_axis), strokes, layout)
 
     def examples(self, watch: Watch = unwatched) -> list[Example]:
+        """Read all painted images. Strokes that have lost their image are refused."""
+        if lost := sorted(self._names_of_saved_strokes() - self.images.keys()):
+            raise ValueError(
+                f"The strokes in {self.strokes_file(lost[0])} have lost their image, {lost[0]}. "
+                "Put the image back, give the strokes its new name, or move them away; then open "
+                "the folder again."
+                + (f" The same holds for {len(lost) - 1} more." if len(lost) > 1 else "")
+            )
         examples, names = [], self.painted()
         for index, name in enumerate(names):
             watch(f"Reading {name}...", index / len(names))
             examples.append(self.example(name))
         return examples
 
-    def _strokes(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
-        strokes, path = self._unsaved.get(name), self.strokes_file(name)
-        if strokes is None:
-            strokes = read_strokes(path) if path.exists() else np.zeros(shape, np.uint8)
-        if strokes.shape != shape:
+    def strokes(self, name: str, shape: tuple[int, ...] | None = None) -> NDArray[Any]:
+        """Return an image's saved strokes, with the changes that are not saved yet."""
+        unsaved, path = self._unsaved.get(name), self.strokes_file(name)
+        if not path.exists():
+            return np.zeros(shape or (), np.uint8) if unsaved is None else unsaved[0]
+        saved = read_strokes(path)
+        if shape not in (None, saved.shape):
             raise ValueError(
-                f"The strokes in {path} have the shape {strokes.shape}, but {name} has {shape}. "
+                f"The strokes in {path} have the shape {saved.shape}, but {name} has {shape}. "
                 "Restore the image that they were painted on, or move the strokes away."
             )
-        return strokes
+        return saved if unsaved is None else np.where(unsaved[1], unsaved[0], saved)
 
-    def keep(self, name: str, strokes: NDArray[Any]) -> None:
-        """Take an image's strokes, which must not change afterwards, for the next ``save``."""
+    def keep(self, name: str, strokes: NDArray[Any], before: Any = UNPAINTED) -> None:
+        """Take an image's strokes for the next ``save``. They must not change afterwards.
+
+        Only what differs from the strokes ``before`` replaces what another window has saved.
+        """
+        self.settings.order = list(dict.fromkeys([*self.painted(), name]))
         with self._changing:
-            self._unsaved[name] = strokes
+            _, changed = self._unsaved.get(name, (None, False))
+            self._unsaved[name] = strokes, changed | (strokes != before)
 
     def save(self) -> None:
         """Write what has changed. What could not be written is kept for the next call."""
         with self._saving:
-            self.strokes_file("").parent.mkdir(parents=True, exist_ok=True)
-            if (text := self._text()) != self._written:
-                with written_whole(self._file) as path:
-                    path.write_text(text, encoding="utf-8", errors="backslashreplace")
-                self._written = text
-            for name, strokes in dict(self._unsaved).items():
-                if strokes.any():
-                    save_labels(self.strokes_file(name), strokes)
-                else:
-                    self.strokes_file(name).unlink(missing_ok=True)
+            unsaved = dict(self._unsaved)
+            settings, styles = copy.copy(self.settings), dict(self.styles)
+            if not unsaved and (settings, styles) == self._saved:
+                return
+            self._file.parent.mkdir(exist_ok=True)  # This fails if the folder has been moved.
+            for name, change in unsaved.items():
+                self._write_strokes(name, self.strokes(name, change[0].shape))
                 with self._changing:
-                    if self._unsaved[name] is strokes:
+                    if self._unsaved[name] is change:
                         del self._unsaved[name]
+            classes = to_rows(self._merged(styles) if self._file.exists() else styles)
+            saved = {"format": FORMAT, "classes": classes, **vars(settings)}
+            text = json.dumps(saved, indent=2, ensure_ascii=False) + "\n"
+            with written_whole(self._file) as path:
+                path.write_text(text, encoding="utf-8", errors="backslashreplace")
+            self._saved = settings, styles
+
+    def _write_strokes(self, name: str, strokes: NDArray[Any]) -> None:
+        path = self.strokes_file(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if strokes.any():
+            save_labels(path, strokes)
+        else:
+            path.unlink(missing_ok=True)
+
+    def _merged(self, styles: Styles) -> Styles:
+        """Return the classes on disk, with what this window has changed since it last saved."""
+        before, on_disk = self._saved[1], self._read()[1]
+        changed = {label: style for label, style in styles.items() if style != before.get(label)}
+        removed = before.keys() - styles.keys()
+        return {label: on_disk[label] for label in on_disk if label not in removed} | changed
 
 
 def read_strokes(path: Path) -> NDArray[Any]:

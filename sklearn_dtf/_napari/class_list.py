@@ -2,11 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from napari.utils import DirectLabelColormap
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QColorDialog, QListWidget, QListWidgetItem, QPushButton, QWidget
+from qtpy.QtGui import QColor, QIcon, QKeySequence, QPixmap
+from qtpy.QtWidgets import (
+    QColorDialog,
+    QListWidget,
+    QListWidgetItem,
+    QPushButton,
+    QShortcut,
+    QWidget,
+)
 
 from .._app.class_styles import COLORS, Styles, colors_of, default_style
 from .._app.examples import UNPAINTED
@@ -20,7 +28,7 @@ class ClassList(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.items = QListWidget(toolTip="Click to paint a class; double-click to rename it")
+        self.items = QListWidget(toolTip="Click a class to paint it, or press Ctrl+1 to Ctrl+9")
         self.items.setFixedHeight(5 * self.fontMetrics().height() + 24)
         self.add = QPushButton("Add", clicked=self._add, toolTip="Add a class")
         self.remove = QPushButton("Remove", toolTip="Remove a class that has no strokes")
@@ -32,6 +40,9 @@ class ClassList(QWidget):
         self.items.currentRowChanged.connect(self._row_chosen)
         self.items.itemClicked.connect(self._row_chosen)
         self.items.itemChanged.connect(self._renamed)
+        for index in range(9):
+            key = QShortcut(QKeySequence(f"Ctrl+{index + 1}"), self)
+            key.activated.connect(partial(self._choose_row, index))
         self.show_styles({label: default_style(label) for label in (1, 2)})
 
     def show_styles(self, styles: Styles) -> None:
@@ -89,6 +100,10 @@ class ClassList(QWidget):
         if (label := self.label()) is not None:
             self.chosen.emit(label)
 
+    def _choose_row(self, index: int) -> None:
+        if index < len(self.styles):
+            self.chosen.emit(sorted(self.styles)[index])
+
     def _add(self) -> None:
         label = next((n for n in range(1, MAX_LABEL + 1) if n not in self.styles), None)
         if label is not None:
@@ -121,6 +136,6 @@ class ClassList(QWidget):
 
 def colormap(styles: Styles) -> DirectLabelColormap:
     """Return the classes' colours, and for a label that is not yet a class the one it will get."""
-    usual = {label: default_style(label) for label in range(1, len(COLORS) * 2 + 1)}
+    usual = {label: default_style(label) for label in (*range(1, len(COLORS) * 2 + 1), *styles)}
     colors = colors_of(usual) | colors_of(styles)
     return DirectLabelColormap(color_dict={None: "white", UNPAINTED: "transparent"} | colors)

@@ -1,9 +1,13 @@
 """Small parts that the panels share."""
 
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox, QFormLayout, QHBoxLayout, QLabel, QWidget
+
+from .._app.project import Settings
 
 
 def key_of(layer: Any) -> str:
@@ -13,6 +17,19 @@ def key_of(layer: Any) -> str:
 
 def find_layer(layers: Any, key: str | None) -> Any:
     return next((layer for layer in layers if key_of(layer) == key), None)
+
+
+def keep_looks(layer: Any, use: str, settings: Settings, *names: str) -> None:
+    """Give a layer the attributes that the user gave the last of its use, and note changes."""
+
+    def note(event: Any) -> None:
+        value = np.asarray(getattr(event.source, event.type)).tolist()
+        settings.looks = settings.looks | {f"{use} {event.type}": value}
+
+    for name in names:
+        with suppress(LookupError, TypeError, ValueError):  # There is none, or napari refuses it.
+            setattr(layer, name, settings.looks[f"{use} {name}"])
+        layer.events[name].connect(note)
 
 
 def text_label() -> QLabel:

@@ -1,6 +1,7 @@
 """The dock widget: it watches the layers, and updates the result after each change."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,11 @@ from qtpy.QtWidgets import (
 )
 
 from .._app.advice import Advice
-from .._app.examples import FEATURES
+from .._app.class_styles import names_of
+from .._app.examples import FEATURES, UNPAINTED
 from .._app.file_labelling import describe_error
 from .._app.models import Model
-from .._app.project import Project
+from .._app.project import Project, Settings
 from .background import Background
 from .class_list import ClassList, colormap
 from .controls import combo_box, key_of, row, text_label
@@ -29,7 +31,7 @@ from .export_panel import ExportPanel
 from .layer_choice import LayerChoice
 from .painting import Painting, Result
 from .project_panel import ProjectPanel
-from .result_layers import DOUBT, MARK, RESULT, ResultLayers
+from .result_layers import MARK, OBJECTS, RESULT, UNCERTAINTY, ResultLayers
 
 SPREADS = {"Find more like this": 0, "Cut this out": 1}
 FEATURE_NAMES = dict(zip(("Network and filters", "Filters only"), FEATURES, strict=True))
@@ -38,6 +40,8 @@ LEAST_WINDOW = QSize(1200, 700)
 """In the window of napari's first start, the docks would leave no room for the image."""
 SETTLE_MILLISECONDS = 150
 """An undo is heard only as a redraw, as is each move of a slider: wait for the last of them."""
+ZOOM = 3
+"""How much "Go there" enlarges the view of the whole image."""
 
 
 class StrokesWidget(QWidget):
@@ -57,17 +61,19 @@ class StrokesWidget(QWidget):
         self._pending_mark: Advice | None = None
         self._updates = Background(self, self._show, self._update_ended)
         self._advising = Background(self, self._advise, self._advice_ended)
+        self._counting = Background(self, self._show_objects, self._counting_ended)
         self._soon = QTimer(self, singleShot=True, timeout=self._update)
         self.panel: ProjectPanel | None = None
         self._add_controls()
         self._updates.noted.connect(self._noted)
+        self._advising.noted.connect(self._advice_noted)
         self._listen_to_all("connect")
         self._update()
 
     @property
     def is_busy(self) -> bool:
-        work = (self._updates, self._advising, self.export, self.panel)
-        return self._soon.isActive() or any(own is not None and own.is_busy for own in work)
+        work = (self._updates, self._advising, self._counting, self.export, self.panel)
+        return self._soon.isActive() or any(part is not None and part.is_busy for part in work)
 
     @property
     def _source(self) -> ProjectPanel | LayerChoice:
@@ -77,14 +83,16 @@ class StrokesWidget(QWidget):
         self.open = QPushButton("Open folder...", clicked=self._choose_folder)
         self.open.setToolTip("Paint on the images of a folder. Your work is saved in it")
         self.leave = QPushButton("Close folder", clicked=self._close_project)
-        self.choice = LayerChoice(self._layers, lambda own: bool(self._outputs.use_of(own)))
+        self.choice = LayerChoice(self._layers, lambda layer: bool(self._outputs.use_of(layer)))
         self.choice.changed.connect(self._changed)
         self.classes = ClassList()
         self.classes.chosen.connect(self._class_chosen)
         self.classes.changed.connect(self._restyled)
         self.classes.remove.clicked.connect(self._remove_class)
         self.job, self.features = combo_box(SPREADS), combo_box(FEATURE_NAMES)
-        self.doubt = QCheckBox("Show where it is least sure", toggled=self._settings_changed)
+        self.uncertainty = QCheckBox("Show where it is least sure", toggled=self._views_changed)
+        self.objects, self.count = combo_box({"None": UNPAINTED}), text_label()
+        self.objects.activated.connect(self._objects_chosen)
         for choice in (self.job, self.features):
             choice.currentIndexChanged.connect(self._settings_changed)
         # A bar that moves by itself redraws the window, which without a GPU slows updates fivefold.
@@ -98,7 +106,8 @@ class StrokesWidget(QWidget):
         settings.setFieldGrowthPolicy(QFormLayout.AllNonFixedFieldsGrow)
         settings.addRow("Job", self.job)
         settings.addRow("Features", self.features)
-        settings.addRow(self.doubt)
+        settings.addRow("Count objects of", row(self.objects, self.count))
+        settings.addRow(self.uncertainty)
         column = QVBoxLayout(self)
         column.addLayout(row(self.open, self.leave))
         column.addWidget(self.choice)
@@ -115,7 +124,7 @@ class StrokesWidget(QWidget):
         is_working = self._updates.is_busy or self._advising.is_busy
         self.leave.setEnabled(self.panel is not None)
         self.choice.setVisible(self.panel is None)
-        self.progress.setVisible(self._updates.is_busy)
+        self.progress.setVisible(is_working)
         self.stop.setVisible(is_working)
         self.go.setVisible(self._advice is not None)
         self.export.set_ready(bool(self._opened or (self._result and not is_updating)))
@@ -124,7 +133,7 @@ class StrokesWidget(QWidget):
         # That is all that a widget hears when its dock is closed.
         if event.type() == QEvent.ParentChange and self.parent() is None:
             self._listen_to_all("disconnect")
-            for work in (self._soon, self._updates, self._advising, self.export):
+            for work in (self._soon, self._updates, self._advising, self._counting, self.export):
                 work.stop()
             if self.panel is not None:
                 self.panel.save_now()
@@ -141,6 +150,7 @@ class StrokesWidget(QWidget):
     def hideEvent(self, event: QEvent) -> None:
         if self.panel is not None:  # The window may be closing.
             self.panel.keep()
+            self.panel.save()
         super().hideEvent(event)
 
     # Projects
@@ -151,8 +161,9 @@ class StrokesWidget(QWidget):
         settings = project.settings
         self.job.setCurrentIndex(self.job.findData(settings.spread))
         self.features.setCurrentIndex(self.features.findData(settings.features))
-        self.doubt.setChecked(settings.show_doubt)
+        self.uncertainty.setChecked(settings.show_doubt)
         self.classes.show_styles(project.styles)
+        self._outputs.settings = settings
         self.panel = ProjectPanel(self._viewer, project)
         self.panel.changed.connect(self._changed)
         self.layout().insertWidget(1, self.panel)
@@ -172,28 +183,67 @@ class StrokesWidget(QWidget):
         if self.panel is not None:
             try:
                 self.panel.save_now()
-            except OSError as error:
+            except (OSError, ValueError) as error:
                 self.status.setText(f"The folder stays open, since it could not be saved: {error}")
                 return False
             self.panel.leave()
             self.panel.deleteLater()
             self.panel = None
             self.classes.show_styles(dict(self.classes.styles))
+            self._outputs.settings = Settings()
         self._result = None
         self._changed()
         return True
 
     def _settings_changed(self) -> None:
-        if not self.doubt.isChecked():
-            self._outputs.remove(DOUBT)
-        if self.panel is not None:
-            settings = self.panel.project.settings
-            settings.spread, settings.show_doubt, settings.features = self._settings()
-            self.panel.save()
+        self._save_settings()
         self._changed()
 
-    def _settings(self) -> tuple[int, bool, str]:
-        return self.job.currentData(), self.doubt.isChecked(), self.features.currentData()
+    def _save_settings(self) -> None:
+        settings = self._outputs.settings
+        settings.spread, settings.features = self.job.currentData(), self.features.currentData()
+        settings.show_doubt = self.uncertainty.isChecked()
+        if self.panel is not None:
+            self.panel.save()
+
+    # Views of the result, which need no update
+
+    def _views_changed(self) -> None:
+        self._save_settings()
+        if self.uncertainty.isChecked() and self._result and self._outputs.get(RESULT):
+            self._outputs.show_uncertainty(self._result.uncertainty, self._source.shown()[1])
+        else:
+            self._outputs.remove(UNCERTAINTY)
+
+    def _list_objects(self) -> None:
+        self.objects.clear()
+        names = names_of((self._result and self._result.styles) or self.classes.styles)
+        for label, name in ({UNPAINTED: "None"} | names).items():
+            self.objects.addItem(name, label)
+        self.objects.setCurrentIndex(max(self.objects.findData(self._outputs.settings.objects), 0))
+
+    def _objects_chosen(self) -> None:
+        self._outputs.settings.objects = self.objects.currentData()
+        self._save_settings()
+        self._count()
+
+    def _count(self) -> None:
+        label, result = self.objects.currentData(), self._outputs.get(RESULT)
+        if label != UNPAINTED and result is not None and self._painting is not None:
+            self.count.setText("Counting...")
+            self._counting.start(self._painting.objects(result.data, label))
+        else:
+            self._counting.stop()
+            self.count.clear()
+            self._outputs.remove(OBJECTS)
+
+    def _show_objects(self, objects: Any) -> None:
+        self._outputs.show_objects(objects, self._source.shown()[1])
+        self.count.setText(f"{objects.max():,} in this image")
+
+    def _counting_ended(self, error: BaseException | None) -> None:
+        if error is not None:
+            self.count.setText(describe_error(error))
 
     # Classes
 
@@ -223,6 +273,7 @@ class StrokesWidget(QWidget):
         self._color(self._source.shown()[1])
         if self._opened is None:
             self._outputs.color(self.classes.styles)
+            self._list_objects()
         if self.panel is not None:
             self.panel.save()
 
@@ -261,8 +312,8 @@ class StrokesWidget(QWidget):
             self.panel.removed(layer)
         if use == RESULT:
             self.status.setText(f'"{layer.name}" was deleted. The next stroke brings it back.')
-        elif use == DOUBT and self._source.shown()[1] is not None:
-            self.doubt.setChecked(False)
+        elif use == UNCERTAINTY and self._source.shown()[1] is not None:
+            self.uncertainty.setChecked(False)
 
     def _edited(self, event: Any) -> None:
         layer = event.source
@@ -296,7 +347,8 @@ class StrokesWidget(QWidget):
             painting = self._source.painting()
         except ValueError as error:
             return self._refuse(str(error))
-        request = (*self._settings(), id(self._opened))
+        spread, features = self.job.currentData(), self.features.currentData()
+        request = spread, features, id(self._opened)
         if painting is self._painting and request == self._request:
             return self._enable_controls()
         if painting is not self._painting:
@@ -307,11 +359,9 @@ class StrokesWidget(QWidget):
         self._pending_mark = None
         self._forget_advice()
         if self._opened is None:
-            self._updates.start(painting.update(*self._settings(), self._updates.note))
+            self._updates.start(painting.update(spread, True, features, self._updates.note))
         else:
-            self._updates.start(
-                painting.apply(*self._opened, self.doubt.isChecked(), self._updates.note)
-            )
+            self._updates.start(painting.apply(*self._opened, self._updates.note))
         self._noted("Updating...", 0)
         return self._enable_controls()
 
@@ -320,7 +370,8 @@ class StrokesWidget(QWidget):
         key = None if strokes is None else key_of(strokes)
         if key != self._strokes_key:
             self._strokes_key, self._painting = key, None
-            self._outputs.remove(RESULT, DOUBT, MARK)
+            self._outputs.remove(RESULT, UNCERTAINTY, MARK)
+            self._count()
             if strokes is not None:
                 self._color(strokes)
                 self.classes.select(strokes.selected_label)
@@ -355,13 +406,15 @@ class StrokesWidget(QWidget):
         if painting is None or painting is not self._painting or request != self._request:
             return
         self._result = result
-        self._outputs.show(result, self._source.shown()[1])
+        self._outputs.show_labels(result.labels, self._source.shown()[1])
         if result.styles is None:
             self.classes.include(result.model.field.classes_.tolist())
             self._advising.start(painting.advice(result.model, self._advising.note))
-            self.hint.setText("Looking for the next place to paint...")
         self._outputs.color(result.styles or self.classes.styles)
         self.status.setText(result.summary)
+        self._views_changed()
+        self._list_objects()
+        self._count()
 
     def _update_ended(self, error: BaseException | None) -> None:
         if error is not None:
@@ -369,6 +422,12 @@ class StrokesWidget(QWidget):
         self._enable_controls()
 
     # Advice
+
+    def _advice_noted(self, text: str, share: float) -> None:
+        if self._advising.is_busy:
+            self.progress.setValue(round(100 * share))
+            if self._advice is None:
+                self.hint.setText(text)
 
     def _advise(self, advice: Advice) -> None:
         if self._painting is not None:
@@ -404,6 +463,9 @@ class StrokesWidget(QWidget):
         world = strokes.data_to_world(advice.place)
         dims.set_point(range(dims.ndim - len(world), dims.ndim), world)
         self._viewer.reset_view()
+        camera = getattr(self._viewer, "scene", self._viewer).camera  # It moved in napari 0.9.
+        camera.center = [dims.point[axis] for axis in dims.displayed]
+        camera.zoom *= ZOOM
 
     # Models
 
@@ -411,11 +473,12 @@ class StrokesWidget(QWidget):
         self._opened = model, name
         self._changed()
 
-    def _current(self) -> tuple[Model, Project | None]:
+    def _current(self) -> tuple[Model, Project | None, str | None]:
+        counted = None if self.objects.currentData() == UNPAINTED else self.objects.currentText()
         if self._opened is not None:
-            return self._opened[0], None
+            return self._opened[0], None, counted
         assert self._result is not None
         model = self._result.model
         styles = {label: self.classes.styles[label] for label in model.field.classes_.tolist()}
         project = None if self.panel is None else self.panel.project
-        return Model(model.field, styles, model.stored_values), project
+        return replace(model, styles=styles), project, counted

@@ -20,11 +20,12 @@ CAUSES_SHOWN = 3
 
 
 class ExportPanel(QWidget):
-    """``current`` returns the model that is shown, and the project that it has learned from."""
+    """``current`` returns the model that is shown, the project that it has learned from, and
+    the name of the class whose objects are counted."""
 
     opened = Signal(object, str)
 
-    def __init__(self, current: Callable[[], tuple[Model, Project | None]]) -> None:
+    def __init__(self, current: Callable[[], tuple[Model, Project | None, str | None]]) -> None:
         super().__init__()
         self._current, self._is_ready, self._tally = current, False, ""
         self._batch = Background(self, self._count, self._batch_ended)
@@ -33,14 +34,14 @@ class ExportPanel(QWidget):
         self.save = QPushButton("Save model...", clicked=self._save)
         self.folder = QPushButton("Label folder...", clicked=self._label_folder)
         self.format = combo_box({"tif or nii.gz": None} | {end: end for end in FORMATS})
-        self.format.setToolTip("The format of the labels")
         self.progress = QProgressBar(format="%v of %m")
         self.cancel = QPushButton("Cancel", clicked=self._cancel)
         self.report = text_label()
         self._batch.noted.connect(self._noted)
         layout = form(self)
         layout.addRow(row(self.open, self.save))
-        layout.addRow(row(self.folder, self.format))
+        layout.addRow("Format of labels", self.format)
+        layout.addRow(self.folder)
         layout.addRow(row(self.progress, self.cancel, wide=self.progress))
         layout.addRow(self.report)
         self.set_ready(False)
@@ -68,7 +69,7 @@ class ExportPanel(QWidget):
             self.set_ready(self._is_ready)
 
     def _save(self) -> None:
-        model, project = self._current()
+        model, project, _ = self._current()
         path = Path(project.folder.parent if project else "", "model.skops")
         if name := QFileDialog.getSaveFileName(self, "Save the model", str(path), "*.skops")[0]:
             self._files.start(_save(model, Path(name)))
@@ -86,7 +87,7 @@ class ExportPanel(QWidget):
         self.set_ready(self._is_ready)
 
     def _label_folder(self) -> None:
-        model, project = self._current()
+        model, project, _ = self._current()
         start = str(project.folder) if project else ""
         source = QFileDialog.getExistingDirectory(self, "The folder of images", start)
         title = "Where to make a folder for the labels"

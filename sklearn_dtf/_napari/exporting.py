@@ -39,5 +39,5 @@ def label_folder(
 
 def _is_free(target: Path, key: str) -> bool:
     if versions := [receipt.version for receipt in read_receipts(target).values()]:
-        return all(own.startswith(key) for own in versions)
+        return all(version.startswith(key) for version in versions)
     return not target.exists() or (target.is_dir() and not any(target.glob("[!.]*")))

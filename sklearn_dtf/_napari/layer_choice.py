@@ -52,8 +52,7 @@ class LayerChoice(QWidget):
         if image is None or strokes is None:
             ask = "Choose a labels layer to paint in, or press New."
             raise ValueError(self._problem or (ask if image else "Open a folder, or an image."))
-        keys = [pair for pair in self._pairs.items() if pair[0] != key_of(image)]
-        pairs = [[find_layer(self._layers, key) for key in pair] for pair in keys]
+        pairs = [[find_layer(self._layers, key) for key in pair] for pair in self._pairs.items()]
         painting = Painting.of(image, strokes, [pair for pair in pairs if None not in pair])
         if self._painting is None or not painting.is_same(self._painting):
             self._painting = painting
@@ -91,18 +90,19 @@ class LayerChoice(QWidget):
 
     def _image_chosen(self) -> None:
         """Strokes belong to their image. On another, they would teach the model nonsense."""
-        own = self._pairs.get(self.image.currentData())
-        if own is not None or self.strokes.currentData() in self._pairs.values():
+        strokes = self._pairs.get(self.image.currentData())
+        if strokes is not None or self.strokes.currentData() in self._pairs.values():
             self.strokes.blockSignals(True)
-            self.strokes.setCurrentIndex(self.strokes.findData(own))
+            self.strokes.setCurrentIndex(self.strokes.findData(strokes))
             self.strokes.blockSignals(False)
         self._strokes_chosen()
 
     def _strokes_chosen(self) -> None:
         image, strokes = self.image.currentData(), self.strokes.currentData()
         if image is not None and strokes is not None:
-            others = {key: own for key, own in self._pairs.items() if own != strokes}
-            self._pairs = others | {image: strokes}
+            # The order stays, since the network is set up for the first images.
+            pairs = (self._pairs | {image: strokes}).items()
+            self._pairs = {key: mate for key, mate in pairs if key == image or mate != strokes}
         self._problem = ""
         self._enable_controls()
         self.changed.emit()

@@ -3,34 +3,46 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, count, pairwise
 from typing import Any
+from uuid import UUID, uuid4
 
+import joblib
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import DecisionTreeField
 from .._app.advice import Advice, advise, candidates
-from .._app.class_styles import Styles, default_style, names_of
+from .._app.class_styles import ClassStyle, Styles, colors_of, names_of
 from .._app.examples import UNPAINTED, Example, Watch, fit_strokes, unwatched
 from .._app.file_labelling import kind_taken_by, read_for, with_channels_for
 from .._app.layouts import Spacing
 from .._app.models import Model
 from .._app.project import Project
+from .._app.receipts import stamp
 from .._app.tile_labelling import label_tiles
+from .._app.trust import check_default_network
 from .._images.sequences import load
+from .._runtime.array_cache import CACHE, key_of
+from ..extractors._network_source import STORE
+from ..objects import split_objects
+from .disk_cache import remembered
 from .geometry import example_of, placement, times
 
 __all__ = ["Painting", "Result", "placement"]
+
+SAME_SHARE = -1
+"""Tells a watch what is being done, and leaves its bar as it is."""
 
 
 @dataclass(frozen=True)
 class Result:
     model: Model
     labels: NDArray[Any]
-    doubt: NDArray[np.float32] | None
+    uncertainty: NDArray[np.float32] | None
     summary: str
     styles: Styles | None = None
     """For a model from a file, whose classes are shown as 1, 2, ..."""
@@ -45,26 +57,33 @@ class Painting:
 
     shown: Example
     project: Project | None = None
-    others: Sequence[Example] = ()
+    layers: Sequence[Example] = ()
+    """Without a project, all images that teach the model, in the order of their choice."""
     fits: dict[str, tuple[DecisionTreeField, int]] = field(default_factory=dict)
     """By features, the field and its number of images. Paintings of equal strokes share it."""
+    left_out: Sequence[str] = ()
+    """The other layers of strokes, which cannot teach the same model."""
+    identity: UUID = field(default_factory=uuid4)
 
     @classmethod
     def of(cls, image: Any, strokes: Any, pairs: Sequence[Sequence[Any]] = ()) -> "Painting":
-        """Read two layers, and those of the other ``pairs`` that go with them."""
-        shown, others = example_of(image, strokes), []
-        for pair in pairs:
-            with suppress(ValueError):  # Choosing that image tells what is wrong.
-                others.append(example_of(*pair))
+        """Read two layers, and those of all ``pairs`` that go with them."""
+        shown, others = example_of(image, strokes), {}
         kind = shown.layout.kind, shown.layout.channel_axis
-        alike = [own for own in others if (own.layout.kind, own.layout.channel_axis) == kind]
-        return cls(shown, others=alike)
+        for other_image, other_strokes in pairs:
+            with suppress(ValueError):  # Choosing that image tells what is wrong.
+                other = example_of(other_image, other_strokes)
+                if (other.layout.kind, other.layout.channel_axis) == kind:
+                    others[other_strokes.unique_id] = other
+        left_out = [layer.name for _, layer in pairs if layer.unique_id not in others]
+        others[strokes.unique_id] = shown
+        return cls(shown, layers=list(others.values()), left_out=left_out)
 
     def is_same(self, other: "Painting") -> bool:
         """Tell whether both have the very same images, and equal strokes."""
-        return len(self.others) == len(other.others) and all(
+        return len(self.layers) == len(other.layers) and all(
             a.image is b.image and a.layout == b.layout and np.array_equal(a.strokes, b.strokes)
-            for a, b in zip((self.shown, *self.others), (other.shown, *other.others), strict=True)
+            for a, b in zip((self.shown, *self.layers), (other.shown, *other.layers), strict=True)
         )
 
     @property
@@ -72,37 +91,37 @@ class Painting:
         return self.shown.layout.spacing
 
     def has_strokes_of(self, label: int) -> bool:
-        others = [own.strokes for own in self.others]
-        every = others if self.project is None else self.project.all_strokes()
-        return any(label in strokes for strokes in chain([self.shown.strokes], every))
+        saved = () if self.project is None else map(self.project.strokes, self.project.painted())
+        every = chain((example.strokes for example in self.layers), saved)
+        return any(label in strokes for strokes in every)
 
     def update(
-        self, spread: float, with_doubt: bool, features: str = "filters", watch: Watch = unwatched
+        self,
+        spread: float,
+        with_uncertainty: bool = True,
+        features: str = "filters",
+        watch: Watch = unwatched,
     ) -> Iterator[Result | None]:
         """Fit unless that is done, and predict; in between, yield to any newer update."""
         if features not in self.fits:
             self.fits[features] = self._fit(features, watch)
             yield None
-        fitted, n_images = self.fits[features]
-        model, shown = copy.copy(fitted).set_params(spread=spread), self._masked(self.shown)
-        tiles = label_tiles(model, shown, shown.strokes if shown.strokes.any() else None, watch)
-        images = "1 image" if n_images == 1 else f"{n_images} images"
+        (fitted, n_images), layout = self.fits[features], self.shown.layout
+        fitted = copy.copy(fitted).set_params(spread=spread)
+        places, uncertainty = self._label(fitted, self.shown, watch)
         summary = (
-            f"This is {shown.layout.kind}, of {times(shown.layout.shape)}{_sides(self.spacing)}.\n"
-            f"{len(model.classes_)} classes, from strokes on {images}.\n"
-            f"Held-out mean IoU: {_score(model.validation_score_, n_images)}."
+            f"This is {layout.kind}, of {times(layout.shape)}{_sides(self.spacing)}.\n"
+            f"{len(fitted.classes_)} classes, from strokes on {n_images} "
+            + ("image." if n_images == 1 else "images.")
+            + "".join(f'\n"{name}" does not fit, and is left out.' for name in self.left_out)
         )
-        labels = np.array([UNPAINTED, *model.classes_], shown.strokes.dtype)[tiles.places]
-        yield Result(
-            Model(model, stored_values=self.project is None),
-            labels,
-            tiles.doubt if with_doubt else None,
-            summary,
-        )
+        labels = np.array([UNPAINTED, *fitted.classes_], self.shown.strokes.dtype)[places]
+        model = Model(fitted, stored_values=self.project is None)
+        yield Result(model, labels, uncertainty if with_uncertainty else None, summary)
 
-    def apply(self, model: Model, name: str, with_doubt: bool, watch: Watch) -> Iterator[Result]:
+    def apply(self, model: Model, name: str, watch: Watch) -> Iterator[Result]:
         """Label the image with a model from a file, whatever is painted."""
-        own, shown = model.field, self._masked(self.shown)
+        fitted, shown = model.field, self._masked(self.shown)
         if shown.layout.kind != kind_taken_by(model):
             raise ValueError(
                 f"This is {shown.layout.kind}, but {name} takes {kind_taken_by(model)}."
@@ -111,45 +130,76 @@ class Painting:
             shown = replace(shown, image=with_channels_for(model, shown.image, shown.layout))
         else:
             shown = replace(shown, image=read_for(model, self.project.images[shown.name])[0])
-        tiles, given, styles = label_tiles(own, shown, watch=watch), model.styles, {}
+        tiles, classes = label_tiles(fitted, shown, watch=watch), fitted.classes_.tolist()
         # A rule, or a decoder of the field's, need not choose the most probable class.
-        found = (
-            None
-            if model.estimator is own and own.decoder == "mpm"
-            else load(model.estimator.predict([shown.image])[0])
-        )
-        for number, label in enumerate(own.classes_.tolist(), 1):
-            if found is not None:
+        if model.estimator is not fitted or fitted.decoder != "mpm":
+            found = load(model.estimator.predict([shown.image])[0])
+            for number, label in enumerate(classes, 1):
                 tiles.places[np.ma.filled(found == label, False)] = number
-            color = given[label].color if label in given else None
-            styles[number] = replace(default_style(number), **({"color": color} if color else {}))
-        names = ", ".join(str(names_of(given).get(label, label)) for label in own.classes_.tolist())
-        summary = f"Showing {name}, with the classes {names}. A stroke goes back to your model."
-        yield Result(model, tiles.places, tiles.doubt if with_doubt else None, summary, styles)
+        names, colors = names_of(model.styles), colors_of(model.styles)
+        styles = {
+            number: ClassStyle(names.get(label, str(label)), colors.get(label))
+            for number, label in enumerate(classes, 1)
+        }
+        summary = (
+            f"Showing {name}, with the classes {', '.join(names_of(styles).values())}."
+            f"{_score(fitted)} A stroke goes back to your model."
+        )
+        yield Result(model, tiles.places, tiles.doubt, summary, styles)
 
     def advice(self, model: Model, watch: Watch) -> Iterator[Advice]:
-        """Yield the most doubtful of some images."""
-        found, own = [], model.field
-        for read in self._candidates():
+        """Yield the most uncertain image so far after each of some. Then label the next ahead."""
+        found, images = [], [] if self.project is None else list(self.project.images)
+        names = candidates(images, self.project.painted(), self.shown) if self.project else []
+        for index, name in enumerate(names):
+            watch(f"Looking for the next place to paint, on {name}...", index / len(names))
             with suppress(ValueError, OSError):  # Opening that image tells what is wrong with it.
-                found.append(advise(own, read(), watch))
-        found = found or [advise(own, self._masked(self.shown), watch)]
-        yield max(found, key=lambda advice: advice.mean_doubt)
+                found.append(self._advise(model, name, watch))
+                yield max(found, key=lambda advice: advice.mean_uncertainty)
+        if not found:
+            yield self._advise(model, self.shown.name, watch)
+        if following := dict(pairwise(images)).get(self.shown.name):
+            with suppress(ValueError, OSError):
+                self._advise(model, following, watch)
 
-    def _candidates(self) -> list[Callable[[], Example]]:
-        if (project := self.project) is None:
-            return []
-        names = candidates(list(project.images), project.painted(), self.shown)
-        return [partial(project.example, name) for name in names]
+    def objects(self, labels: NDArray[Any], label: int) -> Iterator[NDArray[np.int32]]:
+        yield split_objects(labels == label, spacing=self.spacing)
+
+    def _advise(self, model: Model, name: str, watch: Watch) -> Advice:
+        is_shown = self.project is None or name == self.shown.name
+        example = self.shown if is_shown else self.project.example(name)
+        _, uncertainty = self._label(model.field, example, lambda text, _: watch(text, SAME_SHARE))
+        return advise(example, uncertainty)
 
     def _fit(self, features: str, watch: Watch) -> tuple[DecisionTreeField, int]:
-        if self.project is None:
-            examples = [self._masked(own) for own in (*self.others, self.shown)]
-        else:
-            examples = self.project.examples(watch)
-        model = fit_strokes(examples, features, watch, n_jobs=-1)
-        n_images = sum(bool(own.strokes.any()) for own in examples)
-        return model, n_images
+        examples = self.layers if self.project is None else self.project.examples(watch)
+        painted = [self._masked(example) for example in examples if example.strokes.any()]
+        if features == "pretrained":
+            check_default_network()  # A field from the cache would load it unchecked.
+        fit = partial(fit_strokes, painted, features, watch, n_jobs=-1)
+        key = key_of(features, *map(self._key, painted))
+        return remembered(key, partial(_with_features_on_disk, fit, watch)), len(painted)
+
+    def _label(
+        self, fitted: DecisionTreeField, example: Example, watch: Watch
+    ) -> tuple[NDArray[np.uint16], NDArray[np.float32]]:
+        """Return each pixel's place in ``classes_`` from 1, and its uncertainty."""
+
+        def compute() -> NDArray[Any]:
+            known = example.strokes if example.strokes.any() else None
+            tiles = label_tiles(fitted, self._masked(example), known, watch)
+            return np.rec.fromarrays([tiles.places, tiles.doubt], names=("places", "uncertainty"))
+
+        key = key_of(joblib.hash(fitted), self._key(example))
+        both = CACHE.get(key, partial(_with_features_on_disk, compute, watch))
+        return both["places"], both["uncertainty"]
+
+    def _key(self, example: Example) -> str:
+        """Return a hash of an image and its strokes. Pixels that are not in memory are not read."""
+        origin = self.identity if self.project is None else stamp(self.project.images[example.name])
+        pixels = example.image if isinstance(example.image, np.ndarray) else np.empty(0)
+        values = np.ma.getdata(pixels), np.ma.getmask(pixels)
+        return key_of(example.name, origin, example.layout, example.strokes, *values)
 
     def _masked(self, example: Example) -> Example:
         """In a layer, NaN stands for no data. The files of a project come with their masks."""
@@ -158,13 +208,30 @@ class Painting:
         return example
 
 
+def _with_features_on_disk(work: Callable[[], Any], watch: Watch) -> Any:
+    """Do some work, during which the network reports each window and keeps it on disk."""
+    numbers = count(1)
+
+    def store(key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+        def watched() -> NDArray[Any]:
+            watch(f"Running the network, on part {next(numbers)}...", SAME_SHARE)
+            return compute()
+
+        return CACHE.get(key, partial(remembered, key, watched))
+
+    context = copy_context()
+    context.run(STORE.set, store)
+    return context.run(work)
+
+
 def _sides(spacing: Spacing | None) -> str:
     """Tell of pixels that are not square, since a wrong spacing spoils the features."""
     sides = [f"{side / min(spacing):.2g}" for side in spacing] if spacing else []
     return f", with the spacing {' : '.join(sides)}" if len(set(sides)) > 1 else ""
 
 
-def _score(score: float, n_images: int) -> str:
-    if np.isnan(score):
-        return "too few strokes to tell"
-    return f"{score:.2f}" + (", on that image alone" if n_images == 1 else "")
+def _score(fitted: DecisionTreeField) -> str:
+    """Tell the held-out score of label maps. That of strokes says little about whole images."""
+    if getattr(fitted, "label_style_", None) != "dense" or np.isnan(fitted.validation_score_):
+        return ""
+    return f" Its held-out mean IoU was {fitted.validation_score_:.2f}."

@@ -15,7 +15,7 @@ from .._app.file_labelling import describe_error
 from .._app.project import Project
 from .._images.lazy import is_dask
 from .background import Background
-from .controls import combo_box, find_layer, form, key_of, row, text_label
+from .controls import combo_box, find_layer, form, keep_looks, key_of, row, text_label
 from .painting import Painting
 
 AXES = {"A volume": None, "Channels first": 0, "Channels last": -1}
@@ -34,14 +34,15 @@ class ProjectPanel(QWidget):
         self._keys: tuple[str | None, ...] = (None, None)
         self._painting: Painting | None = None
         self._fits: dict[str, Any] = {}
-        self._brush: dict[str, Any] = {"mode": "paint"}
         self._problem = ""
         self._loading = Background(self, self._show, self._loading_ended)
         self._saving = Background(self, lambda _: None, self._saving_ended)
         weakref.finalize(self, project.save)  # Also when Python ends.
         self.image = combo_box({name: name for name in project.images})
-        self.previous = QPushButton("<", clicked=lambda: self._step(-1), toolTip="Previous image")
-        self.next = QPushButton(">", clicked=lambda: self._step(1), toolTip="Next image")
+        self.previous = QPushButton("<", shortcut="PgUp", toolTip="Previous image (Page Up)")
+        self.next = QPushButton(">", shortcut="PgDown", toolTip="Next image (Page Down)")
+        self.previous.clicked.connect(lambda: self._step(-1))
+        self.next.clicked.connect(lambda: self._step(1))
         self.axes, self.saved = combo_box(AXES), text_label()
         self.axes.setToolTip("This file does not say what its third axis holds")
         self.axes.setCurrentIndex(list(AXES.values()).index(project.settings.channel_axis))
@@ -99,8 +100,6 @@ class ProjectPanel(QWidget):
     def removed(self, layer: Any) -> None:
         if key_of(layer) == self._keys[1]:
             self._keep(layer)
-            names = ("brush_size", "selected_label", "mode")
-            self._brush = {name: getattr(layer, name) for name in names}
         if key_of(layer) in self._keys:
             self._problem = "The strokes are kept. To paint on, choose the image again."
             self.changed.emit()
@@ -114,9 +113,9 @@ class ProjectPanel(QWidget):
             return
         shown = self._painting.shown
         if strokes.data.shape == shown.strokes.shape and (strokes.data != shown.strokes).any():
-            shown, self._fits = replace(shown, strokes=np.array(strokes.data)), {}
-            self._painting = Painting(shown, self.project, fits=self._fits)
-            self.project.keep(shown.name, shown.strokes)
+            edited, self._fits = replace(shown, strokes=np.array(strokes.data)), {}
+            self._painting = Painting(edited, self.project, fits=self._fits)
+            self.project.keep(shown.name, edited.strokes, before=shown.strokes)
             self.save()
 
     def _step(self, step: int) -> None:
@@ -142,9 +141,10 @@ class ProjectPanel(QWidget):
         self._keys = key_of(image), key_of(strokes)
         self._painting = Painting(example, self.project, fits=self._fits)
         self._layers.extend([image, strokes])
-        brush = {"brush_size": max(max(shape) // BRUSHES_ACROSS, 3)} | self._brush
-        for name, value in brush.items():
-            setattr(strokes, name, value)
+        strokes.brush_size, strokes.mode = max(max(shape) // BRUSHES_ACROSS, 3), "paint"
+        settings = self.project.settings
+        keep_looks(strokes, "strokes", settings, "opacity", "brush_size", "selected_label", "mode")
+        keep_looks(image, "image", settings, "opacity", "contrast_limits", "gamma")
         if len(shape) == 3 and self._viewer.dims.ndim == image.ndim:  # Show the thick slices.
             order = [image.ndim - 3 + axis for axis in np.argsort(-scale.round(1), kind="stable")]
             self._viewer.dims.order = (*range(image.ndim - 3), order[0], *sorted(order[1:]))

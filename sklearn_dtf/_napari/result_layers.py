@@ -1,5 +1,7 @@
-"""The layers that the widget writes: the result, the doubt, and the mark of where to paint."""
+"""The layers that the widget writes: the result, views of it, and the mark of where to paint."""
 
+import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,14 @@ from napari.utils import Colormap
 
 from .._app.advice import Advice
 from .._app.class_styles import Styles
+from .._app.project import Settings
 from .class_list import colormap
-from .controls import find_layer, key_of
+from .controls import find_layer, keep_looks, key_of
 from .geometry import placement
-from .painting import Result
 
-RESULT, DOUBT, MARK = "result", "doubt", "paint here"
+RESULT, UNCERTAINTY, OBJECTS, MARK = "result", "uncertainty", "objects", "paint here"
+OUTLINES_ACROSS = 700
+"""An outline is as wide as the image's longer side over this, so that it shows on a screen."""
 
 
 class ResultLayers:
@@ -21,6 +25,8 @@ class ResultLayers:
 
     def __init__(self, layers: Any) -> None:
         self._layers = layers
+        self.settings = Settings()
+        """Those of the project, if there is one."""
         self._keys: dict[str, str] = {}
         self._colored: tuple[str, Styles] | None = None
 
@@ -40,12 +46,19 @@ class ResultLayers:
                 self.release(layer)
                 self._layers.remove(layer)
 
-    def show(self, result: Result, strokes: Any) -> None:
-        self._write(RESULT, Labels, result.labels, strokes, opacity=0.4)
-        if result.doubt is not None:
-            glow = Colormap([[1, 1, 0, 0], [1, 1, 0, 1]], name="doubt")
-            layer = self._write(DOUBT, Image, result.doubt, strokes, colormap=glow, rgb=False)
-            layer.contrast_limits = 0, max(float(result.doubt.max()), 1e-6)
+    def show_labels(self, labels: Any, strokes: Any) -> None:
+        """Draw outlines, since filled regions would hide dim objects."""
+        width = math.ceil(max(labels.shape[-2:]) / OUTLINES_ACROSS)
+        self._write(RESULT, Labels, labels, strokes, opacity=0.7, contour=width)
+
+    def show_objects(self, objects: Any, strokes: Any) -> None:
+        self._write(OBJECTS, Labels, objects, strokes, opacity=0.4, contour=0)
+
+    def show_uncertainty(self, uncertainty: Any, strokes: Any) -> None:
+        glow = Colormap([[1, 1, 0, 0], [1, 1, 0, 1]], name=UNCERTAINTY)
+        grey = partial(Image, rgb=False, colormap=glow)
+        layer = self._write(UNCERTAINTY, grey, uncertainty, strokes, opacity=1)
+        layer.contrast_limits = 0, max(float(uncertainty.max()), 1e-6)
 
     def color(self, styles: Styles) -> None:
         layer = self.get(RESULT)
@@ -55,9 +68,10 @@ class ResultLayers:
     def mark(self, advice: Advice, strokes: Any) -> None:
         self.remove(MARK)
         ring = {"face_color": "transparent", "border_color": "white", "border_width": 0.08}
-        self._write(MARK, Points, np.array([advice.place]), strokes, size=1.5 * advice.size, **ring)
+        points = partial(Points, size=1.5 * advice.size, **ring)
+        self._write(MARK, points, np.array([advice.place]), strokes)
 
-    def _write(self, use: str, kind: type, data: Any, strokes: Any, **style: Any) -> Any:
+    def _write(self, use: str, kind: Any, data: Any, strokes: Any, **looks: Any) -> Any:
         """Put data in its own layer, below the strokes and the mark, and leave the brush alone."""
         layer, place = self.get(use), placement(strokes, strokes.ndim)
         if layer is not None and layer.ndim == strokes.ndim:
@@ -67,10 +81,13 @@ class ResultLayers:
                     setattr(layer, name, value)
             return layer
         self.remove(use)
-        layer = kind(data, name=use, **place, **style)
+        layer = kind(data, name=use, **place)
+        for name, value in looks.items():
+            setattr(layer, name, value)
+        keep_looks(layer, use, self.settings, *looks)
         self._keys[use] = key_of(layer)
-        selected = [key_of(own) for own in self._layers.selection]
-        above = (own for own in (strokes, self.get(MARK)) if own is not None)
+        selected = list(map(key_of, self._layers.selection))
+        above = (other for other in (strokes, self.get(MARK)) if other is not None)
         self._layers.insert(min(map(self._layers.index, above)), layer)
-        self._layers.selection = [own for own in self._layers if key_of(own) in selected]
+        self._layers.selection = [other for other in self._layers if key_of(other) in selected]
         return layer

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -20,6 +21,7 @@ from .._runtime.array_cache import CACHE, key_of
 from .._runtime.threads import Threads
 from ._affinity import Affinity
 from ._colours import black_and_white, choose_bands, levels_of_batch
+from ._patch_grid import Store
 from ._pretrained import PretrainedExtractor
 
 MAX_ZOOM = 3.0
@@ -29,6 +31,8 @@ ZOOM_TOLERANCE = 1.25
 """A zoom is kept while it is within this factor of the one that all images would choose."""
 LEAST_CONTRAST = 0.8
 """Black and white are kept while they leave each image this share of its standard deviation."""
+STORE: ContextVar[Store] = ContextVar("store", default=CACHE.get)
+"""Keeps the features of a model without ``memory``. The widget sets one that writes to disk."""
 
 
 @dataclass(frozen=True)
@@ -170,9 +174,9 @@ class NetworkSource:
             assert crop.overview is not None
             rows = crop.overview if len(crop.overview) else np.zeros((1, crop.pixels.shape[3]))
             levels = levels_of_batch(choose_bands(rows, settings.bands))
-        reader = replace(self.extractor._reader(levels, np.float16), n_threads=threads.size)
-        if self.memory is not None:
-            reader = replace(reader, store=partial(_from_memory, self.memory))
+        store = STORE.get() if self.memory is None else partial(_from_memory, self.memory)
+        reader = self.extractor._reader(levels, np.float16)
+        reader = replace(reader, store=store, n_threads=threads.size)
         if reduction is not None:
             key = key_of(reduction.weights, reduction.limit, settings.affinity)
 

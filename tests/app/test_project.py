@@ -2,17 +2,22 @@
 
 import json
 import os
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 from _discs import RIGHT, SHAPE, STROKES, discs, fading_discs, write_discs
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sklearn_dtf._app.advice import N_CANDIDATES, advise, candidates
 from sklearn_dtf._app.class_styles import ClassStyle
 from sklearn_dtf._app.examples import Example, fit_strokes
 from sklearn_dtf._app.layouts import Layout
 from sklearn_dtf._app.project import Project
+from sklearn_dtf._app.tile_labelling import label_tiles
 
 
 @pytest.fixture
@@ -42,10 +47,77 @@ def test_a_project_comes_back_from_any_of_its_paths_and_after_a_move(project, fi
 
 
 def test_erased_strokes_stay_erased(project):
-    project.keep("a.png", 0 * STROKES)
+    project.keep("a.png", 0 * STROKES, before=STROKES)
     assert project.painted() == []
     project.save()
     assert Project(project.folder).painted() == []
+
+
+@settings(deadline=None, max_examples=15)
+@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 3), st.integers(0, 2)), max_size=6))
+def test_two_windows_on_one_image_keep_the_last_change_of_each_pixel(changes):
+    with tempfile.TemporaryDirectory() as name:
+        folder = write_discs(Path(name), "a.png")
+        windows = [Project(folder), Project(folder)]
+        shown, expected = list(np.zeros((2, *SHAPE), np.uint8)), np.zeros(SHAPE, np.uint8)
+        for window, row, label in changes:
+            before, shown[window] = shown[window], shown[window].copy()
+            shown[window][row] = label
+            expected = np.where(shown[window] != before, shown[window], expected)
+            windows[window].keep("a.png", shown[window], before)
+            windows[window].save()
+        saved = Project(folder).example("a.png").strokes
+        np.testing.assert_array_equal(saved[expected > 0], expected[expected > 0])
+
+
+def test_two_windows_keep_each_others_classes(project):
+    other = Project(project.folder)
+    project.styles[3] = ClassStyle("debris", "#000000")
+    del project.styles[2]
+    project.save()
+    other.styles[1] = ClassStyle("nucleus", "#123456")
+    other.save()
+    project.settings.image = "a.png"
+    project.save()
+    assert Project(project.folder).styles == {1: other.styles[1], 3: project.styles[3]}
+
+
+def test_images_teach_in_the_order_of_their_first_strokes(project):
+    for name in ("b.png", "a.jpg", "a.png"):
+        project.keep(name, 2 * STROKES)
+    project.save()
+    names = [example.name for example in Project(project.folder).examples()]
+    assert names == ["a.png", "b.png", "a.jpg"]
+
+
+def test_strokes_whose_image_is_gone_are_named_and_count_again_under_its_new_name(project):
+    (project.folder / "a.png").rename(project.folder / "c.png")
+    project.strokes_file("._a.png").write_text("what macOS leaves on a memory stick")
+    with pytest.raises(ValueError, match=r"a\.png\.tif have lost their image, a\.png\. .*again.$"):
+        Project(project.folder).examples()
+    project.strokes_file("a.png").rename(project.strokes_file("c.png"))
+    assert [example.name for example in Project(project.folder).examples()] == ["c.png"]
+
+
+def test_without_its_file_a_project_keeps_its_strokes_and_their_axes(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", discs(shape=(5, *SHAPE)), photometric="minisblack")
+    project = Project(tmp_path)
+    project.settings.channel_axis = 0
+    project.keep("a.tif", STROKES)
+    project.save()
+    (tmp_path / "sklearn-dtf" / "project.json").unlink()
+    (example,) = Project.at(tmp_path).examples()
+    np.testing.assert_array_equal(example.strokes, STROKES)
+
+
+def test_strokes_are_not_saved_where_a_moved_folder_was(project, tmp_path):
+    project.folder.rename(tmp_path / "moved")
+    project.keep("b.png", STROKES)
+    with pytest.raises(OSError, match="sklearn-dtf"):
+        project.save()
+    (tmp_path / "moved").rename(project.folder)
+    project.save()
+    assert set(Project(project.folder).painted()) == {"a.png", "b.png"}
 
 
 def test_a_save_that_fails_keeps_the_old_file_and_the_new_strokes(project, monkeypatch):
@@ -75,6 +147,7 @@ def test_the_file_as_a_windows_editor_saves_it(project, file, encoding):
         ({"format": 2}, "upgrade"),
         ({"format": "1"}, "format must be a whole number"),
         ({"features": "deep"}, "features"),
+        ({"looks": [1]}, "looks"),
         ({"classes": [{"label": 1}]}, "'name' is missing"),
         ({"classes": [{"label": 0, "name": "a", "color": "#000000"}]}, "from 1 to 255"),
         ({"classes": [{"label": 1, "name": "a", "color": "red"}]}, "#ff8000"),
@@ -123,10 +196,11 @@ def test_advice_goes_to_unpainted_images_first_and_to_few_large_ones():
 
 
 def test_advice_points_to_what_lies_between_the_classes(field):
-    blank, odd = np.zeros(SHAPE, np.uint8), fading_discs(1)
-    usual, unusual = (
-        advise(field, Example("", own, blank, Layout(SHAPE))) for own in (discs(1), odd)
-    )
-    assert unusual.mean_doubt > usual.mean_doubt
+    def advice_on(image, strokes):
+        example = Example("", image, strokes.astype(np.uint8), Layout(SHAPE))
+        return advise(example, label_tiles(field, example).doubt)
+
+    usual, unusual = (advice_on(image, np.zeros(SHAPE)) for image in (discs(1), fading_discs(1)))
+    assert unusual.mean_uncertainty > usual.mean_uncertainty
     assert RIGHT[unusual.place]
-    assert not RIGHT[advise(field, Example("", odd, RIGHT.astype(np.uint8), Layout(SHAPE))).place]
+    assert not RIGHT[advice_on(fading_discs(1), RIGHT).place]

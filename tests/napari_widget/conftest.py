@@ -7,6 +7,8 @@ from importlib.util import find_spec
 
 import pytest
 
+from sklearn_dtf._napari import disk_cache
+
 HAS_QT = any(find_spec(binding) for binding in ("PySide6", "PyQt6", "PyQt5"))
 HAS_SCREEN = sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ))
 collect_ignore_glob = [] if find_spec("napari") and HAS_QT and HAS_SCREEN else ["*.py"]
@@ -24,9 +26,10 @@ def window():
 
 
 @pytest.fixture
-def viewer(window, monkeypatch):
+def viewer(window, monkeypatch, tmp_path_factory):
     """Qt hands the exceptions of its slots to ``sys.excepthook``, and carries on."""
-    errors = []
+    errors, cache = [], tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr(disk_cache, "cache_folder", lambda: cache)
     monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: errors.append(error))
     gc.freeze()  # napari collects garbage for each layer that is removed, which takes most time.
     yield window
@@ -63,5 +66,5 @@ def gate(monkeypatch):
         return gates[-1]
 
     yield close
-    for own in gates:
-        own.open()
+    for closed in gates:
+        closed.open()

@@ -51,7 +51,7 @@ def test_a_volume_is_labelled_from_one_slice_with_its_scale_as_spacing(painter, 
 def test_pixels_without_data_get_no_label(painter, with_doubt):
     image = discs().astype(np.float32)
     image[:5, 40:] = np.nan
-    painter.widget.doubt.setChecked(with_doubt)
+    painter.widget.uncertainty.setChecked(with_doubt)
     painter.start(image)
     np.testing.assert_array_equal(painter.result.data == 0, np.isnan(image))
 
@@ -78,15 +78,15 @@ def test_cutting_out_takes_the_painted_disc_alone_without_a_refit(painted, gate)
 def test_doubt_is_shown_on_request_and_lies_between_the_classes(painter):
     painter.start(fading_discs(0))
     layers, labels = painter.viewer.layers, painter.result.data
-    assert "doubt" not in layers
-    painter.widget.doubt.click()
+    assert "uncertainty" not in layers
+    painter.widget.uncertainty.click()
     np.testing.assert_array_equal(painter.result.data, labels)
-    doubt = layers["doubt"].data
+    doubt = layers["uncertainty"].data
     assert 0 <= doubt.min() < doubt.max() <= 1
     assert doubt[RIGHT].mean() > doubt[painter.strokes.data > 0].mean()
-    painter.widget.doubt.click()
+    painter.widget.uncertainty.click()
     painter.settle()
-    assert "doubt" not in layers
+    assert "uncertainty" not in layers
 
 
 def test_another_image_gets_its_own_strokes_and_one_model_learns_from_both(painted):

@@ -144,7 +144,7 @@ def test_the_advice_leads_to_the_unpainted_image_that_is_unlike_the_others(
 ):
     odd = fading_discs(5)
     open_folder(painter, write_discs(folder, "b2.png", pixels=odd)).paint_both()
-    assert "Held-out mean IoU" in painter.message
+    assert "IoU" not in painter.message
     assert "on b2.png, which has none yet" in painter.widget.hint.text()
     painter.widget.go.click()
     painter.settle()

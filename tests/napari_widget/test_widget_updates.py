@@ -33,7 +33,7 @@ def test_the_strokes_the_image_and_the_brush_stay_as_they_are(painter):
     painter.open()
     painter.paint_both()
     layer, copy = painter.strokes, painter.strokes.data.copy()
-    painter.widget.doubt.click()
+    painter.widget.uncertainty.click()
     np.testing.assert_array_equal(painter.result.data[copy > 0], copy[copy > 0])
     np.testing.assert_array_equal(layer.data, copy)
     np.testing.assert_array_equal(painter.viewer.layers["discs"].data, discs())
@@ -204,7 +204,7 @@ SESSION = """
 import napari, pytest
 from _painter import Gate, Painter, wait_until
 painter = Painter(napari.Viewer())
-painter.widget.doubt.click()
+painter.widget.uncertainty.click()
 painter.start()
 assert len(painter.viewer.layers) == 4 and painter.viewer.screenshot(flash=False)[..., :3].any()
 fits = Gate(pytest.MonkeyPatch(), "fit")
