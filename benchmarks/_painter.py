@@ -17,7 +17,20 @@ LEAST_AREA = 30
 """A class with fewer pixels in an image gets no first strokes there."""
 COMFORTABLE_DEPTH = 6
 """The painter does not care how much further than this a stroke is from a border."""
+CAUTION = 5
+"""A cautious painter keeps so many pixels off outlines."""
 HEADINGS = [(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)]
+
+
+def off_outlines(truth: Any) -> Any:
+    """Return the labels that a cautious painter would touch: of a thin structure, its middle."""
+    paintable = np.full_like(truth, VOID)
+    for label in np.unique(truth[truth != VOID]):
+        distances = _distances(truth == label)
+        deepest_nearby = ndimage.maximum_filter(distances, 2 * CAUTION + 1)
+        is_deep = distances >= np.minimum(CAUTION, 0.8 * deepest_nearby)
+        paintable[is_deep & (truth == label)] = label
+    return paintable
 
 
 def first_strokes(truth: Any, rng: np.random.Generator) -> Any:
@@ -52,9 +65,12 @@ def _errors(truth: Any, wrong: Any) -> Iterator[tuple[float, int, Any, int]]:
             yield sizes[index] / np.sqrt(area), label, regions, index + 1
 
 
+def _distances(region: Any) -> Any:
+    return ndimage.distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
+
+
 def _depth(region: Any) -> Any:
-    distances = ndimage.distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
-    return np.minimum(distances, COMFORTABLE_DEPTH)
+    return np.minimum(_distances(region), COMFORTABLE_DEPTH)
 
 
 def _brush(depth: Any, start: int, rng: np.random.Generator) -> Any:
