@@ -63,7 +63,7 @@ def _on_the_ground(raster: Raster) -> PixelSize | None:
         in_space = require("rasterio.warp").transform(crs, EARTH_CENTRED, x, y, np.zeros_like(x))
     except (require("rasterio._err").CPLE_BaseError, require("rasterio.errors").CRSError):
         # The system is a local one or another planet's, or the map reaches beyond the earth.
-        return None if crs.is_geographic else PixelSize((*other_axes, *stated.tolist()), "m")
+        return PixelSize((*other_axes, *stated.tolist()), "m") if raster.unit in MICRONS else None
     start, *ends = np.transpose(in_space).reshape(3, -1, 3)
     down, right = ends - start
     areas = np.linalg.norm(np.cross(down, right), axis=-1)

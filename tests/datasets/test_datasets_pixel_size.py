@@ -103,6 +103,12 @@ def test_a_map_has_its_size_on_the_ground(tmp_path, crs, step, corner, metres):
     assert (size.steps, size.unit) == (pytest.approx(metres, rel=1e-3), "m")
 
 
+def test_a_local_system_without_a_unit_has_no_size(tmp_path):
+    crs = 'LOCAL_CS["site",UNIT["unknown",1]]'
+    path = save_raster(tmp_path / "a.png", LABELS, crs=crs, driver="PNG")
+    assert pixel_size(open_image(path)) is None
+
+
 def test_a_continent_in_mercator_has_no_one_size(tmp_path):
     place = rasterio.Affine(1e5, 0, 0, 0, -1e5, 9e6)
     path = save_raster(tmp_path / "a.tif", LABELS, crs="EPSG:3857", transform=place)
