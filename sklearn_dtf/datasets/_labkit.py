@@ -19,9 +19,10 @@ NONE = np.empty(0, np.intp)
 
 def from_labkit(content: dict[str, Any], path: Path, background: Any) -> Raster:
     """Return the labels of a ``.labeling`` file, or of a TIFF whose ``.labels`` is the content."""
+    painted: dict[str, NDArray[np.intp]] = {}  # Each class's pixels, as flat indices.
     if "labelSets" in content:
         indices = open_raster(path).values().astype(np.intp, copy=False)
-        shape, painted = indices.shape, {}
+        shape = indices.shape
         for index, names in enumerate(content["labelSets"]):
             for name in names:
                 painted[name] = np.append(painted.get(name, NONE), np.flatnonzero(indices == index))

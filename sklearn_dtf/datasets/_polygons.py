@@ -104,7 +104,7 @@ def label_table(labels: Any, background: Any, path: Path) -> tuple[NDArray[Any],
     is_text = any(isinstance(label, str) for label in labels)
     if isinstance(background, str) and labels and not is_text:
         raise ValueError(f"The classes of {path} are numbers, so --background must be one.")
-    ground = str(background) if is_text else background
+    ground: Any = str(background) if is_text else background
     classes = sorted({*labels} if background is None else {*labels, ground})
     code_of = {label: code for code, label in enumerate(classes, start=1)}
     code_of[background] = 0 if background is None else code_of[ground]
