@@ -239,7 +239,7 @@ class StrokesWidget(QWidget):
 
     def _show_objects(self, objects: Any) -> None:
         self._outputs.show_objects(objects, self._source.shown()[1])
-        self.count.setText(f"{objects.max():,} in this image")
+        self.count.setText(f"{objects.max():,} here")
 
     def _counting_ended(self, error: BaseException | None) -> None:
         if error is not None:

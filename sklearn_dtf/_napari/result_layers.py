@@ -67,7 +67,7 @@ class ResultLayers:
 
     def mark(self, advice: Advice, strokes: Any) -> None:
         self.remove(MARK)
-        ring = {"face_color": "transparent", "border_color": "white", "border_width": 0.08}
+        ring = {"face_color": "transparent", "border_color": "white", "border_width": 0.03}
         points = partial(Points, size=1.5 * advice.size, **ring)
         self._write(MARK, points, np.array([advice.place]), strokes)
 

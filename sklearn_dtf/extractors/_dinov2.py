@@ -126,7 +126,8 @@ class Dinov2(Network):
         features = {}
         with one_blas_thread(), Threads(n_threads) as threads:
             tokens = self._embed(colours, grid)
-            ends = np.linspace(0, len(tokens), math.ceil(len(tokens) / TOKENS_PER_TASK) + 1)
+            n_tasks = 2 * math.ceil(len(tokens) / TOKENS_PER_TASK / 2)  # Two threads share evenly.
+            ends = np.linspace(0, len(tokens), n_tasks + 1)
             tasks = [slice(*pair) for pair in pairwise(ends.astype(int))]
             for depth, block in enumerate(self._blocks[: max(depths)], 1):
                 block.apply(tokens, tasks, threads)

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 
 from .._features.channels import fill_no_data
 from .._runtime.array_cache import CACHE, key_of
+from .._runtime.threads import Threads
 from ._bicubic import axis_weights
 from ._colours import to_colours
 from ._patch_network import Network, Normalization
@@ -105,25 +106,33 @@ class WindowReader:
         first = [along[0].patches.start for along in spans]
         shape = [along[-1].patches.stop - start for along, start in zip(spans, first, strict=True)]
         sums, totals = None, np.zeros((*shape, 1), np.float32)
-        for rows, columns in product(*spans):
-            at = _moved(rows.pixels, origin[0]), _moved(columns.pixels, origin[1])
-            features = self._read(pixels[at], None if valid is None else valid[at], rows, columns)
-            features = np.array(features, np.float32)
-            if len(spans[0]) == len(spans[1]) == 1:
-                return features
-            if sums is None:
-                sums = np.zeros((*shape, features.shape[2]), np.float32)
-            at = _moved(rows.patches, first[0]), _moved(columns.patches, first[1])
-            weights = np.outer(rows.weights, columns.weights)[..., None]
-            sums[at] += weights * features
-            totals[at] += weights
+        pairs = list(product(*spans))
+        read = partial(self._read, pixels, valid, origin)
+        if len(pairs) == 1:
+            return np.array(read(pairs[0]), np.float32)
+        # With two windows in flight, the steps of one that use a single thread leave none idle.
+        with Threads(min(self.n_threads, 2)) as threads:
+            for (rows, columns), features in zip(pairs, threads.imap(read, pairs), strict=True):
+                if sums is None:
+                    sums = np.zeros((*shape, features.shape[2]), np.float32)
+                at = _moved(rows.patches, first[0]), _moved(columns.patches, first[1])
+                weights = np.outer(rows.weights, columns.weights)[..., None]
+                sums[at] += weights * features
+                totals[at] += weights
         assert sums is not None
         return np.divide(sums, totals, out=sums)
 
     def _read(
-        self, pixels: NDArray[Any], valid: NDArray[np.bool_] | None, rows: Span, columns: Span
+        self,
+        pixels: NDArray[Any],
+        valid: NDArray[np.bool_] | None,
+        origin: Sequence[int],
+        spans: Sequence[Span],
     ) -> NDArray[Any]:
-        valid = None if valid is None or valid.all() else valid
+        """Return the features of one window."""
+        rows, columns = spans
+        at = _moved(rows.pixels, origin[0]), _moved(columns.pixels, origin[1])
+        pixels, valid = pixels[at], None if valid is None or valid[at].all() else valid[at]
         settings = self.network.fingerprint, self.normalization, self.depths, self.dtype
         geometry = rows.resampling.data, columns.resampling.data
         key = key_of(
