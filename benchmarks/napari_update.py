@@ -1,127 +1,170 @@
-"""From a stroke in napari to its result, beside the bare refit and prediction.
+"""How long the widget keeps a user waiting, beside another checkout of this package.
 
-xvfb-run -a python benchmarks/napari_update.py [--rounds 5] [--features filters]
+xvfb-run -a python benchmarks/napari_update.py OTHER_CHECKOUT [--shape 700 1100]
+
+A program paints three of eight generated frames of nuclei, pausing after each step, and then
+reopens the folder in a new process. Times are those of the processors, in a hidden window.
 """
 
 import argparse
+import json
+import os
+import subprocess
+import sys
 import time
-from itertools import product
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import napari
 import numpy as np
-from qtpy.QtCore import QEventLoop, QTimer
-from skimage import data
-from sklearn.base import clone
+import tifffile
+from scipy import ndimage
 
-# Each image is 512 x 512. A stroke is a label, and its ends as (row, column).
-SCENES = {
-    "grey": (
-        data.camera,
-        [
-            (1, (170, 150), (400, 70)),
-            (1, (90, 210), (230, 170)),
-            (2, (30, 30), (60, 480)),
-            (2, (250, 470), (480, 450)),
-        ],
-    ),
-    "RGB": (
-        data.astronaut,
-        [
-            (1, (280, 90), (470, 200)),
-            (2, (90, 220), (150, 225)),
-            (3, (20, 130), (40, 330)),
-            (3, (60, 490), (230, 490)),
-        ],
-    ),
-}
+GAINS = (1.0, 1.3, 0.9, 1.1, 1.2, 1.0, 0.8, 1.1)
+"""The brightness of each frame."""
 
 
-def paint(layer: Any, label: int, start: Any, end: Any) -> None:
-    with layer.block_history():
-        for point in np.linspace(start, end, 100):
-            layer.paint(point, label, refresh=False)
+def frame(shape: list[int], index: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return an image of nuclei, and strokes along two of its rows, which keep off the outlines."""
+    rng = np.random.default_rng(index)
+    distance = ndimage.distance_transform_edt(rng.random(shape) > 3e-4)
+    nuclei = ndimage.gaussian_filter((distance < 12) * 1.0, 2)
+    image = 200 + GAINS[index] * 900 * nuclei + rng.normal(0, 30, shape)
+    strokes = np.select([distance < 8, distance > 18], [1, 2])
+    strokes[np.arange(shape[0]) % (shape[0] // 2) > 4] = 0
+    return image.astype(np.uint16), strokes.astype(np.uint8)
 
 
-def run_events(signal: Any = None, milliseconds: int = 120_000) -> None:
-    """Leave the interface to itself, until napari's ``signal`` or for so long."""
-    loop = QEventLoop()
-    timer = QTimer(singleShot=True, timeout=loop.quit)
-    timer.start(milliseconds)
+class Session:
+    """The widget in a hidden viewer, which counts the patches that the network is shown."""
 
-    def leave() -> None:
-        timer.start(0)  # Only after the rest of the widget's call, which may write more layers.
+    def __init__(self) -> None:
+        import napari
 
-    if signal is not None:
-        signal.connect(leave)
-    loop.exec()
-    if signal is not None:
-        signal.disconnect(leave)
+        from sklearn_dtf.extractors._dinov2 import Dinov2
+
+        self.viewer, self.n_patches, self.n_results = napari.Viewer(show=False), 0, 0
+        _, self.widget = self.viewer.window.add_plugin_dock_widget("sklearn-dtf")
+        tokens, show = Dinov2._tokens, self.widget._updates._on_step
+
+        def counted(network: Any, colours: np.ndarray, *options: Any) -> Any:
+            self.n_patches += colours[..., 0].size
+            return tokens(network, colours, *options)
+
+        def shown(result: Any) -> None:
+            show(result)
+            self.n_results += result is not None
+
+        Dinov2._tokens, self.widget._updates._on_step = counted, shown  # type: ignore[assignment]
+
+    def wait(self, is_done: Callable[[], bool]) -> float:
+        from qtpy.QtWidgets import QApplication
+
+        start = time.process_time()
+        while not is_done():
+            if not self.widget.is_busy:
+                raise RuntimeError(self.widget.status.text())
+            time.sleep(0.02)
+            QApplication.processEvents()
+        return time.process_time() - start
+
+    def pause(self) -> None:
+        self.wait(lambda: not self.widget.is_busy)
+
+    def until_result(self, action: Callable[[], Any]) -> tuple[float, int]:
+        """Return the seconds and the patches from an action to the result that it brings."""
+        start, n_patches, n_results = time.process_time(), self.n_patches, self.n_results
+        action()
+        self.wait(lambda: self.n_results > n_results)
+        return time.process_time() - start, self.n_patches - n_patches
+
+    def until_advice(self) -> float:
+        return self.wait(lambda: not self.widget.go.isHidden())
 
 
-def settle(widget: Any) -> None:
-    run_events(milliseconds=200)
-    while widget.is_busy:
-        run_events(milliseconds=50)
+def paint(folder: Path, shape: list[int]) -> dict[str, float]:
+    from qtpy.QtWidgets import QCheckBox
+
+    from sklearn_dtf._app.project import Project
+
+    session = Session()
+
+    def stroke(index: int) -> tuple[float, int]:
+        layer, strokes = session.viewer.layers["strokes"], frame(shape, index)[1]
+        return session.until_result(lambda: setattr(layer, "data", strokes))
+
+    session.widget.open_project(Project(folder))
+    session.pause()
+    first, one_pass = stroke(0)
+    figures = {"first strokes, s": first, '"Go there" after them, s': session.until_advice()}
+    moves, strokes = [], []
+    for index in (1, 2):
+        session.pause()
+        moves.append(session.until_result(session.widget.panel.next.click))
+        session.pause()
+        strokes.append(stroke(index))
+    session.pause()
+    start = time.process_time()
+    session.widget.findChild(QCheckBox).click()
+    session.pause()
+    figures["ticking a view's box, until idle, s"] = time.process_time() - start
+    session.widget.findChild(QCheckBox).click()
+    session.widget.leave.click()
+    (move_seconds, move_patches), (seconds, patches) = np.mean([moves, strokes], axis=1)
+    return figures | {
+        "moving to the next image, s": move_seconds,
+        "moving to the next image, passes": move_patches / one_pass,
+        "first strokes on one more image, s": seconds,
+        "one more image, passes with its own": 1 + patches / one_pass,
+    }
 
 
-def now() -> np.ndarray:
-    """Return the seconds on the wall, and on the processors."""
-    return np.array([time.perf_counter(), time.process_time()])
+def reopen(folder: Path) -> dict[str, float]:
+    from sklearn_dtf._app.project import Project
+
+    session = Session()
+    seconds, _ = session.until_result(lambda: session.widget.open_project(Project(folder)))
+    figures = {"reopening, s": seconds, '"Go there" after reopening, s': session.until_advice()}
+    session.widget.leave.click()
+    return figures
 
 
-def bare(model: Any, image: np.ndarray, strokes: np.ndarray) -> None:
-    clone(model).fit([image], [strokes]).predict([image], known=[strokes])
+def measure(checkout: Path, shape: list[int]) -> dict[str, float]:
+    """Run both sessions with a checkout's package, on a new folder and an empty cache."""
+    from huggingface_hub.constants import HF_HOME
 
-
-def measure(viewer: Any, widget: Any, lines: list[Any], rounds: int) -> np.ndarray:
-    """Paint beside each line in turn. Return seconds by round, (bare, written, drawn) and clock."""
-    image, strokes, result = (viewer.layers[name] for name in ("scene", "scene strokes", "result"))
-    seconds, written, show = [], [], widget._updates._on_step
-    widget._updates._on_step = lambda step: (show(step), written.append(now()))
-    for turn in range(rounds):
-        label, *ends = lines[turn % len(lines)]
-        settle(widget)
-        paint(strokes, label, *np.add(ends, 4 + turn))
-        start = now()
-        run_events(result.events.data)
-        update = written[-1] - start, now() - start
-        settle(widget)
-        start = now()
-        bare(widget._result.model.field, image.data, strokes.data)
-        seconds.append([now() - start, *update])
-    widget._updates._on_step = show
-    for _ in range(rounds):
-        strokes.undo()
-    return np.array(seconds)
+    figures = {}
+    with TemporaryDirectory() as folder, TemporaryDirectory() as cache:
+        for index in range(len(GAINS)):
+            tifffile.imwrite(Path(folder, f"{index}.tif"), frame(shape, index)[0])
+        paths = {"PYTHONPATH": str(checkout), "XDG_CACHE_HOME": cache, "HF_HOME": HF_HOME}
+        for step in ("paint", "reopen"):
+            options = [folder, "--step", step, "--shape", *map(str, shape)]
+            output = subprocess.check_output(
+                [sys.executable, __file__, *options], env=os.environ | paths
+            )
+            figures |= json.loads(output.splitlines()[-1])
+    return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--features", choices=("pretrained", "filters"), default="pretrained")
+    parser.add_argument("path", type=Path, help="another checkout, with its kernels built")
+    parser.add_argument("--shape", type=int, nargs=2, default=[700, 1100])
+    parser.add_argument("--step", choices=("paint", "reopen"), help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    viewer = napari.Viewer()
-    _, widget = viewer.window.add_plugin_dock_widget("sklearn-dtf")
-    widget.features.setCurrentIndex(widget.features.findData(arguments.features))
-    print(f"{'wall / processor':32} {'bare, s':>14} {'written / bare':>14} {'drawn / bare':>14}")
-    for name, (load, lines) in SCENES.items():
-        viewer.layers.clear()
-        viewer.add_image(load(), name="scene")
-        widget.choice.new.click()
-        viewer.layers["scene strokes"].brush_size = 5
-        for line in lines:
-            paint(viewer.layers["scene strokes"], *line)
-        for job, with_doubt in product(range(widget.job.count()), (False, True)):
-            widget.job.setCurrentIndex(job)
-            widget.doubt.setChecked(with_doubt)
-            settle(widget)
-            seconds = measure(viewer, widget, lines, arguments.rounds)
-            ratios = np.median(seconds[:, 1:] / seconds[:, :1], axis=0)
-            row = f"{name}, {widget.job.currentText()}{', doubt' * with_doubt}"
-            cells = (np.median(seconds[:, 0], axis=0), *ratios)
-            print(f"{row:32}", *(f"{wall:7.2f} / {cpu:.2f}" for wall, cpu in cells), flush=True)
-    viewer.close()
+    if arguments.step == "paint":
+        print(json.dumps(paint(arguments.path, arguments.shape)))
+    elif arguments.step == "reopen":
+        print(json.dumps(reopen(arguments.path)))
+    else:
+        other = measure(arguments.path, arguments.shape)
+        this = measure(Path(__file__).resolve().parents[1], arguments.shape)
+        print(f"{'':38} {'other':>7} {'this':>7} {'ratio':>7}")
+        for name, before in other.items():
+            ratio = f"{this[name] / before:7.2f}" if before else ""
+            print(f"{name:38} {before:7.2f} {this[name]:7.2f} {ratio}")
 
 
 if __name__ == "__main__":

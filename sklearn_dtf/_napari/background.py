@@ -10,6 +10,11 @@ from qtpy.QtCore import QObject, Qt, Signal
 END = object()
 
 
+def one_step(function: Callable[..., Any], *arguments: Any, **options: Any) -> Iterator[Any]:
+    """Return work that consists of one call."""
+    yield function(*arguments, **options)
+
+
 class Background(QObject):
     """Takes an iterator's steps on one thread, and reports them on the interface's.
 

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from qtpy.QtWidgets import (
     QCheckBox,
     QFileDialog,
     QFormLayout,
+    QLabel,
     QMainWindow,
     QProgressBar,
     QPushButton,
@@ -24,7 +26,8 @@ from .._app.examples import FEATURES, UNPAINTED
 from .._app.file_labelling import describe_error
 from .._app.models import Model
 from .._app.project import Project, Settings
-from .background import Background
+from ..objects import split_objects
+from .background import Background, one_step
 from .class_list import ClassList, colormap
 from .controls import combo_box, key_of, row, text_label
 from .export_panel import ExportPanel
@@ -59,12 +62,12 @@ class StrokesWidget(QWidget):
         self._opened: tuple[Model, str] | None = None
         self._advice: Advice | None = None
         self._pending_mark: Advice | None = None
-        self._updates = Background(self, self._show, self._update_ended)
-        self._advising = Background(self, self._advise, self._advice_ended)
-        self._counting = Background(self, self._show_objects, self._counting_ended)
         self._soon = QTimer(self, singleShot=True, timeout=self._update)
         self.panel: ProjectPanel | None = None
         self._add_controls()
+        self._updates = Background(self, self._show, partial(self._ended, self.status))
+        self._advising = Background(self, self._advise, partial(self._ended, self.hint))
+        self._counting = Background(self, self._show_objects, partial(self._ended, self.count))
         self._updates.noted.connect(self._noted)
         self._advising.noted.connect(self._advice_noted)
         self._listen_to_all("connect")
@@ -231,7 +234,8 @@ class StrokesWidget(QWidget):
         label, result = self.objects.currentData(), self._outputs.get(RESULT)
         if label != UNPAINTED and result is not None and self._painting is not None:
             self.count.setText("Counting...")
-            self._counting.start(self._painting.objects(result.data, label))
+            spacing = self._painting.spacing
+            self._counting.start(one_step(split_objects, result.data == label, spacing=spacing))
         else:
             self._counting.stop()
             self.count.clear()
@@ -240,10 +244,6 @@ class StrokesWidget(QWidget):
     def _show_objects(self, objects: Any) -> None:
         self._outputs.show_objects(objects, self._source.shown()[1])
         self.count.setText(f"{objects.max():,} here")
-
-    def _counting_ended(self, error: BaseException | None) -> None:
-        if error is not None:
-            self.count.setText(describe_error(error))
 
     # Classes
 
@@ -416,9 +416,9 @@ class StrokesWidget(QWidget):
         self._list_objects()
         self._count()
 
-    def _update_ended(self, error: BaseException | None) -> None:
+    def _ended(self, label: QLabel, error: BaseException | None) -> None:
         if error is not None:
-            self.status.setText(describe_error(error))
+            label.setText(describe_error(error))
         self._enable_controls()
 
     # Advice
@@ -437,11 +437,6 @@ class StrokesWidget(QWidget):
             self._advice = advice
             self.hint.setText(f"A stroke would help most {where}{why}.")
             self._enable_controls()
-
-    def _advice_ended(self, error: BaseException | None) -> None:
-        if error is not None:
-            self.hint.setText(describe_error(error))
-        self._enable_controls()
 
     def _forget_advice(self) -> None:
         self._advising.stop()

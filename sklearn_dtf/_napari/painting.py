@@ -22,13 +22,11 @@ from .._app.file_labelling import kind_taken_by, read_for, with_channels_for
 from .._app.layouts import Spacing
 from .._app.models import Model
 from .._app.project import Project
-from .._app.receipts import stamp
 from .._app.tile_labelling import label_tiles
 from .._app.trust import check_default_network
 from .._images.sequences import load
 from .._runtime.array_cache import CACHE, key_of
 from ..extractors._network_source import STORE
-from ..objects import split_objects
 from .disk_cache import remembered
 from .geometry import example_of, placement, times
 
@@ -64,6 +62,7 @@ class Painting:
     left_out: Sequence[str] = ()
     """The other layers of strokes, which cannot teach the same model."""
     identity: UUID = field(default_factory=uuid4)
+    """Stands for the layers in a key, as the files do in a project."""
 
     @classmethod
     def of(cls, image: Any, strokes: Any, pairs: Sequence[Sequence[Any]] = ()) -> "Painting":
@@ -162,9 +161,6 @@ class Painting:
             with suppress(ValueError, OSError):
                 self._advise(model, following, watch)
 
-    def objects(self, labels: NDArray[Any], label: int) -> Iterator[NDArray[np.int32]]:
-        yield split_objects(labels == label, spacing=self.spacing)
-
     def _advise(self, model: Model, name: str, watch: Watch) -> Advice:
         is_shown = self.project is None or name == self.shown.name
         example = self.shown if is_shown else self.project.example(name)
@@ -196,7 +192,8 @@ class Painting:
 
     def _key(self, example: Example) -> str:
         """Return a hash of an image and its strokes. Pixels that are not in memory are not read."""
-        origin = self.identity if self.project is None else stamp(self.project.images[example.name])
+        files = () if self.project is None else self.project.images[example.name]
+        origin = [(path, path.stat().st_mtime_ns) for path in files] or self.identity
         pixels = example.image if isinstance(example.image, np.ndarray) else np.empty(0)
         values = np.ma.getdata(pixels), np.ma.getmask(pixels)
         return key_of(example.name, origin, example.layout, example.strokes, *values)

@@ -14,7 +14,7 @@ from .._app.examples import Example
 from .._app.file_labelling import describe_error
 from .._app.project import Project
 from .._images.lazy import is_dask
-from .background import Background
+from .background import Background, one_step
 from .controls import combo_box, find_layer, form, keep_looks, key_of, row, text_label
 from .painting import Painting
 
@@ -89,7 +89,7 @@ class ProjectPanel(QWidget):
         self._painting = None
 
     def save(self) -> None:
-        self._saving.start(_save(self.project))
+        self._saving.start(one_step(self.project.save))
 
     def save_now(self) -> None:
         """Save the last stroke too, before returning. A failure is raised."""
@@ -174,11 +174,6 @@ class ProjectPanel(QWidget):
             f"{self.project.folder.name}: {len(painted)} of {self.image.count()} images painted. "
             "Your work is saved."
         )
-
-
-def _save(project: Project) -> Iterator[None]:
-    project.save()
-    yield
 
 
 def _read(project: Project, name: str) -> Iterator[tuple[Example, Any, bool]]:

@@ -71,7 +71,8 @@ class Painter:
 
     def drag(self, points):
         """Draw one stroke with the mouse, on the canvas of a visible window."""
-        canvas, camera = self.widget.window().findChild(QOpenGLWidget), self.viewer.camera
+        canvas = self.widget.window().findChild(QOpenGLWidget)
+        camera = getattr(self.viewer, "scene", self.viewer).camera
         middle = np.array([canvas.height(), canvas.width()]) / 2
         places = (np.array(points) - camera.center[-2:]) * camera.zoom + middle
         first, *others = (QPoint(int(x), int(y)) for y, x in places)
@@ -81,6 +82,12 @@ class Painter:
             QTest.mouseMove(canvas, place)
         QTest.qWait(30)
         QTest.mouseRelease(canvas, Qt.LeftButton, pos=others[-1])
+
+    def count(self, name):
+        """Choose the class whose objects are counted."""
+        self.widget.objects.setCurrentText(name)
+        self.widget.objects.activated.emit(self.widget.objects.currentIndex())
+        self.settle()
 
     def paint_both(self, plane=()):
         self.stroke(1, ON_THE_DISC, plane)

@@ -75,7 +75,7 @@ def test_cutting_out_takes_the_painted_disc_alone_without_a_refit(painted, gate)
     assert not fits.threads
 
 
-def test_doubt_is_shown_on_request_and_lies_between_the_classes(painter):
+def test_uncertainty_is_shown_on_request_and_lies_between_the_classes(painter):
     painter.start(fading_discs(0))
     layers, labels = painter.viewer.layers, painter.result.data
     assert "uncertainty" not in layers
@@ -87,6 +87,30 @@ def test_doubt_is_shown_on_request_and_lies_between_the_classes(painter):
     painter.widget.uncertainty.click()
     painter.settle()
     assert "uncertainty" not in layers
+
+
+def test_objects_are_counted_after_each_stroke_and_views_need_no_update(painted, gate):
+    calls, layers = [gate("fit"), gate("predict_proba")], painted.viewer.layers
+    for method in calls:
+        method.open()
+    painted.widget.uncertainty.click()
+    painted.count("class 1")
+    assert not any(method.threads for method in calls)
+    assert painted.widget.count.text() == "2 here"
+    assert set(layers["objects"].data[24, [16, 48]]) == {1, 2}
+    painted.widget.job.setCurrentText("Cut this out")
+    painted.settle()
+    assert painted.widget.count.text() == "1 here"
+    painted.count("None")
+    assert "objects" not in layers
+
+
+def test_strokes_on_another_kind_of_image_are_said_to_be_left_out(painted):
+    painted.viewer.add_image(np.dstack([discs()] * 3), name="other")
+    painted.widget.choice.image.setCurrentText("other")
+    painted.widget.choice.new.click()
+    painted.paint_both()
+    assert '"discs strokes" does not fit, and is left out' in painted.message
 
 
 def test_another_image_gets_its_own_strokes_and_one_model_learns_from_both(painted):

@@ -12,13 +12,17 @@ import pandas as pd
 import pytest
 import tifffile
 from _discs import RIGHT, SHAPE, discs, fading_discs, read_picture, shows_the_discs, write_discs
-from _painter import AROUND_IT, ON_THE_DISC, PATIENCE, Painter
+from _painter import AROUND_IT, ON_THE_DISC, PATIENCE, Painter, wait_until
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QColorDialog, QFileDialog
 
 from sklearn_dtf._app.command import main
 from sklearn_dtf._app.project import Project
 from sklearn_dtf._app.skops_files import load_model
+from sklearn_dtf._runtime.array_cache import CACHE
+from sklearn_dtf.extractors._patch_grid import WindowReader
 
 ON_THE_RIGHT = [(19, 48), (29, 48), (24, 43), (24, 53)]
 
@@ -70,15 +74,21 @@ def paint(viewer, folder, monkeypatch):
 def test_paint_two_images_close_reopen_and_export(paint, folder, monkeypatch):
     painted = paint("--features", "filters")
     widget = painted.widget
+    widget.window().activateWindow()
+    wait_until(widget.isActiveWindow)
     for row, points in enumerate([ON_THE_DISC, AROUND_IT]):
-        widget.classes.items.setCurrentRow(row)
+        QTest.keyClick(widget.window(), str(row + 1), Qt.ControlModifier)
         painted.drag(points)
         assert painted.strokes.data[points[1]] == row + 1
     widget.classes.items.item(0).setText("<b>disc</b>")
     monkeypatch.setattr(QColorDialog, "getColor", lambda *_: QColor("#00ff00"))
     widget.classes.items.setCurrentRow(0)
     widget.classes.color.click()
-    move(painted, "next")
+    viewer = painted.viewer
+    viewer.layers["a.png"].contrast_limits = 20, 150
+    painted.result.opacity, painted.result.contour, painted.strokes.brush_size = 0.25, 0, 4
+    QTest.keyClick(widget.window(), Qt.Key_PageDown)
+    wait_until(lambda: "b.png" in viewer.layers)
     assert not painted.strokes.data.any()
     assert shows_the_discs(painted.result.data)
     widget.classes.add.click()
@@ -94,6 +104,8 @@ def test_paint_two_images_close_reopen_and_export(paint, folder, monkeypatch):
     assert [layer.name for layer in viewer.layers] == ["b.png", "result", "strokes"]
     np.testing.assert_array_equal(again.strokes.data, strokes)
     np.testing.assert_array_equal(again.result.data, result)
+    assert viewer.layers["b.png"].contrast_limits == [20, 150]
+    assert (again.result.opacity, again.result.contour, again.strokes.brush_size) == (0.25, 0, 4)
     assert widget.classes.items.item(0).text() == "<b>disc</b>"
     for layer in (again.strokes, again.result):
         np.testing.assert_array_equal(layer.get_color(1), (0, 1, 0, 1))
@@ -114,13 +126,55 @@ def test_paint_two_images_close_reopen_and_export(paint, folder, monkeypatch):
     np.testing.assert_array_equal(model.predict([discs(2)], known=[strokes])[0], result)
 
 
-@pytest.mark.network
-def test_a_new_project_uses_the_network(painter, folder):
+@pytest.mark.pretrained
+def test_each_image_passes_the_network_once_ahead_of_time_and_for_all_sessions(
+    painter, tmp_path, gate, monkeypatch
+):
+    folder, passes, compute = tmp_path / "in", [], WindowReader._compute
+    for name, gain in [("a.png", 13), ("b.png", 10), ("c.png", 11)]:
+        write_discs(folder, name, pixels=discs(gain).astype(np.uint16) * gain)
+    monkeypatch.setattr(WindowReader, "_compute", lambda *a: passes.append(1) or compute(*a))
     painter.widget.open_project(Project(folder))
     painter.settle()
+    move(painter, "next")
     painter.paint_both()
     assert shows_the_discs(painter.result.data)
-    assert painter.widget._result.model.field.features_.extractor is not None
+    assert len(passes) == 3
+    move(painter, "previous")
+    painter.paint_both()
+    result, fits = painter.result.data, gate("fit")
+    fits.open()
+    CACHE.clear()
+    painter.widget.open_project(Project(folder))
+    np.testing.assert_array_equal(painter.result.data, result)
+    assert (len(passes), fits.threads) == (3, [])
+
+
+def test_the_next_image_is_labelled_ahead(painter, open_folder, folder, gate, monkeypatch):
+    monkeypatch.setattr("sklearn_dtf._app.advice.N_CANDIDATES", 0)
+    open_folder(painter, folder).paint_both()
+    painter.settle()
+    predictions = gate("predict_proba")
+    painter.widget.panel.next.click()
+    wait_until(lambda: "b.png" in painter.viewer.layers and "result" in painter.viewer.layers)
+    predictions.open()
+    assert shows_the_discs(painter.result.data)
+
+
+def test_an_image_that_is_replaced_is_learned_from_anew(painted, open_folder, folder):
+    write_discs(folder, "a.png", pixels=255 - discs())
+    open_folder(painted, folder)
+    assert shows_the_discs(painted.result.data)
+
+
+def test_strokes_from_another_window_stay_and_an_erased_one_goes(painted, folder):
+    other, theirs = Project(folder), np.zeros(SHAPE, np.uint8)
+    theirs[24, 44:52] = 3
+    other.keep("a.png", theirs)
+    other.save()
+    painted.strokes.fill(ON_THE_DISC[0], 0)
+    assert "2 classes" in painted.message
+    assert np.unique(Project(folder).example("a.png").strokes).tolist() == [0, 2, 3]
 
 
 def test_moving_refits_nothing_and_keeps_the_brush_and_the_last_stroke(painted, gate):
@@ -151,6 +205,11 @@ def test_the_advice_leads_to_the_unpainted_image_that_is_unlike_the_others(
     (place,) = painter.viewer.layers["paint here"].data.astype(int)
     assert "b2.png" in painter.viewer.layers
     assert RIGHT[tuple(place)]
+    camera = getattr(painter.viewer, "scene", painter.viewer).camera
+    assert camera.center[-2:] == pytest.approx(place)
+    zoom = camera.zoom
+    painter.viewer.reset_view()
+    assert zoom > 2 * camera.zoom
     assert painter.viewer.layers.selection.active is painter.strokes
     painter.stroke(1, ON_THE_RIGHT)
     painter.settle()
