@@ -241,7 +241,8 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         ndim = self.spatial_ndim_
         images = Images(X, ndim or 1, self.channel_axis if ndim else -1)
         first = images[0]
-        images = images.for_training(first)
+        if ndim:
+            images = images.for_training(first, given_features(self.features).normalize == "image")
         targets = Targets(
             y, len(images), ndim or 1, self.ignore_label, sample_weight, "y", images.turn
         )
@@ -257,7 +258,7 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
             check_plausible(targets)
         summary = summarize_labels(targets, classes, threads)
         self.classes_, self.n_features_in_ = summary.classes, first.n_channels
-        images = images.expecting(first.n_channels, "image 0")
+        images = images.expecting(first.n_channels, first.name)
         if (style := getattr(self, "label_style", "auto")) != "auto":
             summary = replace(summary, style=style)
         situation = Situation.of(summary, ndim)
@@ -310,12 +311,10 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         """Return new data as a batch; a table is one chain."""
         if not self.spatial_ndim_:
             return Images([read_table(self, X, reset=False)], 1, -1)
-        images = Images(X, self.spatial_ndim_, self.channel_axis)
-        if "conventions" in self._state:  # Models of formats 1 and 2 have none.
-            conventions = from_plain(Conventions, self._state["conventions"])
-            conventions.check(self.spatial_ndim_)
-            images = images.following(conventions)
-        return images.expecting(self.n_features_in_, "the images in fit")
+        conventions = from_plain(Conventions, self._saved("conventions"))
+        conventions.check(self.spatial_ndim_, self.n_features_in_)
+        images = Images(X, self.spatial_ndim_, self.channel_axis).following(conventions)
+        return images.expecting(self.n_features_in_, "the training images")
 
     def _known(self, labels: Any, images: Images, name: str = "known") -> Targets | None:
         if labels is None:

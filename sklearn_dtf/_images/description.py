@@ -20,12 +20,21 @@ class Description:
     """``(len(shape), 3)``: a pixel's step along each axis, to the right, front and top of the body,
     or to the east and north."""
     band_names: tuple[str, ...]
+    pixel_size: tuple[float | None, ...] | None = None
+    """In microns, along each axis of ``shape``; ``None`` where the file states none."""
 
     def spatial_steps(self, ndim: int, channel_axis: int) -> NDArray[np.float64] | None:
-        """Return the steps along ``ndim`` axes, if the file has those, or one more for channels."""
-        if self.steps is not None and len(self.shape) == ndim + 1:
-            return np.delete(self.steps, channel_axis, axis=0)
-        return self.steps if len(self.shape) == ndim else None
+        return self._spatial(self.steps, ndim, channel_axis)
+
+    def spatial_pixel_size(self, ndim: int, channel_axis: int) -> NDArray[np.float64] | None:
+        sides = self.pixel_size and np.array([side or 0.0 for side in self.pixel_size], np.float64)
+        return self._spatial(sides, ndim, channel_axis)
+
+    def _spatial(self, by_axis: Any, ndim: int, channel_axis: int) -> NDArray[np.float64] | None:
+        """Return the entries for ``ndim`` axes, if the file has those, or one more for channels."""
+        if by_axis is not None and len(self.shape) == ndim + 1:
+            return np.delete(by_axis, channel_axis, axis=0)
+        return by_axis if len(self.shape) == ndim else None
 
 
 _DESCRIPTIONS: dict[int, Description] = {}

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._runtime.columns import are_distributions, transpose
-from .levels import Line
 from .orientation import Turn
 from .sequences import load
 
@@ -23,8 +21,13 @@ Window = tuple[slice, ...]
 
 OVERVIEW_PIXELS = 20_000
 SAMPLE_PIXELS = 5_000
-SAMPLE_WINDOWS = 4
-"""Along each axis of an image that is not in memory."""
+LEAST_IN_A_SLICE = 400
+"""A sample has at least so many pixels of each slice of a volume."""
+SMALL_PIXELS = 2**22
+SAMPLE_WINDOWS = 21
+"""A larger image that is not in memory is sampled in so many windows."""
+SCATTER = np.array([1, 8, 13])
+"""Window n lies at place n times these, modulo their number, so each has places of its own."""
 SHAPE_NAMES = {1: "(length,)", 2: "(height, width)", 3: "(depth, height, width)"}
 COLOUR_SPACES = ("CMYK", "YCbCr", "LAB", "HSV")
 """Pillow's modes whose channels are not red, green and blue."""
@@ -139,11 +142,8 @@ class Image:
 
     turn: Turn | None = None
     """What made ``source`` of the user's array; results are turned back."""
-    line: Line | None = None
-    """Is applied to the pixels as they are read."""
-    has_border = False
-    """Whether pixels that are 0 in all channels are left out of the overview."""
-    masks_zeros = False
+    convert: Callable[[NDArray[Any], NDArray[np.bool_] | None], NDArray[Any]] | None = None
+    """Gives the pixels that are read the model's channels, whose number is ``n_channels``."""
     on_read: Callable[[Crop], None] | None = None
 
     def __init__(
@@ -220,28 +220,41 @@ class Image:
     def overview(self) -> NDArray[np.float64]:
         """``(n, n_channels)`` pixels with data, evenly spread; without the probabilities."""
         rows = self._rows(self._grid(OVERVIEW_PIXELS))
-        rows = rows if len(rows) else self._rows(whole(self.shape))
-        return (rows[rows.any(axis=1)] if self.has_border else rows).astype(np.float64)
+        return (rows if len(rows) else self._rows(whole(self.shape))).astype(np.float64)
+
+    @property
+    def is_quick_to_read(self) -> bool:
+        return isinstance(self.source, np.ndarray) or math.prod(self.shape) <= SMALL_PIXELS
 
     def sample(self) -> NDArray[Any]:
-        """Return some ``(n, n_channels)`` pixels with data; of a stored array, a few windows."""
-        if isinstance(self.source, np.ndarray) or math.prod(self.shape) <= SAMPLE_PIXELS:
+        """Return some ``(n, n_channels)`` pixels with data, without reading all of a large file."""
+        if self.is_quick_to_read:
             return self._rows(self._grid(SAMPLE_PIXELS))
-        side = round(SAMPLE_PIXELS ** (1 / self.ndim) / SAMPLE_WINDOWS) + 1
-        shares = (np.arange(SAMPLE_WINDOWS) + 0.5) / SAMPLE_WINDOWS
-        starts = [np.unique((max(n - side, 0) * shares).astype(int)).tolist() for n in self.shape]
-        windows = product(*([slice(start, start + side) for start in axis] for axis in starts))
+        side = round((SAMPLE_PIXELS / SAMPLE_WINDOWS) ** (1 / self.ndim))
+        places = np.outer(range(SAMPLE_WINDOWS), SCATTER) % SAMPLE_WINDOWS
+        corners = ((places + 0.5) / SAMPLE_WINDOWS * self.shape - side / 2).clip(0).astype(int)
+        windows = [tuple(map(slice, at.tolist(), (at + side).tolist())) for at in corners]
         return np.concatenate([self._rows(window) for window in windows])
 
-    def has_zero_corner(self) -> bool:
-        corners = product(*([slice(0, 1), slice(n - 1, n)][: 1 + (n > 1)] for n in self.shape))
-        return any(not self._rows(corner).any(axis=1).all() for corner in corners)
+    def pairs(self, lag: int) -> NDArray[np.float64]:
+        """Return ``(2, n, n_channels)`` pixels with data, ``lag`` apart on the longest axis."""
+        axis, grid = int(np.argmax(self.shape)), list(self._grid(SAMPLE_PIXELS))
+        ends, valid = [], np.ones((), bool)
+        for start, stop in [(0, -lag), (lag, None)]:
+            grid[axis] = slice(start, stop, grid[axis].step)
+            pixels, has_data = self._checked(self.cut(tuple(grid)))
+            ends.append(pixels[..., : self.n_channels - self.n_beliefs])
+            valid = valid if has_data is None else valid & has_data
+        return np.array(
+            [pixel_rows(end, valid if valid.ndim else None) for end in ends], np.float64
+        )
 
     def _grid(self, n_pixels: int) -> Window:
-        long_axes = max(sum(n > 1 for n in self.shape), 1)
-        return (
-            slice(None, None, int((np.prod(self.shape) / n_pixels) ** (1 / long_axes)) | 1),
-        ) * 3
+        """Return about so many pixels, from every slice across the shortest axis."""
+        across = int(np.argmin(self.shape))
+        n_wanted = max(n_pixels, LEAST_IN_A_SLICE * self.shape[across])
+        step = math.isqrt(math.prod(self.shape) // n_wanted) | 1
+        return tuple(slice(None, None, 1 if axis == across else step) for axis in range(3))
 
     def _rows(self, window: Window) -> NDArray[Any]:
         pixels, valid = self._checked(self.cut(window))
@@ -264,10 +277,7 @@ class Image:
                 f"{self.name} contains NaN or infinity. If those pixels have no data, mask them: "
                 "np.ma.masked_invalid(image)."
             )
-        n_own = self.n_channels - self.n_beliefs
-        if self.masks_zeros and not (has_data := pixels[..., :n_own].any(axis=-1)).all():
-            valid = np.asarray(has_data)  # Masked pixels are zeros by now.
-        return pixels if self.line is None else self.line(pixels, n_own), valid
+        return pixels if self.convert is None else self.convert(pixels, valid), valid
 
     def _checked_beliefs(
         self, given: NDArray[Any], valid: NDArray[np.bool_] | None

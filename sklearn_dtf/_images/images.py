@@ -3,15 +3,25 @@
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
-from .conventions import Conventions, LevelLog
-from .description import Description, description_of
-from .image import Image, whole
-from .label_maps import count_items, item_at
-from .lazy import is_array, is_lazy
-from .orientation import Turn
+import numpy as np
+from numpy.typing import NDArray
 
+from .._validation.wording import image_name, remedy
+from .conventions import Conventions
+from .description import Description, description_of
+from .empty_frames import overview_to_normalize_by, typical_profile
+from .image import Crop, Image, pixel_rows, whole
+from .label_maps import count_items, item_at
+from .lazy import is_array, is_dask, is_lazy
+from .orientation import Turn
+from .stored_channels import fit_channels
+from .unlike_fit import ValueRange, check_pixel_size, check_type, check_values
+
+N_PROFILES = 9
+"""At most so many training images tell what a typical one holds."""
 SINGLE_IMAGE = (
     "X is a sequence of images: pass a single one as [image], and its labels as [labels]."
 )
@@ -39,30 +49,39 @@ class Images:
         self._beliefs: Callable[[int], Any] | None = None
         self._conventions = Conventions()
         self._turns: dict[int, Turn | None] = {}
-        self._log: LevelLog | None = None
+        self._log: TrainingLog | None = None
 
     def following(self, conventions: Conventions) -> Self:
-        """Return the batch, set to bring each image into line with a model's training images."""
+        """Return the batch, set to check each image against a model's training images."""
         other = copy.copy(self)
         other._conventions, other._turns = conventions, {}
         return other
 
-    def for_training(self, first: Image) -> Self:
-        """Return the batch, set to follow its first image, and to note the levels of those read."""
-        if self.ndim == 1:
-            return self
+    def for_training(self, first: Image, normalizes: bool = False) -> Self:
+        """Return the batch, set to follow its first image, and to take note of those it reads."""
         conventions = Conventions()
         if description := description_of(first.source):
             steps = description.spatial_steps(self.ndim, self._channel_axis)
             conventions = Conventions(steps, description.band_names)
         other = self.following(conventions)
-        other._log = LevelLog()
+        other._log = TrainingLog(normalizes)
+        other._log.note(0, first, None)
         return other
 
     def conventions(self, is_normalized: bool) -> Conventions:
         """Return what a model keeps of the images that it was trained on."""
-        levels = self._log.levels() if self._log else None
-        return replace(self._conventions, levels=levels, is_normalized=is_normalized)
+        if self._log is None or not self._log.ranges:
+            return self._conventions
+        ranges, sizes = self._log.ranges, self._log.pixel_sizes
+        indices = sorted({index for index, _ in ranges})
+        some = map(self.__getitem__, indices[:: len(indices) // N_PROFILES + 1])
+        return replace(
+            self._conventions,
+            values=ValueRange.joined([ranges[key] for key in sorted(ranges)]),
+            pixel_sizes=np.array(sorted(sizes)) if sizes else None,
+            is_normalized=is_normalized,
+            profile=typical_profile(some) if is_normalized else None,
+        )
 
     def turn(self, index: int) -> Turn | None:
         """Return how an image, and the maps that go with it, are turned as they are read."""
@@ -79,7 +98,7 @@ class Images:
         )
 
     def expecting(self, n_channels: int, reference: str) -> Self:
-        """Return the batch, set to refuse images with another number of channels."""
+        """Return the batch, set to give images this number of channels, or to refuse them."""
         other = copy.copy(self)
         other._n_channels, other._reference = n_channels, reference
         return other
@@ -92,7 +111,7 @@ class Images:
         """Return the batch with probabilities: in its last channels, or given by image."""
         other = copy.copy(self)
         if isinstance(beliefs, int):
-            other._n_beliefs, other._log = beliefs, LevelLog() if self._log else None
+            other._n_beliefs, other._log = beliefs, self._log and TrainingLog(self._log.normalizes)
         else:
             other._beliefs = beliefs
         return other
@@ -105,25 +124,56 @@ class Images:
         description = description_of(item)
         image = self._in_order(item, index, description)
         if self._n_channels not in (None, image.n_channels):
-            raise ValueError(
-                f"Image {index} has shape {tuple(image.source.shape)}, which is {image.n_channels} "
-                f"channel(s), but {self._reference} had {self._n_channels}. Convert all images to "
-                f"the same channels, and check channel_axis. {SINGLE_IMAGE}"
-            )
+            self._fit_channels(image)
         if self._beliefs is not None:
             image.beliefs = self._beliefs(index)
             if image.turn is not None:
                 stored = whole(image.turn.back.shape(image.user_shape))
                 image.beliefs = image.turn.apply(image.beliefs[stored])
-        if self._log is not None:
-            self._log.note(index, image)
-        # A Dask array of the user's may be costly, but one of a file reads only what is indexed.
-        self._conventions.adjust(image, may_compute=description is not None)
+        size = description and description.spatial_pixel_size(self.ndim, self._channel_axis)
+        if size is not None and image.turn is not None:
+            size = size[list(image.turn.axes)]
+        if self._log is None:
+            self._check(image, description, size)
+        else:
+            self._log.note(index, image, size)
         return image
+
+    def _check(self, image: Image, description: Description | None, size: Any) -> None:
+        """Compare an image with the training images."""
+        seen = self._conventions
+        if size is not None and seen.pixel_sizes is not None:
+            check_pixel_size(seen.pixel_sizes, size, image.name)
+        if seen.profile is not None:
+            image.overview = overview_to_normalize_by(image, seen.profile)
+        if seen.values is None or seen.is_normalized:
+            return
+        # A Dask array of the user's may be costly, but one of a file reads only what is indexed.
+        if is_dask(image.source) and description is None:
+            image.on_read = partial(_check_middle_tile, seen.values)
+        else:
+            check_values(seen.values, image.sample(), image.name)
+
+    def _fit_channels(self, image: Image) -> None:
+        """Set an image to be read with the expected channels, or refuse it."""
+        seen = self._conventions.values if self._log is None else self._log.first
+        n_channels = self._n_channels or 1
+        refusal = (
+            f"{image.name} has shape {tuple(image.source.shape)}, which is {image.n_channels} "
+            f"channel(s), but {self._reference} had {n_channels}. Convert all images to the same "
+            + remedy(
+                python=f"channels, and check channel_axis. {SINGLE_IMAGE}", command="channels."
+            )
+        )
+        if self._n_beliefs or self.ndim == 1 or max(image.n_channels, n_channels) > 4:
+            raise ValueError(refusal)
+        storage = (seen.is_grey_as_colour, seen.has_opaque_alpha) if seen else (False, False)
+        image.convert = partial(_with_channels, n_channels, storage, refusal)
+        image.n_channels = n_channels
 
     def _in_order(self, item: Any, index: int, description: Description | None) -> Image:
         """Return an image with its axes and bands in the order of the training images'."""
-        name, turn = f"image {index}", self._turn(index, description)
+        name, turn = image_name(index), self._turn(index, description)
         image = Image(item, name, self.ndim, self._channel_axis, self._n_beliefs)
         if description is None:
             return image
@@ -139,6 +189,50 @@ class Images:
 
     def __iter__(self) -> Iterator[Image]:
         return map(self.__getitem__, range(len(self)))
+
+
+class TrainingLog:
+    """The values and pixel sizes of the images that a fit reads."""
+
+    def __init__(self, normalizes: bool) -> None:
+        self.normalizes = normalizes
+        self.first: ValueRange | None = None
+        self.ranges: dict[tuple[int, str], ValueRange] = {}
+        """By image and, of a large stored one, by each crop that is read."""
+        self.pixel_sizes: set[tuple[float, ...]] = set()
+
+    def note(self, index: int, image: Image, pixel_size: Any) -> None:
+        if pixel_size is not None:
+            self.pixel_sizes.add(tuple(pixel_size.tolist()))
+        if is_dask(image.source) or not image.is_quick_to_read:
+            image.on_read = partial(self._note_crop, index)
+        elif (index, "") not in self.ranges:
+            self._add((index, ""), image.sample(), image.name)
+
+    def _note_crop(self, index: int, crop: Crop) -> None:
+        self._add((index, repr(crop.window)), crop.sample(), crop.name)
+
+    def _add(self, key: tuple[int, str], rows: NDArray[Any], name: str) -> None:
+        if not len(rows):
+            return
+        self.ranges[key] = ValueRange.of(rows)
+        self.first = self.first or self.ranges[key]
+        if not self.normalizes:
+            check_type(self.ranges[key], name, self.first, "the first training image is")
+
+
+def _check_middle_tile(seen: ValueRange, crop: Crop) -> None:
+    if crop.holds_middle:  # Other tiles may be blank.
+        check_values(seen, crop.sample(), crop.name)
+
+
+def _with_channels(
+    n_channels: int, storage: tuple[bool, bool], refusal: str, pixels: Any, valid: Any
+) -> NDArray[Any]:
+    fitted = fit_channels(pixels, pixel_rows(pixels, valid), n_channels, *storage)
+    if fitted is None:
+        raise ValueError(refusal)
+    return fitted
 
 
 def _looks_like_one_colour_image(shape: tuple[int, ...]) -> bool:

@@ -19,7 +19,6 @@ from .._graph.unary import Unary
 from .._images.image import Crop
 from .._persistence.state import require
 from .._runtime.threads import SERIAL, Threads
-from .._validation.value_range import ValueRange
 
 FILTER_CELLS = 32
 """How far the filters behind the planes carry enough to change a label."""
@@ -42,7 +41,6 @@ class Featurizer:
 
     channels: Channels
     context: Context | None
-    value_range: ValueRange | None
     reduction: Reduction | None = None
     """What is kept of an extractor's features; all, if there are components without it."""
     components: Projection | None = None
@@ -73,9 +71,6 @@ class Featurizer:
             len(channels.center) == crop.pixels.shape[3],
             "its number of channels is not n_features_in_",
         )
-        # Of the tiles of a large image, some of which may be blank, the middle one answers for all.
-        if self.value_range is not None and crop.holds_middle:
-            self.value_range.check(ValueRange.of(crop.pixels), crop.name, "those in fit were")
         n_spare = self.n_planes - len(channels.knots)
         integrals, components = IntegralFeatures.build(channels, crop, n_spare)
         prior = self.believed_energies(crop)

@@ -64,7 +64,7 @@ class Loader:
         compute: Compute = Channels.compute
         if inputs.ndim and sum(planned_cells(plan, step)) <= WHOLE_CELLS and len(plan) <= N_CROPS:
             crops, compute = inputs.read(plan, channels.normalize), ComputedOnce()
-        featurizer = Featurizer(channels.with_knots(crops, run.threads, compute), context, None)
+        featurizer = Featurizer(channels.with_knots(crops, run.threads, compute), context)
         featurizer, patches = read_patches(inputs, featurizer, plan, n_spare, compute, run)
         if source is not None:
             featurizer, patches = add_extracted(inputs, featurizer, patches, source, run)

@@ -19,7 +19,6 @@ from .._graph.unary import Unary
 from .._model.featurizer import Featurizer
 from .._runtime.run import Run
 from .._runtime.threads import Threads
-from .._validation.value_range import ValueRange, common_range
 from .cell_sample import CellSample, draw_cells
 from .folds import assign_folds
 from .inputs import Inputs
@@ -195,7 +194,7 @@ def read_patches(
     # A power of two, which brings weights on any scale into float32 and rounds none.
     unit = 2.0 ** round(np.log2(inputs.summary.counts.sum()))
 
-    def read(task: tuple[int, list[Tile]]) -> list[tuple[Patch, ValueRange]]:
+    def read(task: tuple[int, list[Tile]]) -> list[Patch]:
         index, tiles = task
         image, label_map = inputs.images[index], inputs.targets[index]
         label_map.check_fits(image)
@@ -217,7 +216,7 @@ def read_patches(
                 given = featurizer.believed_energies(crop)
                 one_fold = np.broadcast_to(np.int8(0), labels.shape)
                 patch = Patch(index, tile, integrals, labels, weights, one_fold, given)
-                found.append((patch, ValueRange.of(crop.pixels)))
+                found.append(patch)
         return found
 
     tasks = []
@@ -225,13 +224,9 @@ def read_patches(
         tiles = [tile for _, tile in group]
         tasks += [(index, tiles[start : start + 4]) for start in range(0, len(tiles), 4)]
     groups = run.progress.track(run.threads.imap(read, tasks), len(tasks), "reading images")
-    found = [pair for group in groups for pair in group]
-    if not found:
+    patches = [patch for group in groups for patch in group]
+    if not patches:
         raise ValueError(NO_DATA)
-    if inputs.ndim and not channels.normalize:
-        ranges = {(patch.image, repr(patch.tile.window)): own for patch, own in found}
-        featurizer = replace(featurizer, value_range=common_range(ranges))
-    patches = [patch for patch, _ in found]
     mean = sum(patch.weights.sum(dtype=float) for patch in patches) / count_cells(patches)
     folds = assign_folds(patches, inputs.n_classes, inputs.situation.style, run.restarted().rng)
     dealt = (

@@ -16,6 +16,7 @@ from .._images.description import Description, describe
 from .._images.image import Window, whole
 from ._formats import TIFF, absolute, extension, open_raster
 from ._grids import as_band_of, steps_in_world, upright
+from ._pixel_size import pixel_size
 from ._record import Raster, Read, look_up, require
 
 MOST_VALUES_IN_MEMORY = 2**26
@@ -74,7 +75,10 @@ def read_image(files: Sources, lazy: bool | None = None, stored: bool = False) -
 
 
 def description(raster: Raster) -> Description:
-    return Description(raster.shape, steps_in_world(raster), raster.band_names)
+    size = pixel_size(raster)
+    return Description(
+        raster.shape, steps_in_world(raster), raster.band_names, size and size.microns
+    )
 
 
 def is_large(raster: Raster) -> bool:

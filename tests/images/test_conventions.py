@@ -1,8 +1,7 @@
-"""A model knows the orientation, the bands and the scale of the images that it was trained on."""
+"""A model knows the orientation and the bands of the images that it was trained on."""
 
 import pickle
 from functools import cache
-from itertools import pairwise
 
 import dask.array as da
 import numpy as np
@@ -14,7 +13,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 
-from sklearn_dtf import ImageFeatures
 from sklearn_dtf._images.description import Description, describe
 from sklearn_dtf._images.orientation import Turn, turn_between
 
@@ -61,13 +59,8 @@ def named(image, names):
 
 
 @cache
-def on_scenes(normalize=None):
-    model = field(features=ImageFeatures(normalize=normalize), offsets=[])
-    return model.fit([named(scene(0), BANDS)], [COVER])
-
-
-def as_read(model, image):
-    return model._images([image])[0]
+def on_scenes():
+    return field(offsets=[]).fit([named(scene(0), BANDS)], [COVER])
 
 
 @settings(max_examples=12, deadline=None, derandomize=True)
@@ -138,74 +131,3 @@ def test_other_bands_are_named():
     with pytest.warns(UserWarning, match="taken to be the same"):
         on_scenes().predict([named(scene(1), [*BANDS[:3], "infrared"])])
     assert on_scenes().score([named(scene(1), ["B2", "B3", "B4", "B8"])], [COVER]) > 0.99
-
-
-@pytest.mark.parametrize(
-    ("factor", "offset"), [(16, 0), (4, 0), (1 / 16, 0), (1, 1000), (3.64, 7273)]
-)
-def test_a_histogram_of_the_same_shape_is_brought_to_the_scale(factor, offset):
-    image = np.round(scene(1) * float(factor) + offset).astype(np.uint16)
-    image[3, 3], before = 65535, image.copy()
-    with pytest.warns(UserWarning, match="another scale.*so it is read as"):
-        assert on_scenes().score([image], [COVER]) > 0.99
-    assert np.count_nonzero((image != before).any(axis=-1)) == 1
-
-
-@pytest.mark.parametrize(("factor", "offset"), [(16, 0), (1 / 16, 0), (1, 1500)])
-@pytest.mark.parametrize("wrap", [np.asarray, zarr.array, da.from_array])
-def test_another_histogram_on_another_scale_is_refused(factor, offset, wrap):
-    cover = np.where(np.arange(36) < 30, 1, np.arange(36) % 3) + 0 * COVER
-    image = wrap(np.round(scene(1, cover) * float(factor) + offset).astype(np.uint16))
-    with pytest.raises(ValueError, match=r"image 0 is on another scale.*normalize"):
-        np.asarray(on_scenes().predict([image])[0])
-
-
-@pytest.mark.parametrize("label", range(3))
-def test_a_scene_of_one_cover_or_in_other_light_is_on_the_same_scale(label):
-    one_cover = scene(1, np.full_like(COVER, label))
-    for image in (one_cover, (scene(1) * (0.6, 1.4, 2)[label]).astype(np.uint16)):
-        assert_array_equal(as_read(on_scenes(), image).overview, image.reshape(-1, 4))
-
-
-def test_brighter_cells_and_blank_frames_are_on_the_same_scale():
-    cells, rng = COVER == 1, np.random.default_rng(0)
-    frames = [rng.poisson(100 + level * cells).astype(np.uint16) for level in (200, 5000, 0)]
-    for earlier, later in pairwise(frames):
-        assert as_read(field(offsets=[]).fit([earlier], [cells]), later).line is None
-
-
-def test_bytes_are_brought_to_the_scale_of_floats():
-    model = field(offsets=[]).fit([scene(0).astype(np.float32)], [COVER])
-    with pytest.warns(UserWarning, match=r"read as (19\.9|20)"):
-        assert model.score([(scene(1) // 20).astype(np.uint8)], [COVER]) > 0.99
-
-
-def test_a_blank_map_of_probabilities_is_not_refused():
-    noise = np.random.default_rng(0).uniform(1e-4, 1e-2, COVER.shape)
-    model = field(offsets=[]).fit([np.abs((COVER == 1) - noise)], [COVER == 1])
-    with pytest.warns(UserWarning, match="another scale"):
-        assert as_read(model, noise / 50).line is None
-
-
-def test_a_stored_training_image_gives_its_levels_and_a_normalised_model_needs_none():
-    model = field(offsets=[]).fit([zarr.array(scene(0))], [COVER])
-    with pytest.warns(UserWarning, match="read as"):
-        assert model.score([scene(1) * 16], [COVER]) > 0.99
-    assert on_scenes("image").score([scene(1) * 16], [COVER]) > 0.99
-
-
-@pytest.mark.parametrize("normalize", [None, "image"])
-def test_a_border_of_zeros_is_no_data(normalize):
-    border = np.indices(COVER.shape)[0] < 14
-    with pytest.warns(UserWarning, match="border of zeros"):
-        labels = on_scenes(normalize).predict([scene(1) * ~border[..., None]])[0]
-    assert_array_equal(labels.mask, border)
-    assert (labels == COVER).mean() > 0.99
-
-
-def test_a_black_border_in_a_photograph_is_labelled_but_does_not_normalise_it():
-    photo = (scene(0)[..., :3] // 20 + 150).astype(np.uint8)
-    model = field(features=ImageFeatures(normalize="image"), offsets=[]).fit([photo], [COVER])
-    framed = np.pad(photo, [(30, 0), (0, 0), (0, 0)])
-    assert not np.ma.is_masked(model.predict([framed])[0])
-    assert_array_equal(as_read(model, framed).overview, photo.reshape(-1, 3))

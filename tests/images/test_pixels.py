@@ -25,9 +25,8 @@ def test_one_dark_image_does_not_hide_a_change_of_scale():
 def test_the_same_scale_in_another_type_is_read_alike():
     model = fitted(field)
     assert_allclose(model.transform(X.astype(np.float32)), model.transform(X), atol=1e-4)
-    assert model.predict(0 * X).shape == Y.shape
-    with pytest.warns(UserWarning, match="another scale"):
-        assert model.predict(X // 40).shape == Y.shape
+    with pytest.warns(UserWarning, match="another range"):
+        assert model.predict(X // 40).shape == model.predict(0 * X).shape == Y.shape
 
 
 VALUES = {

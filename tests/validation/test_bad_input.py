@@ -26,7 +26,7 @@ BAD_FITS = {
     "one PIL image": (Image.fromarray(X[0]), Image.fromarray(Y[0]), r"\[image\]"),
     "mask not in a list": ([X[0]], Y[0], r"\[image\]"),
     "colour mask": (X, np.stack([Y] * 3, axis=-1), "colour mask.*palette"),
-    "grey among colour": ([X[0], X[1, ..., 0]], Y[:2], "Image 1 has shape"),
+    "grey among colour": ([X[0], X[1, ..., 0]], Y[:2], "image 1 has shape"),
     "mask of another size": (X[:2], [Y[0], Y[1, 1:]], r"label map 1 of y has shape \(19, 24\)"),
     "channels first": (np.moveaxis(X, -1, 1), Y, "channel_axis"),
     "fewer masks": (X, Y[:3], "4 images, but y has 3"),
@@ -78,7 +78,7 @@ def test_bad_weights(weights, message):
 BAD_PREDICTIONS = {
     "one image": (X[0], {}, r"\[image\]"),
     "one grey image": (X[0, ..., 0], {}, r"\[image\]"),
-    "RGBA": ([X[0], np.dstack([X[1], Y[1]])], {}, "Image 1 .* 4 channel"),
+    "RGBA": ([X[0], np.dstack([X[1], Y[1]])], {}, "image 1 .* 4 channel"),
     "NaN": (with_value(X, np.nan), {}, "image 2 contains NaN"),
     "0 to 1": (X / 255, {}, "one scale"),
     "16 bits": (X.astype(np.uint16) * 257, {}, "one scale"),
