@@ -16,7 +16,7 @@ class ScoreTable(dict[str, list[Any]]):
         for name, values in self.items():
             is_area = name.endswith("area")
             title = f"{name} ({self.unit})" if is_area and self.unit else name
-            if name == "class":
+            if name in ("class", "image"):
                 cells, pad = [title, *map(printable, values)], str.ljust
             else:
                 style = ".10g" if is_area else ".4f"

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._images.lazy import is_dask
+from ..datasets._files import Layout
 from .class_styles import Styles, names_of
-from .layouts import Layout
 
 MONTH = (
     "(jan|january|feb|february|mar|march|apr|april|may|june?|july?|aug|august|sept?|september"

@@ -9,15 +9,13 @@ from pathlib import Path
 
 import joblib
 
-from ..datasets._formats import extension
-from ..datasets._pairing import CHANNEL_NUMBER, natural_order
+from ..datasets._files import Files, join_bands, natural_order
 from ..datasets._whole_files import written_whole
 from ..extractors import PretrainedExtractor
 from ..extractors._backbone import load_network
 from .areas import area_table
 from .examples import Watch, unwatched
 from .file_labelling import Task, kept, label_file
-from .layouts import Files
 from .models import Model
 from .receipts import HOME, Receipt, choose_stems, digest, read_receipts, short_paths, stamp
 
@@ -79,7 +77,7 @@ def label_files(
     """
     target = target.expanduser().resolve()
     images = list(dict.fromkeys(tuple(map(_normal, files)) for files in images))
-    images = _join_channels(images) if model.n_files != 1 else images
+    images = join_bands(images, model.band_endings, model.field.n_features_in_)
     _make_folder(target, images)
     with _locked(target):
         for leftover in (target / HOME).glob("*/"):  # Of a run that was killed.
@@ -128,16 +126,6 @@ def _locked(target: Path) -> Iterator[None]:
 
 def _names(paths: Sequence[Path]) -> list[str]:
     return ["/".join(parts) for parts in short_paths(paths)]
-
-
-def _join_channels(images: Sequence[Files]) -> list[Files]:
-    """Make one image of the files that nnU-Net numbers by channel: ``a_0000``, ``a_0001``, ..."""
-    joined: dict[Path, Files] = {}
-    for files in images:
-        stem = files[0].name[: -len(extension(files[0])) or None]
-        key = files[0].with_name(CHANNEL_NUMBER.sub("_", stem))
-        joined[key] = joined.get(key, ()) + files
-    return list(joined.values())
 
 
 def model_key(model: Model) -> str:

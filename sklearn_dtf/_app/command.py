@@ -112,12 +112,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--features", **features)
 
     add = command("train", ".training", "fit a model to masks, strokes, annotations or a project")
-    add("images", metavar="IMAGES", help=images)
+    add("images", metavar="IMAGES", help=f"{images}; or the files of a scene's bands")
     add(
         "labels",
         metavar="LABELS",
-        nargs="?",
-        help="a folder or a pattern; leave it out for what was painted in IMAGES",
+        nargs="*",
+        help="a folder, a pattern or a file; leave it out for what was painted in IMAGES",
     )
     add("-o", "--output", metavar="MODEL", type=Path, required=True, help="such as model.skops")
     _add_label_options(add)
@@ -164,6 +164,7 @@ def _add_label_options(add: Any) -> None:
         help="the class of all that annotation files leave undrawn",
     )
     add("--column", metavar="NAME", help="the column of a vector file that holds the classes")
+    add("--layer", metavar="NAME", help="the layer of a vector file that has several")
     add(
         "--objects",
         action=argparse.BooleanOptionalAction,

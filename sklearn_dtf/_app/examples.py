@@ -8,10 +8,10 @@ import numpy as np
 
 from .. import DecisionTreeField, ImageFeatures
 from .._images.lazy import LazySequence
+from ..datasets._files import Layout
 from ..extractors import PretrainedExtractor
 from ..extractors._backbone import DEFAULT_MODEL, load_network
 from ..extractors._pretrained import DEPTHS
-from .layouts import Layout
 from .trust import check_default_network
 
 FEATURES = ("pretrained", "filters")

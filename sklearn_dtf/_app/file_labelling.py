@@ -12,13 +12,12 @@ import numpy as np
 from .._images.description import describe, description_of
 from .._images.lazy import is_dask
 from ..datasets import save_labels
+from ..datasets._files import Files, ImageReader, Layout, kind_of
 from ..datasets._formats import extension
-from ..datasets._reading import open_image
 from ..datasets._whole_files import SIDECARS
 from .areas import PixelCounts
 from .class_styles import colors_of, names_of
 from .examples import Watch, unwatched
-from .layouts import Files, Layout, kind_of, layout_of, read_laid_out
 from .models import Model
 from .project import read_strokes
 from .receipts import HOME, Receipt, digest
@@ -85,13 +84,12 @@ def kept(path: Path) -> OSError:
 def read_for(model: Model, files: Files) -> tuple[Any, Layout]:
     """Return an image as the model was trained to see it, and its layout."""
     stored, kind = model.stored_values, kind_taken_by(model)
-    raster = open_image(files, stored)
     # The end at which the model had its channels is tried before the other.
     for axis in (None, 0, -1) if model.field.channel_axis == 0 else (None, -1, 0):
-        if (layout := layout_of(raster, axis)).kind == kind:
-            image = read_laid_out(files, axis, stored)
+        if (layout := ImageReader(files, axis, stored).layout).kind == kind:
+            image = ImageReader(files, axis, stored).read()
             return with_channels_for(model, image, layout), layout
-    raise ValueError(f"it is {layout_of(raster).kind}, but the model takes {kind}.")
+    raise ValueError(f"it is {ImageReader(files).layout.kind}, but the model takes {kind}.")
 
 
 def kind_taken_by(model: Model) -> str:

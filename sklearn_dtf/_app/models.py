@@ -19,8 +19,8 @@ class Model:
     stored_values: bool = False
     """Whether it was trained on what napari reads from a TIFF: the numbers in the file, without
     its palette, inversion or scale."""
-    n_files: int = 1
-    """How many files made one image."""
+    band_endings: list[str] = dataclass_field(default_factory=list)
+    """If several files made one image, how their names ended."""
 
     @property
     def field(self) -> DecisionTreeField:

@@ -10,12 +10,11 @@ from functools import partial
 from joblib import cpu_count, effective_n_jobs
 
 from .._score_table import printable
+from ..datasets._files import Files, find_images
 from .batch import label_files, one_by_one
 from .cluster import on_cluster
 from .command import DEFAULT_JOBS, FAILED, say
 from .file_labelling import of_one_image
-from .layouts import Files
-from .listing import find_images
 from .skops_files import load_model
 
 SECONDS_BETWEEN_REPORTS = 5

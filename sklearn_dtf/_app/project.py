@@ -18,13 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..datasets import save_labels
-from ..datasets._formats import open_raster
-from ..datasets._reading import open_image
-from ..datasets._whole_files import written_whole
+from ..datasets._files import ImageReader, find_images, written_whole
 from .class_styles import Styles, default_style, from_rows, to_rows
 from .examples import FEATURES, UNPAINTED, Example, Watch, unwatched
-from .layouts import has_open_axis, layout_of, read_laid_out
-from .listing import find_images
 
 HOME, FILE, STROKES = "sklearn-dtf", "project.json", "strokes"
 FORMAT = 1
@@ -78,7 +74,10 @@ class Project:
         self.folder = folder.expanduser().resolve()
         if not self.folder.is_dir():
             raise FileNotFoundError(f"Expected a folder of images, but there is none at {folder}.")
-        self.images = {files[0].name: files for files in find_images(self.folder)}
+        self.images = {
+            files[0].relative_to(self.folder).as_posix(): files
+            for files in find_images(self.folder)
+        }
         self._file, self._strokes_folder = self.folder / HOME / FILE, self.folder / HOME / STROKES
         self._unsaved: dict[str, tuple[NDArray[Any], NDArray[np.bool_]]] = {}
         """By image, the strokes and where they have changed."""
@@ -120,9 +119,9 @@ class Project:
 
     def _channel_axis_of(self, name: str) -> int | None:
         """Return the axis of channels that an image's strokes were painted with."""
-        shape, raster = read_strokes(self.strokes_file(name)).shape, open_image(self.images[name])
+        shape, files = read_strokes(self.strokes_file(name)).shape, self.images[name]
         return next(
-            (axis for axis in (None, 0, -1) if layout_of(raster, axis).shape == shape), None
+            (axis for axis in (None, 0, -1) if ImageReader(files, axis).layout.shape == shape), None
         )
 
     def strokes_file(self, name: str) -> Path:
@@ -143,17 +142,17 @@ class Project:
         return [name for name in ordered if name in names and name in self.images]
 
     def is_ambiguous(self, name: str) -> bool:
-        return has_open_axis(open_image(self.images[name]))
+        return ImageReader(self.images[name]).has_open_axis
 
-    def example(self, name: str) -> Example:
+    def example(self, name: str, pixel_size: Any = None) -> Example:
         """Read an image and its strokes."""
-        files, open_axis = self.images[name], self.settings.channel_axis
-        layout = layout_of(open_image(files), open_axis)
+        reader = ImageReader(self.images[name], self.settings.channel_axis, pixel_size=pixel_size)
+        layout = reader.layout
         check_grid(layout.shape, name)
         strokes = self.strokes(name, layout.shape)
-        return Example(name, read_laid_out(files, open_axis), strokes, layout)
+        return Example(name, reader.read(), strokes, layout)
 
-    def examples(self, watch: Watch = unwatched) -> list[Example]:
+    def examples(self, watch: Watch = unwatched, pixel_size: Any = None) -> list[Example]:
         """Read all painted images. Strokes that have lost their image are refused."""
         if lost := sorted(self._names_of_saved_strokes() - self.images.keys()):
             raise ValueError(
@@ -165,7 +164,7 @@ class Project:
         examples, names = [], self.painted()
         for index, name in enumerate(names):
             watch(f"Reading {name}...", index / len(names))
-            examples.append(self.example(name))
+            examples.append(self.example(name, pixel_size))
         return examples
 
     def strokes(self, name: str, shape: tuple[int, ...] | None = None) -> NDArray[Any]:
@@ -228,7 +227,7 @@ class Project:
 
 
 def read_strokes(path: Path) -> NDArray[Any]:
-    return open_raster(path).values()
+    return ImageReader((path,), stored=True).raster.values()
 
 
 def check_grid(shape: tuple[int, ...], name: str) -> None:

@@ -1,115 +1,217 @@
 """``sklearn-dtf score``: the report on a folder of predictions."""
 
 import json
+import math
+import os
 import warnings
 from argparse import Namespace
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._images.lazy import LazySequence
+from .._images.label_pairs import PIXELS_AT_ONCE, count_objects
 from .._images.sequences import load
 from .._score_table import ScoreTable
-from ..datasets._label_files import read_labels
-from ..datasets._pairing import pair_files
-from ..datasets._reading import open_image
-from ..metrics import pixel_report
+from .._validation.wording import about_file
+from ..datasets._files import (
+    AS_SHOWN,
+    PREDICTED,
+    Files,
+    ImageReader,
+    Layout,
+    NumbersAreNoClassesError,
+    indexed,
+    pair_files,
+    read_labels,
+)
+from .class_matching import Class, Confusion, classes_of, matching_field
 from .command import FAILED, say
-from .layouts import Files, Layout, layout_of
-from .true_labels import UNSAID, LabelReader, label_to_ignore, labels_in
+from .true_labels import UNSAID, TrueLabels, numbered_pieces
+
+GROUND_AND_OBJECT = {False: Class(0, 0, "background"), True: Class(1, 1, "object")}
 
 
 @dataclass(frozen=True)
 class Comparison:
-    true: Any
-    predicted: Any
-    names: dict[Any, str]
+    """The counts of one image."""
+
+    labels: Path
+    prediction: Path
     layout: Layout
+    confusion: Confusion
+    listed: set[Class]
+    """The classes that the prediction's file knows."""
+    objects: tuple[int, int, int]
+    """How many are matched, true and predicted."""
 
 
 def run(arguments: Namespace) -> int:
-    report, failures = score_folder(
-        arguments.labels, arguments.predictions, arguments.ignore_label, arguments.background
-    )
+    images, ignored, failures = _compare_folders(arguments)
     for failure in failures:
         say(f"error: {failure}")
-    if not arguments.json:
-        print(report)
-        return FAILED if failures else 0
-    *classes, totals = (
-        {name: None if value != value else value for name, value in zip(report, row, strict=True)}
-        for row in zip(*report.values(), strict=True)
-    )
-    means = {f"mean_{name}": totals[name] for name in ("iou", "dice", "precision", "recall")}
-    print(
-        json.dumps(
-            means | {"classes": classes, "unit": report.unit, "failures": failures}, indent=2
+    confusion: Confusion = sum((image.confusion for image in images), Counter())
+    if not confusion:
+        raise ValueError(f"No labelled pixel of {arguments.labels} could be scored.")
+    listed = {known for image in images for known in image.listed}
+    field = matching_field(confusion, listed, images[0].labels, images[0].prediction)
+    report = _report(images, field, ignored)
+    folder = os.path.commonpath([image.labels.parent for image in images])
+    rows = [
+        {"image": image.labels.relative_to(folder).as_posix()}
+        | _means([image], _report([image], field, ignored), arguments.objects)
+        for image in images
+    ]
+    totals = _means(images, report, arguments.objects)
+    n_missing = sum(n for (_, found), n in confusion.items() if found is None)
+    if n_missing:
+        warnings.warn(
+            f"{n_missing:,} of the {confusion.total():,} labelled pixels have no prediction, and "
+            "count as misses. Without them, the mean IoU is "
+            f"{_report(images, field, ignored, count_missing=False)['iou'][-1]:.4f}.",
+            stacklevel=2,
         )
-    )
+    if arguments.ignore_label is UNSAID:
+        _warn_of_unpredicted(confusion, field)
+    if arguments.json:
+        classes = [
+            dict(zip(report, row, strict=True)) for row in zip(*report.values(), strict=True)
+        ]
+        details = {"classes": classes[:-1], "images": rows, "unit": report.unit}
+        text = json.dumps(totals | details | {"unpredicted": n_missing, "failures": failures})
+        # JSON has no NaN, so it becomes null.
+        print(json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2))
+    else:
+        rows.append({"image": "all"} | totals)
+        print(ScoreTable({key: [row[key] for row in rows] for key in rows[0]}), report, sep="\n\n")
     return FAILED if failures else 0
 
 
-def score_folder(
-    labels: str, predictions: str, ignore_label: Any = UNSAID, background: Any = None
-) -> tuple[ScoreTable, list[str]]:
-    """Return the report on the files that can be compared, and what is wrong with each other."""
-    strays: list[Path] = []
-    predicted_files, label_files = pair_files(predictions, labels, partial=True, strays=strays)
-    failures = [f"{path.name}: it has no prediction in {predictions}." for path in strays]
-    reader, pairs, layouts = LabelReader(label_files, background), [], []
-    names: dict[Any, str] = {}
-    true: set[Any] = set()
-    predicted: set[Any] = set()
-    for path, files in zip(label_files, predicted_files, strict=True):
+def _compare_folders(arguments: Namespace) -> tuple[list[Comparison], Any, list[str]]:
+    """Return the counts of each pair of files, the ignored label, and what could not be scored."""
+    folder = Path(arguments.predictions).expanduser()
+    if arguments.objects and (folder / "objects").is_dir():
+        folder /= "objects"
+    elif arguments.objects and (folder / PREDICTED).exists():
+        raise ValueError(f"{folder} holds classes, but no objects. Run predict with --objects.")
+    pairing, images = pair_files(folder, arguments.labels), []
+    failures = [f"{path.name}: it has no prediction in {folder}." for path in pairing.strays]
+    truth = TrueLabels(pairing.labels_of, arguments, failures)
+    for files, summary in truth.summaries.items():
         try:
-            own = _compare(reader, path, files)
+            images.append(_compare(truth, files, arguments.objects))
         except (ValueError, OSError) as error:
-            failures.append(f"{path.name}: {error}")
-            continue
-        pairs.append((path, files))
-        layouts.append(own.layout)
-        names |= own.names
-        true |= labels_in(own.true)
-        predicted |= labels_in(own.predicted)
-    if not pairs:
-        raise ValueError("No file could be scored.\n" + "\n".join(failures))
-    ignored = label_to_ignore(ignore_label, true, predicted)
-    if ignore_label is UNSAID and (missed := sorted(true - predicted - {ignored}, key=str)):
+            failures.append(about_file(summary.path.name, error))
+    predicted = {found.code for image in images for _, found in image.confusion if found}
+    if arguments.objects or (arguments.ignore_label is UNSAID and truth.ignored in predicted):
+        return images, None, failures
+    truth.warn_of_void()
+    for image in images:
+        for pair in [pair for pair in image.confusion if pair[0].label == truth.ignored]:
+            del image.confusion[pair]
+    return images, truth.ignored, failures
+
+
+def _compare(truth: TrueLabels, files: Files, objects: bool) -> Comparison:
+    if len(files) > 1:
+        raise ValueError(f"it has {len(files)} predictions. Name the one to score.")
+    true = truth.read(files)
+    try:
+        found = read_labels(files[0])
+    except NumbersAreNoClassesError:
+        found = read_labels(files[0], palette=AS_SHOWN, objects=objects)
+    true_map, found_map = true.values.squeeze(), found.values.squeeze()
+    if true_map.shape != found_map.shape:
+        raise ValueError(
+            f"{true.path} has the shape {true_map.shape}, but {files[0]} has {found_map.shape}."
+        )
+    true_classes, classes, counts = classes_of(true), classes_of(found), (0, 0, 0)
+    if objects:
+        found_map = load(found_map)
+        numbers = numbered_pieces(found_map) if len(found.found - {0}) == 1 else found_map
+        counts = count_objects(true_map, np.ma.filled(numbers, 0), 0.5, files[0].name)
+        true_map, found_map = true_map != 0, found_map != 0
+        true_classes = classes = GROUND_AND_OBJECT
+    confusion: Confusion = Counter()
+    for label, prediction, n_pixels in _count_pairs(true_map, found_map):
+        confusion[true_classes[label], classes.get(prediction)] += n_pixels
+    layout = ImageReader(files).layout
+    return Comparison(true.path, files[0], layout, confusion, set(classes.values()), counts)
+
+
+def _count_pairs(true: Any, predicted: Any) -> Iterator[tuple[Any, Any, int]]:
+    """Yield a true and a predicted label, or ``None`` for none, and a number of such pixels."""
+    n_rows = max(PIXELS_AT_ONCE // math.prod(true.shape[1:]), 1)
+    for start in range(0, len(true), n_rows):
+        labels, rows = indexed(load(true[start : start + n_rows]))
+        predictions, columns = indexed(load(predicted[start : start + n_rows]))
+        predictions.append(None)  # Masked pixels have the index -1.
+        cells = rows * len(predictions) + columns % len(predictions)
+        for cell, n_pixels in zip(*np.unique(cells[rows >= 0], return_counts=True), strict=True):
+            row, column = divmod(cell, len(predictions))
+            yield labels[row], predictions[column], int(n_pixels)
+
+
+def _report(
+    images: list[Comparison], field: str, ignored: Any, count_missing: bool = True
+) -> ScoreTable:
+    """Return each class's scores and areas, with the images pooled."""
+    (unit, ndim), *others = {(image.layout.unit, image.layout.ndim) for image in images}
+    has_unit = unit is not None and not others
+    # For each class: the pixels that are right, true and predicted, and the area of the last two.
+    sums: dict[Any, Any] = defaultdict(lambda: np.zeros(5))
+    classes: dict[Any, Class] = {}
+    for image in images:
+        size = math.prod(image.layout.spacing or ()) if has_unit else 1
+        for (true, found), n in image.confusion.items():
+            key = getattr(true, field)
+            if found or count_missing:
+                sums[key] += (0, n, 0, n * size, 0)
+                classes[key] = true if true.name else classes.get(key, true)
+            if found and (ignored is None or ignored not in (found.code, found.name)):
+                found_key = getattr(found, field)
+                sums[found_key] += (n if found_key == key else 0, 0, n, 0, n * size)
+                if found_key not in classes or not classes[found_key].name:
+                    classes[found_key] = found if found.name else classes.get(found_key, found)
+    keys = sorted(classes, key=lambda key: (classes[key].code or 0, str(key)))
+    table = _scores([classes[key].title for key in keys], [sums[key] for key in keys])
+    table.unit = f"{unit}^{ndim}" if has_unit else "pixels"
+    return table
+
+
+def _scores(titles: list[Any], sums: list[Any]) -> ScoreTable:
+    """Return the columns of ``pixel_report``. A score of 0 / 0 is NaN, and not in the mean."""
+    right, true, predicted, *areas = np.reshape(sums, (-1, 5)).T
+    table = ScoreTable({"class": [*titles, "all"]})
+    for name, part, total in [
+        ("iou", right, true + predicted - right),
+        ("dice", 2 * right, true + predicted),
+        ("precision", right, predicted),
+        ("recall", right, true),
+    ]:
+        scores = part / np.where(total > 0, total, np.nan)
+        table[name] = [*scores.tolist(), float(np.nanmean(scores)) if total.any() else np.nan]
+    for name, row in zip(("true_area", "predicted_area"), areas, strict=True):
+        table[name] = [*row.tolist(), float(row.sum())]
+    return table
+
+
+def _means(images: list[Comparison], report: ScoreTable, objects: bool) -> dict[str, Any]:
+    means = {f"mean_{name}": report[name][-1] for name in ("iou", "dice", "precision", "recall")}
+    if objects:
+        matched, true, predicted = np.sum([image.objects for image in images], axis=0).tolist()
+        means["object_f1"] = 2 * matched / (true + predicted) if true + predicted else 1.0
+    return means
+
+
+def _warn_of_unpredicted(confusion: Confusion, field: str) -> None:
+    predicted = {getattr(found, field) for _, found in confusion if found}
+    if missed := {true.label for true, _ in confusion if getattr(true, field) not in predicted}:
         warnings.warn(
-            f"The label {missed[0]} is never predicted. If it marks unlabelled pixels, give "
-            f"--ignore-label {missed[0]}.",
+            f"The label {max(missed)} is never predicted. If it marks unlabelled pixels, give it "
+            "to --ignore-label.",
             stacklevel=2,
         )
-    y_true = LazySequence(lambda n: load(reader.read(*pairs[n]).values), range(len(pairs)))
-    y_pred = LazySequence(lambda n: _compare(reader, *pairs[n]).predicted, range(len(pairs)))
-    report = pixel_report(
-        y_true, y_pred, ignore_label=ignored, target_names=names, **_sizes(layouts)
-    )
-    return report, failures
-
-
-def _compare(reader: LabelReader, path: Path, files: Files) -> Comparison:
-    """Read two maps. If the truth has names, the prediction's numbers become its file's."""
-    truth, found = reader.read(path, files), read_labels(files[0], lazy=False)
-    true, predicted = truth.values, found.values
-    if np.squeeze(true).shape != np.squeeze(predicted).shape:
-        raise ValueError(f"it has the shape {true.shape}, but {files[0]} has {predicted.shape}.")
-    layout, predicted = layout_of(open_image(files)), predicted.reshape(true.shape)
-    if true.dtype.kind not in "OU":
-        return Comparison(true, predicted, found.names | truth.names, layout)
-    if not labels_in(predicted) <= found.names.keys():
-        raise ValueError(f"its classes are names, but {files[0]} does not name all of its numbers.")
-    named = np.ma.masked_array(np.full(true.shape, "", object), np.ma.getmaskarray(predicted))
-    for number, name in found.names.items():
-        named.data[np.ma.getdata(predicted) == number] = name
-    return Comparison(true, named, {}, layout)
-
-
-def _sizes(layouts: list[Layout]) -> dict[str, Any]:
-    """Return the pixels' sizes, if all files give them in one unit."""
-    kinds = {(own.unit, own.ndim) for own in layouts}
-    if len(kinds) > 1 or layouts[0].unit is None:
-        return {}
-    return {"spacing": [own.spacing for own in layouts], "unit": layouts[0].unit}

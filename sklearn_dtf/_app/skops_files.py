@@ -34,7 +34,7 @@ def save_model(model: Model, path: Path) -> None:
     metadata = {
         "classes": to_rows(model.styles),
         "stored_values": model.stored_values,
-        "n_files": model.n_files,
+        "band_endings": model.band_endings,
     }
     with written_whole(path) as written:
         skops.io.dump(model.with_threads(None).estimator, written, compression=zipfile.ZIP_DEFLATED)
@@ -58,6 +58,8 @@ def load_model(path: Path) -> Model:
         estimator = _load_estimator(members)
         # Up to format 3, the same was kept in an attribute of the field.
         metadata = vars(Model(estimator).field).pop("_notes", {})
+        if (n_files := metadata.pop("n_files", 1)) > 1:  # Numbered as nnU-Net does.
+            metadata["band_endings"] = [f"_{n:04}" for n in range(min(n_files, 100))]
         metadata |= json.loads(members.get(METADATA, "{}"))
         return Model(estimator, from_rows(metadata.pop("classes", [])), **metadata).with_threads(
             None

@@ -1,121 +1,219 @@
-"""The masks or annotation files that ``train`` learns from and ``score`` compares with."""
+"""What the options of ``train`` and ``score`` say about the true labels, or leave in doubt."""
 
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from argparse import Namespace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from skimage.measure import label as connected_pieces
 
 from .._images.lazy import is_dask
 from .._images.sequences import load
-from .._validation.labels import distinct_labels
-from ..datasets._formats import ANNOTATIONS, extension, open_raster
-from ..datasets._label_files import Labels, read_labels
-from ..datasets._mask_checks import Legend
-from ..datasets._masks import Palette, is_one_hot
-from ..datasets._reading import open_image
-from ..datasets._record import Colour, to_hex
-from .layouts import Files
+from .._validation.wording import about_file
+from ..datasets._files import (
+    AS_SHOWN,
+    Files,
+    Labels,
+    Legend,
+    NumbersAreNoClassesError,
+    indexed,
+    is_annotation,
+    is_photograph,
+    read_labels,
+    to_hex,
+)
+from .class_styles import ClassStyle, Styles
 
 UNSAID: Any = ...
 """For ``--ignore-label``, to which ``None`` is an answer."""
 VOIDS = {255: 254, -1: -2}
 """Labels that by custom mark unlabelled pixels, unless the number next to them is a label too."""
+GROUND = {0, "#000000"}
 MAX_COLOURS = 64
+FEW_OBJECTS, SEVERAL_OBJECTS, MANY_OBJECTS = 3, 5, 20
+"""Labels in one piece each are taken for objects: a few if each mask counts them from 1 and the
+count varies, several if they lie on a ground, and many in any case."""
+LEAST_WHOLE = 0.8
+"""The share of a mask's objects that are in one piece. The rest are partly hidden."""
 
 
-class LabelReader:
-    """Reads a set of files alike. If any is a colour mask, the labels of all are ``"#rrggbb"``."""
+@dataclass(frozen=True)
+class Summary:
+    """What is kept of a file of labels, so that only one at a time is in memory."""
 
-    def __init__(self, paths: Sequence[Path], background: Any = None) -> None:
-        self._background, self._legend = background, Legend()
-        self._palette = _palette([own for own in paths if extension(own) not in ANNOTATIONS])
+    path: Path
+    shape: tuple[int, ...]
+    styles: Styles
+    """Of the labels that it holds."""
+    looks_numbered: bool
 
-    def read(self, path: Path, image: Files) -> Labels:
-        labels = read_labels(path, image, palette=self._palette, legend=self._legend)
-        if self._background is None:
+
+class TrueLabels:
+    """Files of labels that are read alike.
+
+    The labels are the files' numbers. If those are no classes, since the masks are in colour or
+    number a class differently, they are the names or the colours, as ``"#rrggbb"``. A file that
+    cannot be read is an error, unless there is a list ``failures`` to add it to.
+    """
+
+    def __init__(
+        self, paths: dict[Files, Path], arguments: Namespace, failures: list[str] | None = None
+    ) -> None:
+        self._paths, self._arguments = paths, arguments
+        self._palette, self._is_binary = None, False
+        try:
+            self.summaries, unread = self._survey(failures is not None)
+        except NumbersAreNoClassesError:
+            self._palette = AS_SHOWN
+            self.summaries, unread = self._survey(failures is not None)
+        if failures is not None:
+            failures += unread
+        self.first = next(iter(paths.values()))
+        self.styles: Styles = {}
+        for summary in self.summaries.values():
+            self.styles = summary.styles | self.styles
+        self._check_one_kind()
+        self.ignored = self._label_to_ignore()
+        if arguments.objects:
+            self._is_binary = len(self.styles.keys() - {0, self.ignored}) == 1
+        else:
+            self._check_classes()
+
+    def read(self, image: Files) -> Labels:
+        """Return an image's labels; with ``--objects``, numbers that are masked where ignored."""
+        labels = self._read(image)
+        if not self._arguments.objects:
             return labels
-        values = labels.values
-        is_text = values.dtype.kind in "OU"
-        if isinstance(self._background, str) and not is_text:
-            raise ValueError(f"The labels of {path} are numbers, so --background must be one.")
-        label = str(self._background) if is_text else self._background
-        dtype = np.result_type(values.dtype, object if is_text else np.min_scalar_type(label))
-        fill = partial(_filled, label=label, dtype=dtype)
-        values = (
-            values.map_blocks(fill, meta=fill(values._meta)) if is_dask(values) else fill(values)
+        values = load(labels.values)
+        values = np.ma.masked_where(np.ma.getdata(values) == self.ignored, values)
+        return replace(labels, values=numbered_pieces(values) if self._is_binary else values)
+
+    def warn_of_void(self) -> None:
+        if self._arguments.ignore_label is UNSAID and self.ignored is not None:
+            warnings.warn(
+                f"The label {self.ignored} is taken to mark unlabelled pixels. If it is a class, "
+                "give --ignore-label none.",
+                stacklevel=2,
+            )
+
+    def _read(self, image: Files) -> Labels:
+        options = ("column", "layer", "background", "objects")
+        given = {name: getattr(self._arguments, name) for name in options}
+        return read_labels(self._paths[image], image, palette=self._palette, **given)
+
+    def _survey(self, goes_on: bool) -> tuple[dict[Files, Summary], list[str]]:
+        legend, summaries, failures = Legend(), {}, []
+        for image, path in self._paths.items():
+            try:
+                labels = self._read(image)
+                summaries[image] = _summary(labels)
+            except (ValueError, OSError) as error:
+                if isinstance(error, NumbersAreNoClassesError) or not goes_on:
+                    raise
+                failures.append(about_file(path.name, error))
+                continue
+            if not self._arguments.objects:
+                legend.check(labels)
+        if self._arguments.ignore_label is UNSAID:
+            legend.check_whites()
+        return summaries, failures
+
+    def _check_one_kind(self) -> None:
+        paths = {
+            isinstance(label, str): summary.path
+            for summary in self.summaries.values()
+            for label in summary.styles
+        }
+        if len(paths) > 1:
+            raise ValueError(
+                f"The classes of {paths[True]} are names, but those of {paths[False]} are numbers. "
+                "Give labels of one kind."
+            )
+
+    def _label_to_ignore(self) -> Any:
+        """Return ``--ignore-label`` in the labels' type, or if it is unsaid the customary one."""
+        given, found = self._arguments.ignore_label, self.styles.keys()
+        if given is UNSAID:
+            return None if self._arguments.objects else _customary_void(set(found))
+        if given is None or not any(isinstance(label, str) for label in found):
+            if isinstance(given, str):
+                raise ValueError(f"The labels are numbers, but --ignore-label is {given!r}.")
+            return given
+        # In masks of colours, a number stands for that grey.
+        colour = to_hex((given,) * 3) if given in range(256) else str(given).lower()
+        return colour if colour in found else str(given)
+
+    def _check_classes(self) -> None:
+        """Refuse labels that are more likely objects, or shades of a colour, than classes."""
+        summaries = [s for s in self.summaries.values() if len(s.styles) > FEW_OBJECTS]
+        if not summaries:
+            return
+        fullest = max(summaries, key=lambda summary: len(summary.styles))
+        n_labels = len(fullest.styles.keys() - GROUND)
+        counts = {len(summary.styles) for summary in self.summaries.values()}
+        are_counted = len(counts) > 1 and all(
+            summary.styles.keys() == set(range(len(summary.styles)))
+            for summary in self.summaries.values()
         )
-        return replace(labels, values=values)
+        are_numbered = np.mean([summary.looks_numbered for summary in summaries]) >= 0.5
+        is_said = self._arguments.objects is not None or self.ignored in GROUND
+        if are_numbered and not is_said and (n_labels >= SEVERAL_OBJECTS or are_counted):
+            raise ValueError(
+                f"{fullest.path} has {n_labels} labels, nearly all in one piece. If each object "
+                "has its own number, give --objects. If they are classes, give --no-objects."
+            )
+        if self._palette and len(self.styles) > MAX_COLOURS:
+            raise ValueError(
+                f"{fullest.path} and the other masks have {len(self.styles)} colours, and each "
+                f"would be a class; the limit is {MAX_COLOURS}. Export them without smoothing."
+            )
 
 
-def labels_in(values: Any) -> set[Any]:
-    """Return the labels of a map, which is read a chunk at a time if it is large."""
-    parts = map(load, values.blocks.ravel()) if is_dask(values) else [values]
-    return {own for part in parts for own in distinct_labels(np.ma.compressed(part)).tolist()}
+def numbered_pieces(mask: Any) -> Any:
+    """Return a number for each connected piece of a mask that has one class besides 0."""
+    pieces = connected_pieces(np.ma.filled(mask, 0) != 0, connectivity=1)
+    return np.ma.masked_array(pieces, np.ma.getmaskarray(mask))
 
 
-def label_to_ignore(given: Any, found: set[Any], predicted: set[Any] | None = None) -> Any:
-    """Return ``--ignore-label`` in the labels' type, or if it is unsaid the customary one."""
-    if any(isinstance(label, str) for label in found):
-        return None if given in (None, UNSAID) else str(given)
-    if isinstance(given, str):
-        raise ValueError(f"The labels are numbers, so --ignore-label must be one; got {given!r}.")
-    if given is not UNSAID:
-        return given
+def _summary(labels: Labels) -> Summary:
+    path, values = labels.path, labels.values
+    if values.dtype.kind == "f":
+        raise ValueError(
+            f"{path} holds fractions, but labels are whole numbers. Was it resized with "
+            "interpolation, or does it hold probabilities? Save the labels themselves."
+        )
+    if not is_dask(values) and is_photograph(values):
+        raise ValueError(
+            f"{path} has {len(labels.found)} values that change from pixel to pixel, as a picture "
+            "has. Are the images and the labels exchanged?"
+        )
+    colors = {label: to_hex(colour) for label, colour in labels.colors.items()}
+    styles = {n: ClassStyle(labels.names.get(n), colors.get(n)) for n in labels.found}
+    return Summary(path, values.shape, styles, _looks_numbered(labels))
+
+
+def _looks_numbered(labels: Labels) -> bool:
+    """Tell whether nearly each label of a mask is one piece, as an object is."""
+    n_labels = len(labels.found - GROUND)
+    if n_labels < FEW_OBJECTS or labels.names or is_annotation(labels.path):
+        return False
+    if is_dask(labels.values):
+        return n_labels >= MANY_OBJECTS
+    found, indices = indexed(labels.values)
+    pieces = connected_pieces(indices, background=-1)
+    index_of_piece = np.zeros(pieces.max() + 1, np.intp)
+    index_of_piece[pieces] = indices
+    n_whole = np.count_nonzero(np.bincount(index_of_piece[1:]) == 1)
+    has_ground = found[np.bincount(indices[indices >= 0]).argmax()] in GROUND
+    return bool(n_whole >= LEAST_WHOLE * n_labels) and (has_ground or n_labels >= MANY_OBJECTS)
+
+
+def _customary_void(found: set[Any]) -> int | None:
     for void, neighbour in VOIDS.items():
         others = found - {void}
         # Greys that stand for classes, such as 0, 128 and 255, are never consecutive.
-        are_counted = any(label + 1 in others for label in others) and neighbour not in found
-        if void in found - (predicted or set()) and are_counted:
-            warnings.warn(
-                f"The label {void} is taken to mark unlabelled pixels. If it is a class, give "
-                "--ignore-label none.",
-                stacklevel=2,
-            )
+        if void in found and neighbour not in found and any(n + 1 in others for n in others):
             return void
     return None
-
-
-def _filled(values: Any, label: Any, dtype: np.dtype[Any]) -> Any:
-    return np.ma.filled(values.astype(dtype), label)
-
-
-def _palette(masks: Sequence[Path]) -> Palette | None:
-    if not any(map(_is_in_colour, masks)):
-        return None
-    colours: set[Colour] = set()
-    for path in masks:
-        with suppress(ValueError, OSError):  # A damaged file is named when its labels are read.
-            colours |= _colours(open_image(path).values())
-        if len(colours) > MAX_COLOURS:
-            raise ValueError(
-                f"With {path} the masks have {len(colours)} colours, and each would be a class; "
-                f"the limit is {MAX_COLOURS}. Are IMAGES and LABELS exchanged? If not, export the "
-                "masks as PNG, without smoothing."
-            )
-    return Palette({colour: to_hex(colour) for colour in colours})
-
-
-def _is_in_colour(path: Path) -> bool:
-    with suppress(ValueError, OSError):
-        if (raster := open_raster(path)).bands == "colours":
-            values = raster.values()
-            is_grey = all(len(set(colour)) == 1 for colour in _colours(values))
-            return not is_grey and not is_one_hot(np.ma.getdata(values), True)
-    return False
-
-
-def _colours(values: Any) -> set[Colour]:
-    """Return the colours of the pixels that are not transparent."""
-    pixels = np.ma.getdata(values).reshape(*values.shape[:2], -1)
-    pixels = pixels.reshape(-1, pixels.shape[-1])
-    if pixels.dtype != np.uint8:
-        pixels = 255 * pixels.astype(np.uint8) if pixels.dtype == bool else pixels[:0]
-    if pixels.shape[-1] in (2, 4):
-        pixels = pixels[pixels[:, -1] > 0, :-1]
-    codes = np.broadcast_to(pixels[:, :3], (len(pixels), 3)) @ np.array([2**16, 2**8, 1])
-    return {tuple(code.to_bytes(3)) for code in distinct_labels(codes).tolist()}

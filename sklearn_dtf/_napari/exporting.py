@@ -7,10 +7,10 @@ from pathlib import Path
 
 from .._app.batch import Tally, label_files, model_key, one_by_one
 from .._app.examples import Watch, unwatched
-from .._app.listing import find_images
 from .._app.models import Model
 from .._app.project import Project
 from .._app.receipts import read_receipts
+from ..datasets._files import find_images
 
 
 def label_folder(

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._app.examples import Example
-from .._app.layouts import Layout, Spacing
 from .._app.project import check_grid
+from ..datasets._files import Layout, Spacing
 
 
 def example_of(image: Any, strokes: Any) -> Example:

@@ -19,13 +19,13 @@ from .._app.advice import Advice, advise, candidates
 from .._app.class_styles import ClassStyle, Styles, colors_of, names_of
 from .._app.examples import UNPAINTED, Example, Watch, fit_strokes, unwatched
 from .._app.file_labelling import kind_taken_by, read_for, with_channels_for
-from .._app.layouts import Spacing
 from .._app.models import Model
 from .._app.project import Project
 from .._app.tile_labelling import label_tiles
 from .._app.trust import check_default_network
 from .._images.sequences import load
 from .._runtime.array_cache import CACHE, key_of
+from ..datasets._files import Spacing
 from ..extractors._network_source import STORE
 from .disk_cache import remembered
 from .geometry import example_of, placement, times

@@ -15,11 +15,12 @@ from .._images.orientation import Turn, turn_between
 from ._formats import PathLike, extension
 from ._grids import steps_in_world
 from ._label_files import read_labels
-from ._mask_checks import Legend
+from ._legend import Legend
+from ._listing import Files
 from ._masks import Palette
-from ._pairing import Channels, list_images, pair_files
+from ._pairing import list_images, pair_files
 from ._reading import description, open_image, read_image
-from ._record import Raster
+from ._record import MICRONS, Raster
 
 SPACING_TOLERANCE = 1.5
 """The factor by which a file's spacing may differ from the median without a warning."""
@@ -35,15 +36,17 @@ def load_folder(
     """Pair the images of a folder with their masks, and read each when it is indexed.
 
     It reads PNG, JPEG, TIFF, GeoTIFF, JPEG 2000, BMP, GIF, WebP, PGM, PPM, NIfTI and ``.npy``, and
-    needs the extra ``image``. Hidden files, other files and subfolders are passed over. A pattern
-    that ends in their extension also takes matrices as text (``.txt``, ``.csv`` or ``.tsv``,
-    perhaps gzipped) and any raster that GDAL reads.
+    needs the extra ``image``. A folder includes its subfolders. A warning names the files that
+    are left out, such as masks beside their pictures. A pattern that ends in their extension also
+    takes matrices as text (``.txt``, ``.csv`` or ``.tsv``, perhaps gzipped) and any raster that
+    GDAL reads.
 
     Parameters
     ----------
     images : str, path or list of them
         The folder of images, or a pattern such as ``"cases/*/*_t1.nii.gz"``, in which ``*`` is
-        what an image and its mask share, or one file. A list gives one file for each channel.
+        what an image and its mask share and ``**`` any subfolders, or one file. A list gives one
+        file for each channel.
     masks : str, path or None
         The folder of masks, which may be the same one, or a pattern; ``None`` for images without
         labels. A mask has the name of its image, with any extension. Common prefixes and suffixes
@@ -53,7 +56,8 @@ def load_folder(
     palette : dict, list or None, default=None
         For masks in colour: ``{(red, green, blue): label}``, or a list of colours, whose places
         are the labels. Without it, the labels are the values of a grey mask, the indices of a
-        palette file, or the channel where there is one for each class.
+        palette file, or the channel where there is one for each class. Masks that then store one
+        class in different ways, or that were smoothed, are refused when they are read.
     partial : bool, default=False
         Whether to leave out the images that have no mask. Otherwise they are an error.
 
@@ -97,19 +101,21 @@ def load_folder(
     if masks is None:
         channels, y = list_images(images), None
     else:
-        channels, mask_files = pair_files(images, masks, partial)
-        y = Files(bind(_read_mask, mask_files, channels, table, Legend()), mask_files, channels)
-    return Files(bind(_read_image, channels), [files[0] for files in channels], channels), y
+        pairing = pair_files(images, masks)
+        pairing.check(partial)
+        channels, paths = list(pairing.labels_of), list(pairing.labels_of.values())
+        y = FileSequence(bind(_read_mask, paths, channels, table, Legend()), paths, channels)
+    return FileSequence(bind(_read_image, channels), [files[0] for files in channels], channels), y
 
 
-class Files(LazySequence):
+class FileSequence(LazySequence):
     """A lazy sequence that knows the file of each item, and the files of its image."""
 
     def __init__(
         self,
         read: Callable[[int], Any],
         files: list[Path],
-        images: list[Channels],
+        images: list[Files],
         indices: Any = None,
     ) -> None:
         super().__init__(read, range(len(files)) if indices is None else indices)
@@ -126,10 +132,14 @@ class Files(LazySequence):
     def spacing(self) -> tuple[float, ...] | None:
         rasters = [open_image(self._images[index]) for index in self._indices]
         told: dict[Path, Any] = {}
-        for own in rasters:
-            if own.spacing and all(own.spacing) and "T" not in own.axes:
-                turn = _turn(own, rasters[0])  # A model turns each image as the first lies.
-                told[own.path] = tuple(own.spacing[a] for a in turn.axes) if turn else own.spacing
+        for raster in rasters:
+            if raster.spacing and all(raster.spacing) and "T" not in raster.axes:
+                turn = _turn(raster, rasters[0])  # A model turns each image as the first lies.
+                axes = turn.axes if turn else range(len(raster.shape))
+                # The sizes are in the first file's unit, if both have one.
+                units = raster.unit or "", rasters[0].unit or ""
+                factor = MICRONS[units[0]] / MICRONS[units[1]] if {*units} <= MICRONS.keys() else 1
+                told[raster.path] = tuple(factor * (raster.spacing[axis] or 0) for axis in axes)
         if len({len(size) for size in told.values()}) != 1:
             return None
         sizes = np.array(list(told.values()))
@@ -147,12 +157,16 @@ class Files(LazySequence):
     def __getitem__(self, key: Any) -> Any:
         item = super().__getitem__(key)
         is_subset = isinstance(item, LazySequence)
-        return Files(self._read, self._files, self._images, item._indices) if is_subset else item
+        return (
+            FileSequence(self._read, self._files, self._images, item._indices)
+            if is_subset
+            else item
+        )
 
 
-def _read_image(images: list[Channels], index: int) -> Any:
+def _read_image(images: list[Files], index: int) -> Any:
     image, (path, *_), (first, *_) = read_image(images[index], lazy=False), images[index], images[0]
-    if index and all(extension(own).startswith(".nii") for own in (path, first)):
+    if index and all(extension(file).startswith(".nii") for file in (path, first)):
         with suppress(ValueError, OSError):  # A damaged first file is no fault of this one.
             if _turn(open_image(path), open_image(first)):
                 warnings.warn(
@@ -171,6 +185,14 @@ def _turn(raster: Raster, first: Raster) -> Turn | None:
 
 
 def _read_mask(
-    files: list[Path], images: list[Channels], palette: Palette | None, legend: Legend, index: int
+    paths: list[Path], images: list[Files], palette: Palette | None, legend: Legend, index: int
 ) -> Any:
-    return read_labels(files[index], images[index], False, palette, legend).values
+    labels = read_labels(paths[index], images[index], False, palette)
+    if palette is None and labels.values.dtype.kind in "biu":
+        legend.check(labels)
+    if legend.has_two_whites:
+        for path, image in zip(paths, images, strict=True):
+            if legend.has_two_whites:
+                legend.check(read_labels(path, image, False))
+        legend.check_whites()
+    return labels.values

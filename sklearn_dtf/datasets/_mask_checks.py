@@ -1,6 +1,5 @@
 """Masks that can be read, but whose values are probably not the classes that were painted."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._validation.labels import distinct_labels
+from .._validation.wording import remedy
 from ._record import Raster
 
 SAMPLE_PIXELS = 250_000
@@ -16,39 +16,18 @@ LEAST_RANGE = 100
 LEAST_FRINGES = 3
 LEAST_INVENTED = 8
 """So many values that fill no area show that a compression which can be either was lossy."""
+PHOTOGRAPH_VALUES = 48
+PHOTOGRAPH_CHANGES = 0.4
+"""The share of neighbouring pixels that differ, above which so many values are no labels."""
 
 
-class Legend:
-    """The colour in which the masks read so far show each label."""
-
-    def __init__(self) -> None:
-        self._seen: dict[int, tuple[tuple[int, ...], bool, Path]] = {}
-
-    def check(self, labels: NDArray[Any], table: NDArray[Any] | None, path: Path) -> None:
-        """Warn if this mask and an earlier one disagree; ``table`` is its palette."""
-        if labels.dtype not in (np.uint8, bool):
-            return
-        has_palette = table is not None and table.shape[1] == 3
-        if table is None:
-            table = np.array([0, 255]) if labels.dtype == bool else np.arange(256)
-        rows = np.broadcast_to(table.reshape(len(table), -1), (len(table), 3))
-        shown = dict(enumerate(map(tuple, rows.tolist())))
-        used = {int(label) for label in distinct_labels(np.ma.compressed(labels))}
-        label_of = {shown[label]: label for label in used}
-        for label, (colour, had_palette, other) in self._seen.copy().items():
-            is_recoloured = has_palette and had_palette and label in used
-            if shown.get(label) != colour and (is_recoloured or colour in label_of):
-                own = label_of.get(colour, label)
-                warnings.warn(
-                    f"The masks differ in their palettes or bit depths: {other.name} stores the "
-                    f"colour {colour} as {label}, but {path} stores {shown[own]} as {own}. The "
-                    "labels are the stored values. If the colours are the classes, pass "
-                    "palette={(red, green, blue): label, ...}.",
-                    stacklevel=2,
-                )
-                break
-        for label in used:
-            self._seen.setdefault(label, (shown[label], has_palette, path))
+def is_photograph(values: NDArray[Any]) -> bool:
+    """Tell whether a map has many values, which change from pixel to pixel."""
+    rows = np.ma.getdata(values).squeeze()
+    rows = rows.reshape(-1, rows.shape[-1] if rows.ndim else 1)[:: rows.size // SAMPLE_PIXELS + 1]
+    n_changes = np.count_nonzero(rows[:, 1:] != rows[:, :-1])
+    is_noisy = n_changes > PHOTOGRAPH_CHANGES * rows.size
+    return is_noisy and len(distinct_labels(rows)) > PHOTOGRAPH_VALUES
 
 
 def check_lossless(mask: Raster) -> None:
@@ -60,13 +39,12 @@ def check_lossless(mask: Raster) -> None:
     if is_lossy:
         raise ValueError(
             f"{mask.path} is a JPEG file, or has another lossy compression, which invents labels "
-            "along every edge. Export the mask as PNG or plain TIFF, or threshold it and pass the "
-            "arrays."
+            "along every edge. Export the mask as PNG or plain TIFF, or threshold it."
         )
 
 
-def warn_if_smoothed(labels: NDArray[Any], path: Path) -> None:
-    """Warn of many values that fill no area, and lie between those of their neighbours."""
+def check_not_smoothed(labels: NDArray[Any], path: Path) -> None:
+    """Refuse many values that fill no area, and lie between those of their neighbours."""
     if labels.ndim < 2 or min(labels.shape[-2:]) < 3:
         return
     centre, least, most = _neighbourhoods(labels)
@@ -81,11 +59,11 @@ def warn_if_smoothed(labels: NDArray[Any], path: Path) -> None:
     if len(fringes) < LEAST_FRINGES or not len(solid):
         return
     if ((least < centre) & (centre < most))[is_fringe].mean() > 0.5:
-        warnings.warn(
+        raise ValueError(
             f"{path} has {len(fringes)} values that lie only along edges, and each would be a "
             "class. Was it smoothed, resized with interpolation, or once a JPEG? Resize masks by "
-            "nearest neighbour; for two classes, threshold: [labels > 127 for labels in y].",
-            stacklevel=2,
+            "nearest neighbour or, for two classes, threshold them"
+            + remedy(python=": [mask > 127 for mask in load_folder(masks, None)[0]].", command=".")
         )
 
 

@@ -9,7 +9,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import whole
+from .._validation.wording import remedy
 from ._record import Raster, look_up, masked
+
+
+class NumbersAreNoClassesError(ValueError):
+    """What masks store is not their classes, though their colours or names may be."""
+
+
+class AnyColour:
+    """A palette in which each colour's label is the number ``0xRRGGBB``."""
+
+    def labels(self, colours: NDArray[Any], hidden: NDArray[np.bool_], path: Path) -> NDArray[Any]:
+        return _pack(colours)
+
+
+AS_SHOWN = AnyColour()
 
 
 class Palette:
@@ -39,7 +54,6 @@ class Palette:
         if len(order) < len(colours):
             raise problem
         self._labels = labels[order]
-        self.colors = dict(zip(labels.tolist(), map(tuple, colours.tolist()), strict=True))
 
     def labels(self, colours: NDArray[Any], hidden: NDArray[np.bool_], path: Path) -> NDArray[Any]:
         """Return the label of each pixel; those that are ``hidden`` may have any colour."""
@@ -52,6 +66,9 @@ class Palette:
                 "them. If they lie along edges, save the mask again without smoothing."
             )
         return self._labels[found]
+
+
+AnyPalette = Palette | AnyColour | None
 
 
 def with_class_axis(mask: Raster, shape: tuple[int, ...]) -> Raster:
@@ -68,13 +85,13 @@ def with_class_axis(mask: Raster, shape: tuple[int, ...]) -> Raster:
     return mask
 
 
-def mask_labels(mask: Raster, palette: Palette | None) -> NDArray[Any]:
+def mask_labels(mask: Raster, palette: AnyPalette) -> NDArray[Any]:
     """Return the label map of a mask file, masked where it is transparent or has no data."""
     path, stored = mask.path, mask.read(whole(mask.shape))
     if mask.is_inverted and palette is None:
         warnings.warn(
             f"{path} is shown inverted (WhiteIsZero). Its labels are the values that it stores, so "
-            "0 is white. To go by black and white, pass palette.",
+            "0 is white." + remedy(python=" To go by black and white, pass palette.", command=""),
             stacklevel=2,
         )
     pixels = stored if palette is None or mask.table is None else look_up(mask.table, stored)
@@ -99,7 +116,7 @@ def mask_labels(mask: Raster, palette: Palette | None) -> NDArray[Any]:
         colours = np.broadcast_to(_eight_bits(values, path), (*hidden.shape, 3))
         labels = palette.labels(colours, hidden, path)
     elif values.shape[-1] == 3 and (values != values[..., :1])[~hidden].any():
-        raise ValueError(
+        raise NumbersAreNoClassesError(
             f"{path} is a colour mask, with the colours "
             f"{_commonest(_eight_bits(values[~hidden], path))}. Say which label each stands for, "
             "also if there is a channel for each class: palette={(red, green, blue): label, ...}. "
@@ -142,8 +159,11 @@ def _from_channels(values: NDArray[Any], hidden: NDArray[np.bool_], path: Path) 
     if (in_none & ~hidden).any():
         warnings.warn(
             f"{path} has one channel for each class, and the pixels that are in none are taken "
-            "as unlabelled. If they are background, add a channel for it, or fill them in: "
-            f"[np.ma.filled(labels, {values.shape[-1]}) for labels in y].",
+            "as unlabelled. If they are background, add a channel for it, or "
+            + remedy(
+                python=f"fill them in: [np.ma.filled(labels, {values.shape[-1]}) for labels in y].",
+                command=f"give --background {values.shape[-1]}.",
+            ),
             stacklevel=2,
         )
     return np.ma.masked_array(labels, hidden | in_none)
@@ -167,7 +187,10 @@ def _eight_bits(colours: NDArray[Any], path: Path) -> NDArray[np.uint8]:
         return np.moveaxis((planes >> 8 if planes.max() > 255 else planes).astype(np.uint8), 0, -1)
     raise ValueError(
         f"{path} has {colours.shape[-1]} channel(s) of {colours.dtype}, which are not colours. "
-        "Expected colours with palette, or one channel of labels without it."
+        + remedy(
+            python="Expected colours with palette, or one channel of labels without it.",
+            command="Other masks are in colour: save all alike.",
+        )
     )
 
 

@@ -30,7 +30,7 @@ Sources = Path | Sequence[Path]
 """An image's file, or one for each of its channels."""
 
 
-def open_image(files: Sources, stored: bool = False, must_fit: bool = True) -> Raster:
+def open_image(files: Sources, stored: bool = False) -> Raster:
     """Return the record of an image as it is shown, with its bands on the finest of their grids.
 
     With ``stored``, a TIFF keeps its values, whatever palette, inversion or scale it has.

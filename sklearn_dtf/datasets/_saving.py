@@ -16,9 +16,9 @@ from ._encoding import Spool, encode_label_map, encode_reals
 from ._formats import ARRAYS, TIFF, PathLike, absolute, extension
 from ._gdal import write_geotiff
 from ._grids import as_stored, transposed
+from ._listing import band_files
 from ._nifti import write_nifti
 from ._outlines import write_geojson, write_geopackage
-from ._pairing import band_files
 from ._pillow import write_png
 from ._reading import open_image
 from ._record import Raster, plain_axes

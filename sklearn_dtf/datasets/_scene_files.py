@@ -13,7 +13,7 @@ from .._images.description import describe
 from .._images.image import Window, whole
 from ._annotation_files import open_annotations
 from ._formats import PathLike, absolute
-from ._pairing import band_files
+from ._listing import band_files
 from ._reading import as_array, description, is_large, measured, open_image
 from ._record import Read, masked
 
@@ -73,7 +73,7 @@ def load_scene(
     >>> X[0].shape, y[0].compressed().tolist() == ["Tumor"] * 8
     ((20, 30, 3), True)
     """
-    raster = open_image(band_files(bands, "bands"), must_fit=True)
+    raster = open_image(band_files(bands, "bands"))
     if len(raster.shape) != 2:
         raise ValueError(
             f"{raster.path} has the shape {raster.shape}, and does not say which axis holds the "

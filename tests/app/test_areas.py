@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from sklearn_dtf._app.areas import PixelCounts, area_table
 from sklearn_dtf._app.class_styles import ClassStyle
-from sklearn_dtf._app.layouts import Layout
+from sklearn_dtf.datasets._files import Layout
 
 
 def cells(name):

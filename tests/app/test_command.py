@@ -68,7 +68,8 @@ def test_score_names_what_is_missing_or_damaged_and_scores_the_rest(run):
     Path("out/c.png").write_text("no picture")
     done = run("score labels out --json --ignore-label 255")
     assert (done.status, json.loads(done.out)["mean_iou"]) == (1, 1)
-    assert all(f"error: {name}.png" in done.err for name in "bcd")
+    errors = [line for line in done.err.splitlines() if line.startswith("error:")]
+    assert all(f"{name}.png" in line for name, line in zip("bcd", errors, strict=True))
     assert "--ignore-label 255" not in done.err
 
 

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from sklearn_dtf._app.advice import N_CANDIDATES, advise, candidates
 from sklearn_dtf._app.class_styles import ClassStyle
 from sklearn_dtf._app.examples import Example, fit_strokes
-from sklearn_dtf._app.layouts import Layout
 from sklearn_dtf._app.project import Project
 from sklearn_dtf._app.tile_labelling import label_tiles
+from sklearn_dtf.datasets._files import Layout
 
 
 @pytest.fixture

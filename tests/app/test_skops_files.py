@@ -53,7 +53,8 @@ def test_the_classes_that_an_earlier_release_noted_on_the_field_are_kept(field, 
     classes = [{"label": 1, "name": "nucleus", "color": "#ff0000"}]
     notes = {"classes": classes, "stored_values": True, "n_files": 2}
     opened = load_model(changed(field, tmp_path / "m.skops", _notes=notes))
-    assert opened == Model(opened.field, {1: ClassStyle("nucleus", "#ff0000")}, True, 2)
+    styles = {1: ClassStyle("nucleus", "#ff0000")}
+    assert opened == Model(opened.field, styles, True, ["_0000", "_0001"])
     assert not hasattr(opened.field, "_notes")
 
 

@@ -85,8 +85,8 @@ def test_a_transparent_value_is_unlabelled(read_mask, mask):
     ],
     ids=["reordered", "trimmed", "one bit and eight"],
 )
-def test_masks_that_store_a_colour_differently_are_named(tmp_path, masks):
-    with pytest.warns(UserWarning, match="differ in their palettes.*pass palette="):
+def test_masks_that_store_a_colour_differently_are_refused(tmp_path, masks):
+    with pytest.raises(ValueError, match=r"differ in their palettes.*pass palette="):
         read_masks(tmp_path, *masks)
     read_masks(tmp_path, *masks, palette=[*COLOURS, (0, 0, 0), (255, 255, 255)])
 
@@ -138,8 +138,8 @@ def test_opaque_black_is_not_a_fourth_class(read_mask, grey):
         DISC.point(lambda value: value // 28).resize((64, 64), Image.BILINEAR),
     ],
 )
-def test_a_smoothed_mask_is_named(read_mask, mask):
-    with pytest.warns(UserWarning, match="only along edges"):
+def test_a_smoothed_mask_is_refused(read_mask, mask):
+    with pytest.raises(ValueError, match="only along edges"):
         read_mask("a.png", mask)
 
 

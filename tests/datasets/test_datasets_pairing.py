@@ -97,5 +97,6 @@ def test_arrays_beside_pictures_count_only_if_they_pair_up(tmp_path):
     write(tmp_path, "images/{}.npy", "masks/{}.npy", cases=[3])
     assert corners(load_folder("images", "masks")[0]) == [1, 2, 3, 10]
     write(tmp_path, "images/{}.npy", "masks/{}_seg.npy")
-    for masks in ("masks", None):
-        assert_array_equal(corners(load_folder("images", masks)[0]), CASES)
+    assert corners(load_folder("images", "masks")[1]) == [21, 22, 23, 30]
+    with pytest.warns(UserWarning, match=r"left out: 1.npy, 2.npy, 3.npy, 10.npy.*\*\.npy"):
+        assert_array_equal(corners(load_folder("images", None)[0]), CASES)

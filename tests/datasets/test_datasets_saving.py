@@ -123,7 +123,7 @@ def test_a_volume_keeps_its_spacing(tmp_path, name, result):
     stack = tmp_path / "in" / "stack.tif"
     save(stack, np.uint8(VOLUME), imagej=True, resolution=(4, 2), metadata=metadata)
     save_labels(tmp_path / name, result, like=stack)
-    X, _ = load_folder(tmp_path, None)
+    X, _ = load_folder(tmp_path / name, None)
     is_x_first = name == "a.nii"
     assert X.spacing == ((0.25, 0.5, 3) if is_x_first else (3, 0.5, 0.25))
     assert_array_equal(X[0], result.swapaxes(0, 2) if is_x_first else result)
