@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ._annotations import class_name, from_geojson, from_gis, from_labelme
-from ._formats import TIFF, conversions, extension
+from ._formats import TIFF, extension, unreadable
 from ._grids import as_stored, in_words, upright, with_axes_of
 from ._labkit import from_labkit
 from ._polygons import place_drawing
@@ -51,12 +51,9 @@ def open_annotations(
         raise
     except Exception as error:  # JSON of any other structure fails in many ways.
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-        advice = (
-            " The labels in a raster are read by load_folder." if extension(path) in TIFF else ""
-        )
-        raise ValueError(
-            f"Could not read {path} as annotations: {cause}.{conversions([path])}{advice}"
-        ) from error
+        if extension(path) in TIFF:
+            cause += ". The labels in a raster are read by load_folder"
+        raise unreadable(path, "annotations", cause) from error
     # Of these programs only labelme turns an image upright.
     shown = replace(grid, read=image or grid.read)
     shown = shown if drawing.is_layered else as_stored(shown)

@@ -1,6 +1,7 @@
 """The one reader of each format, by the file's extension."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -102,5 +103,11 @@ def _blaming(path: Path) -> Iterator[None]:
         cause = (
             f"it is a folder. Give a pattern such as {path / '*.tif'}" if path.is_dir() else error
         )
-        told = f"{str(cause).rstrip('.')}.{conversions([path])}"
-        raise ValueError(f"Could not read {path} as an image: {told}") from error
+        raise unreadable(path, "an image", cause) from error
+
+
+def unreadable(path: Path, kind: str, cause: object) -> ValueError:
+    """Return an error that names the file once, though a library's message has it too."""
+    told = re.sub(rf"""['"]?{re.escape(str(path))}(?![/\\])['"]?""", "(this file)", str(cause))
+    advice = [f" {text}." for ends, text in CONVERSIONS.items() if extension(path) in ends.split()]
+    return ValueError(f"Could not read {path} as {kind}: {told.rstrip('.')}.{''.join(advice)}")

@@ -226,3 +226,10 @@ def test_the_scale_of_a_raster_applies_to_images_and_not_to_labels(tmp_path):
     assert_array_equal(image.mask.all(axis=-1), COLLAR)
     assert_array_equal(image[~COLLAR], (PHOTO * (0.5, 1, 2) - (0, 3, 0))[~COLLAR])
     assert_array_equal(labels, LABELS)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.nii", "a.bmp", "a.czi"])
+def test_a_damaged_file_is_named_once(tmp_path, name):
+    with pytest.raises(ValueError, match="Could not read") as caught:
+        load_folder(save(tmp_path / name, b"no image"), None)[0][0]
+    assert str(caught.value).count(name) == 1
