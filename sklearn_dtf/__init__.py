@@ -1,9 +1,17 @@
 """Decision tree fields and IoU-optimal decisions, for labelling pixels with scikit-learn."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import _installed_kernels  # noqa: F401  (before any kernel is imported)
+try:
+    import_module("._runtime.cython_support", __name__)
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "sklearn_dtf was imported from a source folder without kernels for this Python. Run `pip "
+        f"install -e .` in {Path(__file__).parents[1]} to compile them. To use a copy that is "
+        "already installed, start Python in another folder."
+    ) from error
 
 __version__ = "0.1.0"
 

@@ -39,6 +39,8 @@ class ImageFeatures(Saved, BaseEstimator):
         features too. See :class:`~sklearn_dtf.extractors.PretrainedExtractor`.
     memory : str or joblib.Memory, default=None
         Where to cache the extractor's maps, so that a grid search computes each one once.
+        Editing the extractor, or a function or constant of its module that it names, renews them.
+        After an edit in another module, clear the cache.
 
     Examples
     --------
