@@ -76,9 +76,8 @@ def read_image(files: Sources, lazy: bool | None = None, stored: bool = False) -
 
 def description(raster: Raster) -> Description:
     size = pixel_size(raster)
-    return Description(
-        raster.shape, steps_in_world(raster), raster.band_names, size and size.microns
-    )
+    microns = size.microns if size else None
+    return Description(raster.shape, steps_in_world(raster), raster.band_names, microns)
 
 
 def is_large(raster: Raster) -> bool:
