@@ -79,6 +79,9 @@ class Project:
             for files in find_images(self.folder)
         }
         self._file, self._strokes_folder = self.folder / HOME / FILE, self.folder / HOME / STROKES
+        for name in sorted(self._names_of_saved_strokes() - self.images.keys()):
+            if (self.folder / name).is_file():  # It is painted, though it is named like a mask.
+                self.images[name] = (self.folder / name,)
         self._unsaved: dict[str, tuple[NDArray[Any], NDArray[np.bool_]]] = {}
         """By image, the strokes and where they have changed."""
         self._changing, self._saving = threading.Lock(), threading.Lock()
@@ -120,9 +123,8 @@ class Project:
     def _channel_axis_of(self, name: str) -> int | None:
         """Return the axis of channels that an image's strokes were painted with."""
         shape, files = read_strokes(self.strokes_file(name)).shape, self.images[name]
-        return next(
-            (axis for axis in (None, 0, -1) if ImageReader(files, axis).layout.shape == shape), None
-        )
+        shapes = {axis: ImageReader(files, axis).layout.shape for axis in (None, 0, -1)}
+        return next((axis for axis in shapes if shapes[axis] == shape), None)
 
     def strokes_file(self, name: str) -> Path:
         return self._strokes_folder / f"{name}.tif"

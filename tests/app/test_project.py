@@ -99,6 +99,16 @@ def test_strokes_whose_image_is_gone_are_named_and_count_again_under_its_new_nam
     assert [example.name for example in Project(project.folder).examples()] == ["c.png"]
 
 
+@pytest.mark.filterwarnings("ignore:.*b_mask")
+def test_painted_images_count_in_a_subfolder_and_under_a_masks_name(project):
+    write_discs(project.folder, "b_mask.png", "day 2/b.png")
+    for name in ("b_mask.png", "day 2/b.png"):
+        project.keep(name, STROKES)
+    project.save()
+    names = {example.name for example in Project(project.folder).examples()}
+    assert names == {"a.png", "b_mask.png", "day 2/b.png"}
+
+
 def test_without_its_file_a_project_keeps_its_strokes_and_their_axes(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", discs(shape=(5, *SHAPE)), photometric="minisblack")
     project = Project(tmp_path)
