@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,17 +10,24 @@ from pathlib import Path
 
 import joblib
 
-from ..datasets._files import Files, join_bands, natural_order
-from ..datasets._whole_files import written_whole
+from ..datasets._files import PREDICTED, Files, Spacing, join_bands
 from ..extractors import PretrainedExtractor
 from ..extractors._backbone import load_network
-from .areas import area_table
 from .examples import Watch, unwatched
-from .file_labelling import Task, kept, label_file
+from .file_labelling import Options, Task, label_file
+from .manifests import (
+    Manifest,
+    choose_stems,
+    digest,
+    fingerprint,
+    manifest_path,
+    read_details,
+    read_manifests,
+    short_paths,
+)
 from .models import Model
-from .receipts import HOME, Receipt, choose_stems, digest, read_receipts, short_paths, stamp
+from .summaries import REPORT, remove_summaries, write_summaries
 
-TABLE = "areas.csv"
 N_NAMED = 10
 """So many failures are named again in the summary."""
 
@@ -48,6 +56,8 @@ class Tally:
         text = f"Labelled {self.n_labelled} of {self.n_files} images, into {self.target}."
         if self.n_earlier:
             text += f" {self.n_earlier} of them had been done before."
+        if self.n_labelled:
+            text += f" Check them in {REPORT} there."
         if names := [name for name, _ in self.failures]:
             more = f" and {len(names) - N_NAMED} more" if len(names) > N_NAMED else ""
             text += f" Failed: {', '.join(names[:N_NAMED])}{more}."
@@ -68,42 +78,95 @@ def label_files(
     *,
     file_format: str | None = None,
     probabilities: bool = False,
+    objects: str | None = None,
+    pixel_size: tuple[Spacing, str] | None = None,
     strokes: Mapping[Path, Path] | None = None,
     run: Callable[[Model, Sequence[Task]], Outcomes] = one_by_one,
 ) -> Iterator[Tally]:
-    """Yield a tally at the start, after each file, and after the table of areas.
+    """Yield a tally at the start, after each file, and for each summary that cannot be written.
 
-    ``strokes`` gives, for an image, the file of strokes that its labels must agree with.
+    ``objects`` is the name or number of the class to count. ``strokes`` gives, for an image, the
+    file of strokes that its labels must agree with.
     """
-    target = target.expanduser().resolve()
+    options = Options(file_format, probabilities, model.counted_label(objects), pixel_size)
+    target, key = target.expanduser().resolve(), model_key(model)
     images = list(dict.fromkeys(tuple(map(_normal, files)) for files in images))
     images = join_bands(images, model.band_endings, model.field.n_features_in_)
     _make_folder(target, images)
     with _locked(target):
-        for leftover in (target / HOME).glob("*/"):  # Of a run that was killed.
+        for leftover in (target / PREDICTED).glob("*/"):  # Of a run that was killed.
             shutil.rmtree(leftover, ignore_errors=True)
-        receipts, key, tasks = read_receipts(target), model_key(model), []
-        for files, stem in zip(images, choose_stems(images, receipts), strict=True):
-            painted = (strokes or {}).get(files[0])
-            version = f"{key} {stamp(files)} {digest(painted) if painted else ''}"
-            receipt = receipts.get(stem, Receipt(""))
-            receipt = replace(receipt, source=str(files[0]), stamp=stamp(files))
-            task = Task(files, painted, target, stem, file_format, probabilities, version, receipt)
-            if task.missing():
-                tasks.append(task)
-        n_earlier = len(images) - len(tasks)
-        tally = Tally(target, len(images), n_earlier, n_earlier)
-        outcomes = run(model, tasks) if tasks else ()
-        if tasks and _is_own_table(target):
-            (target / TABLE).unlink()  # If this run were interrupted, the table would mislead.
-        yield tally
-        names = dict(zip(images, _names([files[0] for files in images]), strict=True))
-        for task, failure in outcomes:
-            yield (tally := tally.after(names[task.files], failure))
+        tasks = _plan(key, images, target, options, strokes or {})
+        pending = [task for task in tasks if task.missing()]
+        n_earlier = len(tasks) - len(pending)
+        yield (tally := Tally(target, len(tasks), n_earlier, n_earlier))
         try:
-            _write_table(target, key)
-        except OSError as error:
-            yield tally.after(TABLE, str(error))
+            for task, failure in run(model, pending) if pending else ():
+                if not tally.last:
+                    remove_summaries(target)  # They would mislead if this run were killed.
+                yield (tally := tally.after(task.name, failure))
+        except BaseException:
+            if results := _results(target, key, tasks):
+                write_summaries(model, target, results, tally.failures)
+            raise
+        for failed in write_summaries(model, target, _results(target, key, tasks), tally.failures):
+            yield (tally := tally.after(*failed))
+
+
+def model_key(model: Model) -> str:
+    """Return a hash of all in a model that the labels depend on."""
+    return joblib.hash(model.with_threads(None))
+
+
+def _plan(
+    key: str, images: Sequence[Files], target: Path, options: Options, strokes: Mapping[Path, Path]
+) -> list[Task]:
+    """Return a task for each image, with what earlier runs have left of it."""
+    stamps = {files: fingerprint(files) for files in images}
+    _remove_results_of_renamed(target, stamps)
+    manifests, tasks = read_manifests(target), []
+    stems, names = choose_stems(stamps, manifests), short_paths([files[0] for files in images])
+    for files, stem, name in zip(images, stems, names, strict=True):
+        painted = strokes.get(files[0])
+        version = f"{key} {stamps[files]} {options.pixel_size} {painted and digest(painted)}"
+        earlier = manifests.pop(stem, Manifest(str(files[0])))
+        manifest = replace(earlier, source=str(files[0]), stamp=stamps[files])
+        if earlier.source != manifest.source:  # It has moved.
+            manifest.write(target, stem, read_details(target, stem))
+        tasks.append(Task(files, name, painted, target, stem, options, version, manifest))
+    if gone := [other.source for other in manifests.values() if not os.path.lexists(other.source)]:
+        warnings.warn(
+            f"{len(gone)} of the images of earlier runs are gone, such as {gone[0]}. Their results "
+            f"are kept. To take one out of the tables, delete its files in {target}.",
+            stacklevel=2,
+        )
+    return tasks
+
+
+def _remove_results_of_renamed(target: Path, stamps: dict[Files, str]) -> None:
+    """Remove the outputs of each image that is gone, if it is back under another name."""
+    manifests = read_manifests(target)
+    known = {(manifest.source, manifest.stamp) for manifest in manifests.values()}
+    new_names: dict[str, set[str]] = {}
+    for (path, *_), stamp in stamps.items():
+        if (str(path), stamp) not in known:
+            new_names.setdefault(stamp, set()).add(path.name)
+    for stem, manifest in manifests.items():
+        source, names = Path(manifest.source), new_names.get(manifest.stamp)
+        if names and source.name not in names and not os.path.lexists(source):
+            for name in manifest.unedited_files(target):
+                (target / name).unlink()
+            manifest_path(target, stem).unlink()
+
+
+def _results(target: Path, key: str, tasks: Sequence[Task]) -> dict[str, Manifest]:
+    """Return the manifests of this model's labels, of any run, but for those known to be stale."""
+    versions = {task.stem: task.version for task in tasks}
+    return {
+        stem: manifest
+        for stem, manifest in read_manifests(target).items()
+        if manifest.version.startswith(versions.get(stem, key))
+    }
 
 
 @contextmanager
@@ -111,26 +174,19 @@ def _locked(target: Path) -> Iterator[None]:
     """Keep out other runs, which would choose the same names. A killed run's lock is free."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(target / HOME / "lock", thread_local=False)
+    lock = FileLock(target / PREDICTED / "lock", thread_local=False)
     try:
         lock.acquire(timeout=0)
     except Timeout:
         raise OSError(
             f"Another run is writing to {target}. Wait for it, or name another folder."
         ) from None
+    except (OSError, NotImplementedError):  # Some network drives have no locks.
+        warnings.warn(f"{target} cannot be locked. Let no other run write to it.", stacklevel=2)
     try:
         yield
     finally:
         lock.release()
-
-
-def _names(paths: Sequence[Path]) -> list[str]:
-    return ["/".join(parts) for parts in short_paths(paths)]
-
-
-def model_key(model: Model) -> str:
-    """Return a hash of all that the labels depend on."""
-    return joblib.hash(model.with_threads(None))
 
 
 def _normal(path: Path) -> Path:
@@ -141,34 +197,10 @@ def _normal(path: Path) -> Path:
 def _make_folder(target: Path, images: Sequence[Files]) -> None:
     if target.exists() and not target.is_dir():
         raise ValueError(f"{target} is a file. Name a folder for the labels.")
-    folders = {own.parent for files in images for path in files for own in (path, path.resolve())}
-    if target.exists() and any(own.exists() and target.samefile(own) for own in folders):
+    folders = {end.parent for files in images for path in files for end in (path, path.resolve())}
+    if target.exists() and any(folder.exists() and target.samefile(folder) for folder in folders):
         raise ValueError(
             f"{target} holds the images, where labels could overwrite them or be taken for them. "
             "Name another folder."
         )
-    (target / HOME).mkdir(parents=True, exist_ok=True)
-
-
-def _is_own_table(target: Path) -> bool:
-    own = digest(target / TABLE)
-    return own is not None and own == digest(target / HOME / TABLE)
-
-
-def _write_table(target: Path, key: str) -> None:
-    """Write the areas of all labels in the folder that this model has made, in any run."""
-    receipts = sorted(
-        (own for own in read_receipts(target).values() if own.version.startswith(key)),
-        key=lambda own: natural_order(own.source),
-    )
-    names = _names([Path(own.source) for own in receipts])
-    table = area_table(zip(names, (own.areas for own in receipts), strict=True))
-    path = target / TABLE
-    if path.is_file() and path.read_bytes() == table:
-        return
-    if os.path.lexists(path) and not _is_own_table(target):
-        raise kept(path)
-    path.unlink(missing_ok=True)
-    for place in (target / HOME / TABLE, path):
-        with written_whole(place) as written:
-            written.write_bytes(table)
+    (target / PREDICTED).mkdir(parents=True, exist_ok=True)

@@ -1,77 +1,105 @@
 """One file of a batch: read it, label it, and put its outputs in place."""
 
+import math
 import os
+import warnings
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
-from .._images.description import describe, description_of
 from .._images.lazy import is_dask
+from .._validation.wording import worded_for_command
 from ..datasets import save_labels
-from ..datasets._files import Files, ImageReader, Layout, kind_of
-from ..datasets._formats import extension
-from ..datasets._whole_files import SIDECARS
-from .areas import PixelCounts
-from .class_styles import colors_of, names_of
+from ..datasets._files import (
+    PREDICTED,
+    SIDECARS,
+    Files,
+    Spacing,
+    extension,
+    hidden_folder,
+    move_into_place,
+    save_objects,
+)
+from .class_styles import colors_of
 from .examples import Watch, unwatched
-from .models import Model
+from .manifests import Manifest, digest
+from .models import Model, read_frames
+from .preview import Preview
 from .project import read_strokes
-from .receipts import HOME, Receipt, digest
+from .segmentation import Segmentation
 
-FORMATS = ("png", "tif", "nii.gz", "geojson", "gpkg")
-PROBABILITIES = "probabilities"
-"""Their subfolder, which keeps them from being taken for labels."""
+PROBABILITIES, OBJECTS = "probabilities", "objects"
+"""Their subfolders, which keep them from being taken for labels."""
+MOST_PIXELS_FOR_OBJECTS = 50_000_000
+"""Objects are parted with the whole image in memory."""
+
+
+@dataclass(frozen=True)
+class Options:
+    file_format: str | None = None
+    probabilities: bool = False
+    counted: Any = None
+    """The label whose objects are wanted."""
+    pixel_size: tuple[Spacing, str] | None = None
 
 
 @dataclass(frozen=True)
 class Task:
     files: Files
+    name: str
+    """The image's path, after the folders that the whole batch shares."""
     strokes: Path | None
     target: Path
     stem: str
-    file_format: str | None
-    probabilities: bool
+    options: Options
     version: str
-    receipt: Receipt
+    manifest: Manifest
+
+    def outputs(self) -> dict[str, str]:
+        """Return the version of each wanted file, by its path in the target; labels first."""
+        chosen = self.options.file_format
+        usual = "nii.gz" if extension(self.files[0]).startswith(".nii") else "tif"
+        outputs = {f"{self.stem}.{chosen or usual}": self.version}
+        if self.options.probabilities:
+            end = chosen if chosen in ("tif", "nii.gz") else usual
+            outputs[f"{PROBABILITIES}/{self.stem}.{end}"] = self.version
+        if self.options.counted is not None:
+            end = chosen if chosen == "nii.gz" else "tif"
+            outputs[f"{OBJECTS}/{self.stem}.{end}"] = f"{self.version} {self.options.counted}"
+        return outputs
 
     def missing(self) -> list[str]:
-        """Return the outputs that are absent or out of date, as paths in the target."""
-        usual = "nii.gz" if extension(self.files[0]).startswith(".nii") else "tif"
-        names = [f"{self.stem}.{self.file_format or usual}"]
-        if self.probabilities:
-            own = self.file_format if self.file_format in ("tif", "nii.gz") else usual
-            names.append(f"{PROBABILITIES}/{self.stem}.{own}")
-        if self.receipt.version != self.version:
-            return names
-        return [n for n in names if not self.receipt.is_current(self.target, n, self.version)]
+        """Return the outputs that are absent or out of date."""
+        return [
+            name
+            for name, version in self.outputs().items()
+            if self.manifest.files.get(name, {}).get("version") != version
+            or not (self.target / name).is_file()
+        ]
 
 
 def label_file(model: Model, task: Task, watch: Watch = unwatched) -> str | None:
     """Write a task's outputs. Return the cause of a failure, or ``None``."""
     try:
-        with TemporaryDirectory(dir=task.target / HOME, ignore_cleanup_errors=True) as folder:
-            stage, names = Path(folder), task.missing()
-            (stage / PROBABILITIES).mkdir()
-            _publish(task, _write(model, task, names, stage, watch), names, stage)
+        with hidden_folder(task.target / PREDICTED) as stage, worded_for_command([task.name]):
+            frames = _segment(model, task, watch)
+            preview = Preview(frames[len(frames) // 2])
+            _write(model, task, frames, stage)
+            manifest, objects = _measure(task, frames)
+            _publish(task, stage, manifest, {"pictures": preview.pictures(), "objects": objects})
     except CancelledError:
         raise
     except Exception as error:  # Whatever one file does, the others go on.
-        return of_one_image(describe_error(error))
+        return describe_error(error)
     return None
 
 
 def describe_error(error: BaseException) -> str:
     is_told = isinstance(error, ValueError | OSError | ImportError)
     return str(error) if is_told else f"{type(error).__name__}: {error}"
-
-
-def of_one_image(message: str) -> str:
-    """Reword a message of the estimator's, which knows the only image by its index."""
-    return message.replace("image 0 ", "the image ")
 
 
 def kept(path: Path) -> OSError:
@@ -81,85 +109,91 @@ def kept(path: Path) -> OSError:
     )
 
 
-def read_for(model: Model, files: Files) -> tuple[Any, Layout]:
-    """Return an image as the model was trained to see it, and its layout."""
-    stored, kind = model.stored_values, kind_taken_by(model)
-    # The end at which the model had its channels is tried before the other.
-    for axis in (None, 0, -1) if model.field.channel_axis == 0 else (None, -1, 0):
-        if (layout := ImageReader(files, axis, stored).layout).kind == kind:
-            image = ImageReader(files, axis, stored).read()
-            return with_channels_for(model, image, layout), layout
-    raise ValueError(f"it is {ImageReader(files).layout.kind}, but the model takes {kind}.")
+def _segment(model: Model, task: Task, watch: Watch) -> list[Segmentation]:
+    """Return the results for each frame. Only a time lapse has several."""
+
+    def progress(n_done: int, n_tiles: int) -> None:
+        watch(f"{task.name}: {n_done} of {n_tiles} tiles", n_done / n_tiles)
+
+    counted = task.options.counted
+    images, layout = read_frames(model, task.files, task.options.pixel_size)
+    n_pixels = len(images) * math.prod(layout.shape)
+    if counted is not None and n_pixels > MOST_PIXELS_FOR_OBJECTS:
+        raise ValueError(
+            f"{task.name} has {n_pixels:,} pixels, but the limit for counting objects is "
+            f"{MOST_PIXELS_FOR_OBJECTS:,}. Cut it into parts"
+            + ("." if model.finds_objects else ", or leave out --objects.")
+        )
+    known = None if task.strokes is None else read_strokes(task.strokes)
+    return [Segmentation(model, image, layout, known, counted, progress) for image in images]
 
 
-def kind_taken_by(model: Model) -> str:
-    return kind_of(model.field.spatial_ndim_, model.field.n_features_in_)
+def _write(model: Model, task: Task, frames: list[Segmentation], stage: Path) -> None:
+    """Write the missing files, and the labels in any case: that computes a large image's areas."""
+    names = {label: name or str(label) for label, (_, name) in model.classes.items()}
+    labels_name = next(iter(task.outputs()))
+    save_labels(
+        stage / labels_name,
+        _stacked([frame.labels for frame in frames]),
+        like=task.files,
+        classes=names if any(name for _, name in model.classes.values()) else list(names),
+        colors={label: color for label, color in colors_of(model.styles).items() if label in names},
+    )
+    for path in map(stage.joinpath, task.missing()):
+        path.parent.mkdir(exist_ok=True)
+        if path.parent.name == PROBABILITIES:
+            marginals = _stacked([frame.marginals for frame in frames])
+            save_labels(path, marginals, like=task.files, classes=names)
+        elif path.parent.name == OBJECTS:
+            save_objects(path, _stacked([frame.objects for frame in frames]), task.files)
 
 
-def with_channels_for(model: Model, image: Any, layout: Layout) -> Any:
-    """Return the image with its channels on the model's axis."""
-    axis = model.field.channel_axis
-    if image.ndim == layout.ndim or (axis - layout.channel_axis) % image.ndim == 0:
-        return image
-    moved, description = np.moveaxis(image, layout.channel_axis, axis), description_of(image)
-    return describe(moved, description) if description else moved
+def _stacked(arrays: list[Any]) -> Any:
+    if len(arrays) == 1:
+        return arrays[0]
+    return np.stack(arrays) if is_dask(arrays[0]) else np.ma.stack(arrays)
 
 
-def _write(model: Model, task: Task, names: list[str], stage: Path, watch: Watch) -> Receipt:
-    field, styles, receipt = model.field, model.styles, task.receipt
-    image, layout = read_for(model, task.files)
-    known = {} if task.strokes is None else {"known": [read_strokes(task.strokes)]}
-    named, labels = names_of(styles), field.classes_.tolist()
-    for name in names:
-        if name.startswith(f"{PROBABILITIES}/"):
-            (marginals,) = field.predict_proba([image], **known)
-            bands = [named.get(label, label) for label in labels]
-            marginals = _watched(marginals, name, watch)
-            save_labels(stage / name, marginals, like=task.files, classes=bands)
-        else:
-            counter = PixelCounts(model.estimator.predict([image], **known)[0], field.classes_)
-            classes = {own: named.get(own, str(own)) for own in labels} if named else labels
-            colors = {own: color for own, color in colors_of(styles).items() if own in labels}
-            save_labels(
-                stage / name,
-                _watched(counter.labels, name, watch),
-                like=task.files,
-                classes=classes,
-                colors=colors or None,
-            )
-            areas = counter.rows(styles, layout)
-            receipt = replace(receipt, areas=areas, version=task.version)
-    return receipt
+def _measure(task: Task, frames: list[Segmentation]) -> tuple[Manifest, list[dict[str, Any]]]:
+    """Return the manifest with its areas, and a table of objects for each frame."""
+    areas, objects = [], []
+    for index, frame in enumerate(frames):
+        when = {"frame": index} if len(frames) > 1 else {}
+        areas += [row | when for row in frame.area_rows()]
+        if frame.objects is not None:
+            objects.append(frame.object_columns(**when))
+    uncertainty = float(np.mean([frame.uncertainty() for frame in frames]))
+    manifest = replace(task.manifest, areas=areas, uncertainty=uncertainty, version=task.version)
+    return manifest, objects
 
 
-def _watched(array: Any, name: str, watch: Watch) -> Any:
-    """Return the array. One that is computed by tile then tells how far it is."""
-    if not is_dask(array):
-        return array
-    done = set()
+def _publish(task: Task, stage: Path, manifest: Manifest, details: dict[str, Any]) -> None:
+    """Move finished files into place, in an order that may be interrupted anywhere.
 
-    def passing(tile: Any, block_id: Any = None) -> Any:
-        done.add(block_id)
-        watch(f"{name}: {len(done)} of {array.npartitions} tiles", len(done) / array.npartitions)
-        return tile
-
-    return array.map_blocks(passing, meta=array._meta)
-
-
-def _publish(task: Task, receipt: Receipt, names: list[str], stage: Path) -> None:
-    """Move finished files into place, in an order that may be interrupted anywhere."""
-    target, new = task.target, {name: digest(stage / name) or "" for name in names}
-    for name in names:
-        is_free = not os.path.lexists(target / name) or receipt.owns(target, name)
-        if not is_free and digest(target / name) != new[name]:
+    The image's other outputs go if they are out of date, unless someone has edited them.
+    """
+    target, names, versions = task.target, task.missing(), task.outputs()
+    unedited = manifest.unedited_files(target)
+    for name in set(names) - unedited:
+        if os.path.lexists(target / name) and digest(target / name) != digest(stage / name):
             raise kept(target / name)
-    for name in names:
-        for end in ("", *SIDECARS):
-            (target / f"{name}{end}").unlink(missing_ok=True)
-    files = {name: {"digest": new[name], "version": task.version} for name in names}
-    replace(receipt, files=receipt.files | files).write(target, task.stem)
+    new = {
+        name + end: {"digest": found, "version": versions[name]}
+        for name in names
+        for end in ("", *SIDECARS)
+        if (found := digest(stage / (name + end)))
+    }
+    current = {
+        name: file for name, file in manifest.files.items() if file["version"] in versions.values()
+    }
+    for name in manifest.files.keys() - (current.keys() - new.keys()):
+        if name in unedited:
+            (target / name).unlink()
+        elif not name.startswith(tuple(names)) and (target / name).exists():
+            warnings.warn(
+                f"{target / name} is out of date, but edited, so it is kept.", stacklevel=2
+            )
+    replace(manifest, files=current | new).write(target, task.stem, details)
     for name in names:
         (target / name).parent.mkdir(exist_ok=True)
-        for end in (*SIDECARS, ""):
-            if (stage / f"{name}{end}").exists():
-                (stage / f"{name}{end}").replace(target / f"{name}{end}")
+        move_into_place(stage / name, target / name)

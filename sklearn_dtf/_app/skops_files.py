@@ -56,11 +56,7 @@ def load_model(path: Path) -> Model:
         with zipfile.ZipFile(path) as archive:
             members = {name: archive.read(name) for name in archive.namelist()}
         estimator = _load_estimator(members)
-        # Up to format 3, the same was kept in an attribute of the field.
-        metadata = vars(Model(estimator).field).pop("_notes", {})
-        if (n_files := metadata.pop("n_files", 1)) > 1:  # Numbered as nnU-Net does.
-            metadata["band_endings"] = [f"_{n:04}" for n in range(min(n_files, 100))]
-        metadata |= json.loads(members.get(METADATA, "{}"))
+        metadata = _pop_notes(Model(estimator).field) | json.loads(members.get(METADATA, "{}"))
         return Model(estimator, from_rows(metadata.pop("classes", [])), **metadata).with_threads(
             None
         )
@@ -80,6 +76,14 @@ def _load_estimator(members: dict[str, bytes]) -> Any:
     estimator = skops.io.loads(checked.getvalue(), trusted=TRUSTED)
     make_safe(estimator)
     return estimator
+
+
+def _pop_notes(field: Any) -> dict[str, Any]:
+    """Return the metadata of format 3 and before, which was an attribute of the field."""
+    notes = vars(field).pop("_notes", {})
+    if (n_files := notes.pop("n_files", 1)) != 1:
+        notes["band_endings"] = [f"_{n:04}" for n in range(min(n_files, field.n_features_in_))]
+    return notes
 
 
 def _is_skops(path: Path) -> bool:

@@ -12,10 +12,17 @@ from sklearn.pipeline import Pipeline
 from .. import DecisionTreeField, ImageFeatures, IoUDecisionRule
 from ..extractors import PretrainedExtractor
 from ..extractors._backbone import DEFAULT_MODEL, DEFAULT_REVISION
+from ..objects import ObjectSegmenter
 
 OWN_TYPES = [
     f"{kind.__module__}.{kind.__name__}"
-    for kind in (DecisionTreeField, ImageFeatures, IoUDecisionRule, PretrainedExtractor)
+    for kind in (
+        DecisionTreeField,
+        ImageFeatures,
+        IoUDecisionRule,
+        ObjectSegmenter,
+        PretrainedExtractor,
+    )
 ]
 TRUSTED = [*OWN_TYPES, "numpy.dtype"]
 PLAIN_LOADERS = (
@@ -60,8 +67,13 @@ def safe_schema(schema: bytes) -> str:
 def make_safe(model: Any) -> None:
     """Check the estimators that were loaded, and keep them from reading the paths they name."""
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    if isinstance(model, ObjectSegmenter):
+        steps = [getattr(model, "estimator_", None)]
     if list(map(type, steps)) not in ([DecisionTreeField], [DecisionTreeField, IoUDecisionRule]):
-        raise ValueError("it is no DecisionTreeField, alone or before an IoUDecisionRule.")
+        raise ValueError(
+            "it is no fitted DecisionTreeField: alone, before an IoUDecisionRule, or in an "
+            "ObjectSegmenter."
+        )
     if getattr(steps[0], "spatial_ndim_", None) not in (2, 3):
         raise ValueError("it has not been fitted on images or volumes.")
     parts = list(_estimators(model))

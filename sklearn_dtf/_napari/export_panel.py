@@ -8,7 +8,8 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFileDialog, QProgressBar, QPushButton, QWidget
 
 from .._app.batch import Tally
-from .._app.file_labelling import FORMATS, describe_error
+from .._app.command import FORMATS
+from .._app.file_labelling import describe_error
 from .._app.models import Model
 from .._app.project import Project
 from .._app.skops_files import load_model, save_model

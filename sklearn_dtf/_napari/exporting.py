@@ -7,9 +7,9 @@ from pathlib import Path
 
 from .._app.batch import Tally, label_files, model_key, one_by_one
 from .._app.examples import Watch, unwatched
+from .._app.manifests import read_manifests
 from .._app.models import Model
 from .._app.project import Project
-from .._app.receipts import read_receipts
 from ..datasets._files import find_images
 
 
@@ -38,6 +38,6 @@ def label_folder(
 
 
 def _is_free(target: Path, key: str) -> bool:
-    if versions := [receipt.version for receipt in read_receipts(target).values()]:
+    if versions := [manifest.version for manifest in read_manifests(target).values()]:
         return all(version.startswith(key) for version in versions)
     return not target.exists() or (target.is_dir() and not any(target.glob("[!.]*")))

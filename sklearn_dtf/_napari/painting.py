@@ -18,8 +18,7 @@ from .. import DecisionTreeField
 from .._app.advice import Advice, advise, candidates
 from .._app.class_styles import ClassStyle, Styles, colors_of, names_of
 from .._app.examples import UNPAINTED, Example, Watch, fit_strokes, unwatched
-from .._app.file_labelling import kind_taken_by, read_for, with_channels_for
-from .._app.models import Model
+from .._app.models import Model, kind_taken_by, read_frames, with_channels_for
 from .._app.project import Project
 from .._app.tile_labelling import label_tiles
 from .._app.trust import check_default_network
@@ -128,7 +127,8 @@ class Painting:
         if self.project is None:
             shown = replace(shown, image=with_channels_for(model, shown.image, shown.layout))
         else:
-            shown = replace(shown, image=read_for(model, self.project.images[shown.name])[0])
+            (image,), _ = read_frames(model, self.project.images[shown.name])
+            shown = replace(shown, image=image)
         tiles, classes = label_tiles(fitted, shown, watch=watch), fitted.classes_.tolist()
         # A rule, or a decoder of the field's, need not choose the most probable class.
         if model.estimator is not fitted or fitted.decoder != "mpm":

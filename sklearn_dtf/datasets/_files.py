@@ -5,12 +5,12 @@ step along each is.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from .._images.description import describe
+from .._images.description import Description, describe
 from ._formats import extension, is_annotation
 from ._label_files import Labels, indexed, read_labels
 from ._legend import Legend
@@ -32,11 +32,12 @@ from ._pixel_size import pixel_size as stated_pixel_size
 from ._reading import as_array, description, is_large, measured, open_image
 from ._record import MICRONS, to_hex
 from ._saving import save_objects
-from ._whole_files import hidden_folder, move_into_place, written_whole
+from ._whole_files import SIDECARS, hidden_folder, move_into_place, written_whole
 
 __all__ = [
     "AS_SHOWN",
     "PREDICTED",
+    "SIDECARS",
     "Files",
     "ImageReader",
     "Labels",
@@ -156,10 +157,27 @@ class ImageReader:
     def read(self) -> Any:
         """Return the image as ``layout`` describes it; a Dask array if it is large."""
         layout, lazy = self.layout, is_large(self.raster)
-        image = describe(as_array(measured(self.raster, lazy), lazy), description(self.raster))
+        microns = self.pixel_size and self.pixel_size.microns
+        described = replace(description(self.raster), pixel_size=microns)
+        image = describe(as_array(measured(self.raster, lazy), lazy), described)
         if self._channel_axis == 0:
             image = np.moveaxis(image, 0, -1)
         # An array that is left as it is keeps its file's orientation and band names.
         if image.shape[: layout.ndim] == layout.shape and image.ndim <= layout.ndim + 1:
             return image
         return image.reshape(*layout.shape, layout.n_channels)
+
+    @property
+    def is_time_lapse(self) -> bool:
+        return self.raster.axes[self._axes[0]] == "T"
+
+    def frames(self) -> tuple[list[Any], Layout]:
+        """Return the frames of a time lapse, and the layout of each."""
+        layout, size, microns = self.layout, self.pixel_size, None
+        layout = replace(layout, shape=layout.shape[1:])
+        if size is not None:
+            microns = tuple(size.microns[axis] for axis in self._axes[1:])
+            if len(sides := tuple(filter(None, size.steps))) == layout.ndim:
+                layout = replace(layout, spacing=sides, unit=size.unit)
+        described = Description(layout.shape, None, self.raster.band_names, microns)
+        return [describe(frame, described) for frame in self.read()], layout

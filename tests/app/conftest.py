@@ -1,12 +1,13 @@
 from dataclasses import dataclass
 
 import pytest
-from _discs import STROKES, discs
+from _discs import LEFT, RIGHT, STROKES, discs
 
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._app.command import main
 from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.skops_files import save_model
+from sklearn_dtf.objects import ObjectSegmenter
 
 
 @dataclass
@@ -32,6 +33,11 @@ def run(capsys, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def field():
     return DecisionTreeField(ignore_label=0, random_state=0).fit([discs()], [STROKES])
+
+
+@pytest.fixture(scope="session")
+def segmenter():
+    return ObjectSegmenter(DecisionTreeField(8, random_state=0)).fit([discs()], [LEFT + 2 * RIGHT])
 
 
 @pytest.fixture

@@ -1,21 +1,25 @@
 """A batch loses nothing."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
 
+import filelock
 import nibabel
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
+import tifffile
 from _discs import TRUTH, discs, read_picture, shows_the_discs, write_discs
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._app.batch import label_files
+from sklearn_dtf._app.manifests import Manifest, choose_stems
 from sklearn_dtf._app.models import Model
-from sklearn_dtf._app.receipts import Receipt, choose_stems
 from sklearn_dtf._app.skops_files import save_model
 
 PREDICT = "predict model.skops in -o out"
@@ -28,13 +32,15 @@ def images(model, tmp_path):
 
 @pytest.fixture
 def predictions(monkeypatch):
-    calls, predict = [], DecisionTreeField.predict
-    monkeypatch.setattr(DecisionTreeField, "predict", lambda *a: calls.append(1) or predict(*a))
+    calls, predict = [], DecisionTreeField.predict_proba
+    monkeypatch.setattr(
+        DecisionTreeField, "predict_proba", lambda *a, **k: calls.append(1) or predict(*a, **k)
+    )
     return calls
 
 
 def visible(folder="out"):
-    return sorted(path.name for path in Path(folder).glob("[!.]*"))
+    return sorted({path.name for path in Path(folder).glob("[!.]*")} - {"report.html"})
 
 
 def contents(folder):
@@ -47,11 +53,14 @@ def table():
 
 def test_bad_files_are_named_and_the_others_go_on(run, images):
     (images / "a.png").write_bytes((images / "a.png").read_bytes()[:500])
-    write_discs(images, "colour.png", pixels=np.dstack([discs()] * 3))
+    write_discs(images, "colour.png", pixels=np.dstack([discs(n) for n in range(3)]))
     (images / "b2.tif").touch()
     done = run(PREDICT)
     assert done.status == 1
-    assert all(f"error: {name}: " in done.err for name in ("a.png", "b2.tif", "colour.png"))
+    errors = [line for line in done.err.splitlines() if "error: " in line]
+    names = "a.png", "b2.tif", "colour.png"
+    assert [line.count(name) for line, name in zip(errors, names, strict=True)] == [1, 1, 1]
+    assert "image 0" not in done.err
     assert done.out.startswith("Labelled 2 of 5")
     assert done.out.endswith("Failed: a.png, b2.tif, colour.png.\n")
     assert visible() == ["areas.csv", "b.tif", "c.tif"]
@@ -97,7 +106,7 @@ def test_a_second_run_does_only_what_is_missing_or_has_changed(run, images, pred
     assert len(predictions) == 5
     assert shows_the_discs(np.roll(read_picture("out/c.tif"), 24, axis=0))
     run(PREDICT, "--probabilities")
-    assert (len(predictions), len(visible("out/probabilities"))) == (5, 3)
+    assert (len(predictions), len(visible("out/probabilities"))) == (8, 3)
 
 
 def test_another_model_replaces_the_labels_and_their_areas(run, field, model):
@@ -132,7 +141,9 @@ def test_an_interruption_at_any_move_of_a_file_is_made_good(run, images, monkeyp
         if status == 0:
             break
         assert status == 130
-        assert all(whole[path] == content for path, content in contents("out").items())
+        assert all(whole[path] == path.read_bytes() for path in Path("out").glob("*.tif"))
+        if Path("out/areas.csv").exists():
+            assert len(table()) == 2 * len(list(Path("out").glob("*.tif")))
         assert (run(PREDICT).status, contents("out")) == (0, whole)
     assert 4 < n_moves < 98
 
@@ -148,8 +159,8 @@ def test_files_that_others_made_or_edited_are_kept(run, field, model):
     run(PREDICT)
     write_discs(Path("out"), "a.tif", "b.png", pixels=TRUTH)
     Path("out/areas.csv").write_text("my notes")
-    own = {path: path.read_bytes() for path in map(Path("out").joinpath, visible())}
-    assert "error: b.png" in run(PREDICT, "--format", "png").err
+    before = {path: path.read_bytes() for path in map(Path("out").joinpath, visible())}
+    assert "b.png was made or edited" in run(PREDICT, "--format", "png").err
     save_model(
         Model(
             DecisionTreeField(**field.get_params() | {"random_state": 1}).fit(
@@ -161,7 +172,7 @@ def test_files_that_others_made_or_edited_are_kept(run, field, model):
     done = run(PREDICT)
     assert (done.status, done.err.count("is kept")) == (1, 2)
     for name in ("a.tif", "b.png", "areas.csv"):
-        assert Path("out", name).read_bytes() == own[Path("out", name)]
+        assert Path("out", name).read_bytes() == before[Path("out", name)]
 
 
 @pytest.mark.parametrize("way", ["same", "linked folder", "linked file", "hard link"])
@@ -193,6 +204,94 @@ def test_a_folder_that_has_moved_keeps_its_outputs(run, images, predictions):
     images.rename("moved")
     assert (run("predict model.skops moved -o out").status, len(predictions)) == (0, 3)
     assert visible() == ["a.tif", "areas.csv", "b.tif", "c.tif"]
+    write_discs(images, "a.png", pixels=discs()[::-1])
+    assert (run(PREDICT).status, table()["image"].nunique()) == (0, 4)
+
+
+def test_a_changed_image_of_the_same_size_and_time_is_labelled_again(run):
+    for shift in (0, 24):
+        tifffile.imwrite("d.tif", np.roll(discs(), shift, axis=0))
+        os.utime("d.tif", (10**9, 10**9))
+        run("predict model.skops d.tif -o out")
+        assert shows_the_discs(np.roll(read_picture("out/d.tif"), shift, axis=0))
+
+
+@pytest.mark.parametrize("name", ["a.pgw", "a.pngw", "a.wld"])
+def test_labels_follow_a_changed_world_file(run, images, name):
+    for west in (100, 900):
+        (images / name).write_text(f"2\n0\n0\n-2\n{west + 1}\n499\n")
+        run(PREDICT)
+        with rasterio.open("out/a.tif") as file:
+            assert file.transform.c == west
+
+
+@pytest.mark.parametrize(
+    "renamed", [{"a.png": "d.png"}, {"b.png": "d.png", "a.png": "b.png"}, {"a.png": "a.gif"}]
+)
+def test_a_renamed_image_has_one_result(run, images, renamed):
+    run(PREDICT, "--probabilities")
+    for old, new in renamed.items():
+        (images / old).rename(images / new)
+    assert "warning" not in run(PREDICT, "--probabilities").err
+    assert sorted(set(table()["image"])) == visible("in")
+    stems = [Path(name).stem for name in visible("in")]
+    assert visible("out/probabilities") == [f"{stem}.tif" for stem in stems]
+    assert [path.name for path in sorted(Path("out").glob("*.tif"))] == visible("out/probabilities")
+
+
+def test_the_results_of_a_deleted_image_are_kept_until_the_user_deletes_them(run, images):
+    run(PREDICT)
+    (images / "a.png").unlink()
+    assert "are gone, such as" in run(PREDICT).err
+    assert "a.png" in set(table()["image"])
+    Path("out/a.tif").unlink()
+    assert "warning" not in run(PREDICT).err
+    assert "a.png" not in set(table()["image"])
+
+
+def test_no_result_of_an_earlier_image_passes_for_a_new_one(run, images):
+    run(PREDICT, "--probabilities", "--objects", 1, "--format", "png")
+    write_discs(images, "a.png", pixels=discs()[::-1])
+    (images / "b.png").write_text("no picture")
+    assert run(PREDICT).status == 1
+    assert not [path for path in Path("out").glob("[!.]*/a.*")] + list(Path("out").glob("a.png"))
+    assert set(table()["image"]) == {"a.png", "c.png"}
+
+
+@pytest.mark.parametrize("end", [".aux.xml", ".ovr", ".msk"])
+def test_what_a_gis_keeps_beside_the_labels_is_not_deleted(run, images, end):
+    run(PREDICT)
+    Path(f"out/a.tif{end}").write_text("<PAMRasterBand>my notes")
+    write_discs(images, "a.png", pixels=discs()[::-1])
+    assert run(PREDICT).status == 0
+    assert b"<PAMRasterBand>my notes" in contents("out").values()
+
+
+def test_a_table_that_is_open_elsewhere_stops_no_image(run, images, monkeypatch):
+    run(PREDICT)
+    write_discs(images, "d.png")
+    unlink = Path.unlink
+
+    def as_on_windows(path, **options):
+        if path.name == "areas.csv":
+            raise PermissionError(errno.EACCES, "It is in use")
+        unlink(path, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "unlink", as_on_windows)
+        done = run(PREDICT)
+    assert (done.status, "close it" in done.err, "d.tif" in visible()) == (1, True, True)
+    assert table()["image"].nunique() == 3
+    assert (run(PREDICT).status, table()["image"].nunique()) == (0, 4)
+
+
+def test_a_drive_without_locks_is_used(run, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", fail)
+    done = run(PREDICT)
+    assert (done.status, "cannot be locked" in done.err) == (0, True)
 
 
 NAMES = st.tuples(
@@ -205,8 +304,10 @@ NAMES = st.tuples(
 @given(st.lists(NAMES, min_size=2, unique=True), st.data())
 def test_stems_differ_on_any_file_system_and_last_from_run_to_run(images, data):
     first = images[: data.draw(st.integers(1, len(images)))]
-    stems = choose_stems(first, {})
-    receipts = {stem: Receipt(str(own[0]), "1:1") for stem, own in zip(stems, first, strict=True)}
-    later = choose_stems(images, receipts)
+    stems = choose_stems(dict.fromkeys(first, "new"), {})
+    manifests = {
+        stem: Manifest(str(path), "old") for stem, (path,) in zip(stems, first, strict=True)
+    }
+    later = choose_stems(dict.fromkeys(images, "new"), manifests)
     assert later[: len(first)] == stems
     assert len({stem.lower().replace("e\u0301", "\u00e9") for stem in later}) == len(images)

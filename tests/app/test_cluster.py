@@ -1,7 +1,9 @@
 """``predict --scheduler``, on worker processes of this machine."""
 
+import socket
 from pathlib import Path
 
+import dask
 from _discs import write_discs
 from distributed import LocalCluster
 
@@ -15,10 +17,27 @@ def test_a_cluster_writes_what_one_process_does(run, model, tmp_path):
         done = run("predict model.skops in -o there --scheduler", cluster.scheduler_address)
         assert cluster.scheduler.n_tasks == 1 + 9
     assert done.status == 1
-    assert "error: bad.png" in done.err
+    assert "Failed: bad.png" in done.out
     here, there = (
         {path.name: path.read_bytes() for path in Path(name).glob("[!.]*")}
         for name in ("here", "there")
     )
     assert here == there
-    assert len(there) == 8 + 1
+    assert len(there) == 8 + 2
+
+
+def test_a_cluster_that_cannot_work_is_named_and_leaves_the_table(run, model, tmp_path):
+    write_discs(tmp_path / "in", "a.png")
+    run("predict model.skops in -o out")
+    table = Path("out/areas.csv").read_bytes()
+    options = {"n_workers": 0, "processes": False, "dashboard_address": None}
+    line = "predict model.skops in -o out --pixel-size 2um --scheduler"
+    with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
+        with LocalCluster(host="127.0.0.1", protocol="tcp", **options) as cluster:
+            empty = run(line, cluster.scheduler_address)
+        with socket.socket() as silent:  # It holds the port, and does not listen.
+            silent.bind(("127.0.0.1", 0))
+            down = run(line, f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+    assert (empty.status, "has had no workers" in empty.err) == (1, True)
+    assert (down.status, "connect" in down.err) == (1, True)
+    assert Path("out/areas.csv").read_bytes() == table

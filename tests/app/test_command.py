@@ -312,7 +312,7 @@ def test_a_name_that_the_output_cannot_encode_is_escaped(run, model, images, mon
     monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert run("predict model.skops in -o \u03b1").status == 0
     out.seek(0)
-    assert out.read().endswith("\\u03b1.\n")
+    assert "\\u03b1." in out.read()
 
 
 def test_dots_per_inch_give_no_area(run, model, images):
@@ -334,7 +334,7 @@ def test_a_volume_of_one_slice_is_an_image(run, images, axis):
 
 def test_a_volume_is_not_given_to_a_model_of_images(run, model, images):
     tifffile.imwrite("in/a.tif", discs(1, (5, *SHAPE)), photometric="minisblack")
-    assert "it is a volume, but the model takes an image" in run(PREDICT).err
+    assert "a.tif is a volume, but the model takes an image" in run(PREDICT).err
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from sklearn_dtf.extractors import PretrainedExtractor
 from sklearn_dtf.extractors._affinity import Affinity
 from sklearn_dtf.extractors._backbone import DEFAULT_MODEL, DEFAULT_REVISION
 from sklearn_dtf.extractors._network_source import NetworkSettings
+from sklearn_dtf.objects import ObjectSegmenter
 
 
 class Toucher:
@@ -40,8 +41,8 @@ def changed(field, path, **attributes):
 
 def test_a_saved_model_is_a_plain_field_and_keeps_its_classes(field, tmp_path):
     path, styles = tmp_path / "m.skops", {1: ClassStyle("Zellkern ä", "#ff0000"), 2: ClassStyle()}
-    save_model(Model(field, styles, True, 2).with_threads(3), path)
-    assert (opened := load_model(path)) == Model(opened.field, styles, True, 2)
+    save_model(Model(field, styles, True, ["_a", "_b"]).with_threads(3), path)
+    assert (opened := load_model(path)) == Model(opened.field, styles, True, ["_a", "_b"])
     trusted = skops.io.get_untrusted_types(file=path)
     assert all(name.startswith("sklearn_dtf.") for name in trusted)
     plain = skops.io.load(path, trusted=trusted)
@@ -53,8 +54,9 @@ def test_the_classes_that_an_earlier_release_noted_on_the_field_are_kept(field, 
     classes = [{"label": 1, "name": "nucleus", "color": "#ff0000"}]
     notes = {"classes": classes, "stored_values": True, "n_files": 2}
     opened = load_model(changed(field, tmp_path / "m.skops", _notes=notes))
-    styles = {1: ClassStyle("nucleus", "#ff0000")}
-    assert opened == Model(opened.field, styles, True, ["_0000", "_0001"])
+    assert opened == Model(
+        opened.field, {1: ClassStyle("nucleus", "#ff0000")}, True, ["_0000", "_0001"]
+    )
     assert not hasattr(opened.field, "_notes")
 
 
@@ -147,7 +149,19 @@ def test_a_cache_that_the_model_names_is_not_used(field, tmp_path, cache):
     assert load_model(path).field.features.memory is load_model(path).field.features_.memory is None
 
 
-@pytest.mark.parametrize("thing", [DecisionTreeField(), [1, 2], make_pipeline(IoUDecisionRule())])
+def test_a_model_of_objects_is_checked_like_a_field(segmenter, tmp_path):
+    path, features = tmp_path / "m", ImageFeatures(extractor=PretrainedExtractor("someone/else"))
+    with pytest.raises(ValueError, match="someone/else"):
+        load_model(changed(segmenter, path, estimator=DecisionTreeField(features=features)))
+    with pytest.raises(ValueError, match="no fitted DecisionTreeField"):
+        load_model(changed(segmenter, path, estimator_=IoUDecisionRule()))
+    with pytest.raises(ValueError, match="replaces the method predict"):
+        load_model(changed(segmenter, path, predict=str))
+
+
+@pytest.mark.parametrize(
+    "thing", [DecisionTreeField(), ObjectSegmenter(), [1, 2], make_pipeline(IoUDecisionRule())]
+)
 def test_what_cannot_label_images_is_refused(tmp_path, thing):
     skops.io.dump(thing, tmp_path / "m")
     with pytest.raises(ValueError, match="Could not open the model"):
