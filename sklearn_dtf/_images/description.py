@@ -1,15 +1,16 @@
-"""What the file of an image says about it, kept beside the array that was read.
+"""What the file of an image says about it, carried by the array that was read.
 
-Only that very array has the description. What is cut or computed from it has none, since its axes
-and bands may be others.
+Copies, casts and pickles of a NumPy array keep the description. What is cut or computed from it has
+none, since its axes and bands may be others.
 """
 
-import weakref
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from .lazy import is_dask
 
 
 @dataclass(frozen=True)
@@ -37,16 +38,55 @@ class Description:
         return by_axis if len(self.shape) == ndim else None
 
 
-_DESCRIPTIONS: dict[int, Description] = {}
-"""By the arrays' identities, for as long as they live: a NumPy array takes no attributes."""
+class _Described:
+    """Is mixed into NumPy's arrays, which take no attributes themselves."""
+
+    description: Description | None = None
+    _plain: Any
+    """The same array without the description."""
+
+    def copy(self, *arguments: Any, **options: Any) -> Any:
+        return describe(self._plain.copy(*arguments, **options), self.description)
+
+    def astype(self, *arguments: Any, **options: Any) -> Any:
+        return describe(self._plain.astype(*arguments, **options), self.description)
+
+    def __copy__(self, memo: Any = None) -> Any:
+        return self.copy()
+
+    __deepcopy__ = __copy__
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return describe, (self._plain, self.description)
+
+    def __repr__(self) -> str:
+        return repr(self._plain)
 
 
-def describe(array: Any, description: Description) -> Any:
-    """Return the same array, for which `description_of` then gives the description."""
-    _DESCRIPTIONS[id(array)] = description
-    weakref.finalize(array, _DESCRIPTIONS.pop, id(array), None)
+class ImageArray(_Described, np.ndarray):  # type: ignore[misc]
+    _plain = property(np.asarray)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """Give the results of arithmetic as plain arrays and numbers."""
+        return np.asarray(array) if array.ndim else array[()]
+
+
+class MaskedImageArray(_Described, np.ma.MaskedArray):  # type: ignore[misc]
+    _plain = property(lambda self: self.view(np.ma.MaskedArray))
+
+
+def describe(array: Any, description: Description | None) -> Any:
+    """Return a view, or the same Dask array, for which `description_of` gives the description."""
+    if description is None:
+        return array
+    if not is_dask(array):
+        array = array.view(MaskedImageArray if np.ma.isMaskedArray(array) else ImageArray)
+    array.description = description
     return array
 
 
 def description_of(array: Any) -> Description | None:
-    return _DESCRIPTIONS.get(id(array))
+    # A plain masked array takes over the attributes of its data, and passes them on to its slices.
+    found = getattr(array, "description", None)
+    is_ours = isinstance(array, _Described) or (is_dask(array) and isinstance(found, Description))
+    return found if is_ours else None

@@ -106,7 +106,9 @@ def check_pixel_size(seen: NDArray[np.float64], size: NDArray[np.float64], name:
         sides = seen[:, axis][seen[:, axis] > 0]
         zooms = np.maximum(sides / size[axis], size[axis] / sides)
         if len(zooms) and zooms.min() > MOST_ZOOM:
-            overrule = remedy(python="pass np.asarray(image)", command="give --pixel-size")
+            overrule = remedy(
+                python="pass image + 0, which states no size", command="give --pixel-size"
+            )
             raise ValueError(
                 f"{name} has a pixel size of {_length(size[axis])} along axis {axis}, but the "
                 f"nearest in the training images was {_length(sides[zooms.argmin()])}. Resample "

@@ -1,5 +1,6 @@
 """A model knows the orientation and the bands of the images that it was trained on."""
 
+import copy
 import pickle
 from functools import cache
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 
-from sklearn_dtf._images.description import Description, describe
+from sklearn_dtf._images.description import Description, describe, description_of
 from sklearn_dtf._images.orientation import Turn, turn_between
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -82,6 +83,22 @@ def test_maps_that_go_with_a_turned_image_are_in_its_own_axes(make, monkeypatch)
     assert_array_equal(out[:], expected)
     image = stored(da.from_array(scan, chunks=5), TURN)
     assert_array_equal(model.predict([image], known=[TURN.apply(known)])[0].compute(), expected)
+
+
+COPIES = [copy.copy, copy.deepcopy, lambda scan: pickle.loads(pickle.dumps(scan))]
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda scan: np.ma.masked_greater(scan, 110)])
+def test_a_copy_keeps_its_description_and_what_is_cut_or_computed_has_none(wrap):
+    scan = stored(wrap(organs(1)[0]), TURN)
+    for same in (scan.copy(), scan.astype(np.float64), *(make(scan) for make in COPIES)):
+        assert_array_equal(description_of(same).steps, description_of(scan).steps)
+        assert_array_equal(np.ma.filled(same, -1), np.ma.filled(scan, -1))
+        assert not np.shares_memory(same, scan)
+    masked = np.ma.masked_less(scan, 0)
+    for other in (scan[::-1], scan.T, scan[[1, 0, 2, 3, 4, 5]], scan + 0, masked[::-1].copy()):
+        assert description_of(other) is None
+    assert isinstance(scan.max(), np.float32)
 
 
 def test_samples_and_energies_of_a_turned_image():

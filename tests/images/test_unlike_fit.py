@@ -171,7 +171,7 @@ def test_a_stated_pixel_size_must_be_near_one_in_fit(tmp_path):
         model.predict(X)
     with worded_for_command(["a.tif"]), pytest.raises(ValueError, match=r"^a\.tif.*--pixel-size"):
         model.predict(X)
-    assert model.score([np.array(X[0])], [NEW]) > 0.99
+    assert model.score([X[0] + 0], [NEW]) > 0.99
     assert trained().score(X, [NEW]) > 0.99
 
 
