@@ -297,14 +297,23 @@ def pixel_report(
     groups, _, labels = _counted(y_true, y_pred, ignore_label, labels, scope, None)
     counts = np.array([_by_class(pairs.counts(ignore_label), labels) for pairs in groups])
     names = target_names or {}
-    report = ScoreTable({"class": [*(names.get(label, label) for label in labels), "all"]})
+    titles = [names.get(label, label) for label in labels]
+    return tabulate(titles, counts.sum(axis=0), np.tensordot(sizes, counts, 1), unit)
+
+
+def tabulate(titles: list[Any], counts: Any, areas: Any, unit: str | None) -> ScoreTable:
+    """Return the table of :func:`pixel_report`. The command ``score`` makes its own counts.
+
+    ``counts`` has three rows: each class's pixels in both maps, in the truth and in the prediction.
+    ``areas`` has the same in ``unit``.
+    """
+    report = ScoreTable({"class": [*titles, "all"]})
     ratios = {"iou": _iou, "dice": _dice, "precision": _precision, "recall": _recall}
     for name, ratio in ratios.items():
-        scores = _divide(*ratio(*counts.sum(axis=0)))
-        report[name] = [*scores.tolist(), float(_mean_of_defined(scores, np.ones(len(labels))))]
-    _, true, predicted = np.tensordot(sizes, counts, 1)
-    for name, areas in (("true_area", true), ("predicted_area", predicted)):
-        report[name] = [*areas.tolist(), float(areas.sum())]
+        scores = _divide(*ratio(*counts))
+        report[name] = [*scores.tolist(), float(_mean_of_defined(scores, np.ones(len(titles))))]
+    for name, row in (("true_area", areas[1]), ("predicted_area", areas[2])):
+        report[name] = [*row.tolist(), float(row.sum())]
     report.unit = unit
     return report
 

@@ -55,9 +55,8 @@ def matching_field(confusion: Confusion, listed: set[Class], *files: Path) -> st
     names, colours = {c.name for c in true}, {c.colour for c in true}
     if all(c.name for c in true | predicted) and names & {c.name for c in listed}:
         return "name"
-    if len(colours - {None}) == len({c.label for c in true}) and colours <= {
-        c.colour for c in listed
-    }:
+    are_distinct = len(colours - {None}) == len({c.label for c in true})
+    if are_distinct and colours <= {c.colour for c in listed}:
         return "colour"
     sides = [sorted({c.title for c in side}, key=str)[:8] for side in (true, predicted)]
     told = f"The classes of {files[0]} are {sides[0]}, but those of {files[1]} are {sides[1]}."

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import DecisionTreeField, ImageFeatures
 from .._images.lazy import LazySequence
+from .._validation.wording import worded_for_command
 from ..datasets._files import Layout
 from ..extractors import PretrainedExtractor
 from ..extractors._backbone import DEFAULT_MODEL, load_network
@@ -41,10 +42,10 @@ def new_field(
 ) -> DecisionTreeField:
     """Return a field for the images with these names. Its seed is fixed, so refits agree."""
     first, usual = next(iter(layouts.items()))
-    for name, own in layouts.items():
-        if own.kind != usual.kind:
+    for name, layout in layouts.items():
+        if layout.ndim != usual.ndim:
             raise ValueError(
-                f'"{name}" is {own.kind}, but "{first}" is {usual.kind}. One model takes one '
+                f'"{name}" is {layout.kind}, but "{first}" is {usual.kind}. One model takes one '
                 "kind of image: remove the labels of one of them."
             )
     chosen: Any = None
@@ -52,7 +53,7 @@ def new_field(
         watch("Loading the network, which is downloaded on first use...", 0)
         _load_network()
         chosen = features
-    told = [own.spacing for own in layouts.values() if own.spacing]
+    told = [layout.spacing for layout in layouts.values() if layout.spacing]
     spacing = np.median(told, axis=0) if told else np.ones(usual.ndim)
     if spacing.max() > ISOTROPIC * spacing.min():
         extractor = chosen and PretrainedExtractor(depths=DEPTHS)
@@ -76,8 +77,8 @@ def fit_strokes(
     examples: Sequence[Example], features: str, watch: Watch = unwatched, **params: Any
 ) -> DecisionTreeField:
     """Fit one field to all strokes, or raise a ``ValueError`` that says what to paint."""
-    painted = [own for own in examples if own.strokes.any()]
-    classes = {label for own in painted for label in painted_labels(own.strokes)}
+    painted = [example for example in examples if example.strokes.any()]
+    classes = {label for example in painted for label in painted_labels(example.strokes)}
     if not classes:
         raise ValueError("Paint with two classes or more, such as an object and what is around it.")
     if len(classes) == 1:
@@ -91,8 +92,11 @@ def fit_strokes(
         return painted[index].image
 
     params |= {"label_style": "strokes", "ignore_label": UNPAINTED}
-    field = new_field({own.name: own.layout for own in painted}, features, watch, **params)
-    return field.fit(LazySequence(image, range(len(painted))), [own.strokes for own in painted])
+    layouts = {example.name: example.layout for example in painted}
+    field = new_field(layouts, features, watch, **params)
+    strokes = [example.strokes for example in painted]
+    with worded_for_command(list(layouts)):
+        return field.fit(LazySequence(image, range(len(painted))), strokes)
 
 
 def painted_labels(strokes: Any) -> list[int]:

@@ -28,6 +28,7 @@ from ..datasets._files import (
     pair_files,
     read_labels,
 )
+from ..metrics import tabulate
 from .class_matching import Class, Confusion, classes_of, matching_field
 from .command import FAILED, say
 from .true_labels import UNSAID, TrueLabels, numbered_pieces
@@ -161,42 +162,25 @@ def _report(
     """Return each class's scores and areas, with the images pooled."""
     (unit, ndim), *others = {(image.layout.unit, image.layout.ndim) for image in images}
     has_unit = unit is not None and not others
-    # For each class: the pixels that are right, true and predicted, and the area of the last two.
-    sums: dict[Any, Any] = defaultdict(lambda: np.zeros(5))
-    classes: dict[Any, Class] = {}
+    # By class: the pixels in both maps, in the truth and in the prediction; and their areas.
+    sums: dict[Any, Any] = defaultdict(lambda: np.zeros((2, 3)))
+    classes = []
     for image in images:
-        size = math.prod(image.layout.spacing or ()) if has_unit else 1
+        pixel = (1, math.prod(image.layout.spacing or ()) if has_unit else 1)
         for (true, found), n in image.confusion.items():
-            key = getattr(true, field)
-            if found or count_missing:
-                sums[key] += (0, n, 0, n * size, 0)
-                classes[key] = true if true.name else classes.get(key, true)
             if found and (ignored is None or ignored not in (found.code, found.name)):
-                found_key = getattr(found, field)
-                sums[found_key] += (n if found_key == key else 0, 0, n, 0, n * size)
-                if found_key not in classes or not classes[found_key].name:
-                    classes[found_key] = found if found.name else classes.get(found_key, found)
-    keys = sorted(classes, key=lambda key: (classes[key].code or 0, str(key)))
-    table = _scores([classes[key].title for key in keys], [sums[key] for key in keys])
-    table.unit = f"{unit}^{ndim}" if has_unit else "pixels"
-    return table
-
-
-def _scores(titles: list[Any], sums: list[Any]) -> ScoreTable:
-    """Return the columns of ``pixel_report``. A score of 0 / 0 is NaN, and not in the mean."""
-    right, true, predicted, *areas = np.reshape(sums, (-1, 5)).T
-    table = ScoreTable({"class": [*titles, "all"]})
-    for name, part, total in [
-        ("iou", right, true + predicted - right),
-        ("dice", 2 * right, true + predicted),
-        ("precision", right, predicted),
-        ("recall", right, true),
-    ]:
-        scores = part / np.where(total > 0, total, np.nan)
-        table[name] = [*scores.tolist(), float(np.nanmean(scores)) if total.any() else np.nan]
-    for name, row in zip(("true_area", "predicted_area"), areas, strict=True):
-        table[name] = [*row.tolist(), float(row.sum())]
-    return table
+                is_right = getattr(found, field) == getattr(true, field)
+                sums[getattr(found, field)] += np.outer(pixel, (n if is_right else 0, 0, n))
+                classes.append(found)
+            if found or count_missing:
+                sums[getattr(true, field)] += np.outer(pixel, (0, n, 0))
+                classes.append(true)
+    # A class is shown by its name, if either side gives one.
+    shown = {getattr(c, field): c for c in sorted(classes, key=lambda c: c.name is not None)}
+    keys = sorted(shown, key=lambda key: (shown[key].code or 0, str(key)))
+    counts, areas = np.reshape([sums[key] for key in keys], (-1, 2, 3)).transpose(1, 2, 0)
+    titles = [shown[key].title for key in keys]
+    return tabulate(titles, counts, areas, f"{unit}^{ndim}" if has_unit else "pixels")
 
 
 def _means(images: list[Comparison], report: ScoreTable, objects: bool) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from .._images.label_maps import Targets
+from .._images.label_maps import MAX_CLASSES, Targets
 from .._images.lazy import LazySequence
 from .._score_table import printable
 from .._training_set.plausibility import find_canvas
@@ -122,18 +122,15 @@ def _train_on_files(truth: TrueLabels, arguments: Namespace) -> Model:
             if arguments.ignore_label is not None and arguments.background is None:
                 _refuse_canvas(Targets(y, len(y), images[0].layout.ndim, None, None, "y"), truth)
     first = images[0].files
-    bands = f", each with the bands of {len(first)} files" if len(first) > 1 else ""
+    bands = f", with {len(first)} files for the bands of an image" if len(first) > 1 else ""
     say(f"Learning from {listed(image.files[0] for image in images)}{bands}...")
     field = new_field(layouts, arguments.features or FEATURES[0], **params)
     with worded_for_command(list(layouts)):
         estimator = (ObjectSegmenter(field) if arguments.objects else field).fit(X, y)
     if arguments.objects:
         return Model(estimator, band_endings=band_endings(first))
-    if (
-        is_annotation(truth.first)
-        and arguments.background is None
-        and field.label_style_ != "dense"
-    ):
+    are_drawn = is_annotation(truth.holding(classes[0])) and arguments.background is None
+    if are_drawn and field.label_style_ != "dense":
         warnings.warn(f"The model learned from the drawn pixels only. {BACKGROUND}", stacklevel=2)
     styles = {label: truth.styles[label] for label in field.classes_.tolist()}
     return Model(field, styles, band_endings=band_endings(first))
@@ -165,6 +162,11 @@ def _classes(truth: TrueLabels, arguments: Namespace) -> list[Any]:
             f"The labels in {arguments.labels[-1]} hold only the classes {classes}, but a model "
             "needs two or more. " + ("Label something else too." if is_said else BACKGROUND)
         )
+    if len(classes) > MAX_CLASSES and not arguments.objects:
+        raise ValueError(
+            f"With {truth.holding(classes[-1])} there are {len(classes)} labels, and the limit is "
+            f"{MAX_CLASSES} classes. If each object has its own number, give --objects."
+        )
     return classes
 
 
@@ -185,7 +187,7 @@ def _refuse_canvas(targets: Targets, truth: TrueLabels) -> None:
     if (canvas := find_canvas(targets)) is not None:
         option = f'"{canvas}"' if isinstance(canvas, str) else canvas
         raise ValueError(
-            f"In {truth.first}, the label {canvas} covers nearly everything, and the others look "
+            f"In {truth.holding(canvas)}, the label {canvas} covers nearly everything, and the others look "
             f"like brush strokes. If it marks what is unpainted, give --ignore-label {option}. If "
             "it is a class, give --ignore-label none."
         )

@@ -30,6 +30,7 @@ UNSAID: Any = ...
 """For ``--ignore-label``, to which ``None`` is an answer."""
 VOIDS = {255: 254, -1: -2}
 """Labels that by custom mark unlabelled pixels, unless the number next to them is a label too."""
+WHITES = {1, 255, 65535}
 GROUND = {0, "#000000"}
 MAX_COLOURS = 64
 FEW_OBJECTS, SEVERAL_OBJECTS, MANY_OBJECTS = 3, 5, 20
@@ -62,7 +63,7 @@ class TrueLabels:
         self, paths: dict[Files, Path], arguments: Namespace, failures: list[str] | None = None
     ) -> None:
         self._paths, self._arguments = paths, arguments
-        self._palette, self._is_binary = None, False
+        self._palette: Any = None
         try:
             self.summaries, unread = self._survey(failures is not None)
         except NumbersAreNoClassesError:
@@ -70,16 +71,22 @@ class TrueLabels:
             self.summaries, unread = self._survey(failures is not None)
         if failures is not None:
             failures += unread
-        self.first = next(iter(paths.values()))
         self.styles: Styles = {}
         for summary in self.summaries.values():
             self.styles = summary.styles | self.styles
         self._check_one_kind()
         self.ignored = self._label_to_ignore()
-        if arguments.objects:
-            self._is_binary = len(self.styles.keys() - {0, self.ignored}) == 1
-        else:
+        if not arguments.objects:
             self._check_classes()
+        elif (least := min(self.styles.keys() - {self.ignored}, default=0)) < 0:
+            raise ValueError(
+                f"Objects have positive numbers, but {self.holding(least)} has {least}. If that "
+                f"marks unlabelled pixels, give --ignore-label {least}."
+            )
+
+    def holding(self, label: Any) -> Path:
+        """Return the first file that has a label."""
+        return next(s.path for s in self.summaries.values() if label in s.styles)
 
     def read(self, image: Files) -> Labels:
         """Return an image's labels; with ``--objects``, numbers that are masked where ignored."""
@@ -88,7 +95,9 @@ class TrueLabels:
             return labels
         values = load(labels.values)
         values = np.ma.masked_where(np.ma.getdata(values) == self.ignored, values)
-        return replace(labels, values=numbered_pieces(values) if self._is_binary else values)
+        foreground = self.styles.keys() - {0, self.ignored}
+        is_binary = len(foreground) == 1 or foreground <= WHITES
+        return replace(labels, values=numbered_pieces(values) if is_binary else values)
 
     def warn_of_void(self) -> None:
         if self._arguments.ignore_label is UNSAID and self.ignored is not None:
@@ -116,20 +125,21 @@ class TrueLabels:
                 continue
             if not self._arguments.objects:
                 legend.check(labels)
-        if self._arguments.ignore_label is UNSAID:
+        if self._arguments.ignore_label not in (None, *WHITES):
             legend.check_whites()
         return summaries, failures
 
     def _check_one_kind(self) -> None:
-        paths = {
-            isinstance(label, str): summary.path
-            for summary in self.summaries.values()
-            for label in summary.styles
-        }
-        if len(paths) > 1:
+        by_kind = {isinstance(label, str): label for label in self.styles}
+        if len(by_kind) > 1:
             raise ValueError(
-                f"The classes of {paths[True]} are names, but those of {paths[False]} are numbers. "
-                "Give labels of one kind."
+                f"The classes of {self.holding(by_kind[True])} are names, but those of "
+                f"{self.holding(by_kind[False])} are numbers. Give labels of one kind."
+            )
+        if self._palette and "#010101" in self.styles:
+            raise ValueError(
+                f"{self.holding('#010101')} numbers its classes, but other masks show them by "
+                "colours. Save all masks alike."
             )
 
     def _label_to_ignore(self) -> Any:

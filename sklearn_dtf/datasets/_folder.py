@@ -79,10 +79,11 @@ def load_folder(
 
     The bands of a TIFF come last, however it stores them. Pages that it does not declare to be
     bands stay on the first axis: pass ``spatial_ndim=3`` to the estimator if they are a volume, or
-    ``channel_axis=0`` if they are channels. A NIfTI volume keeps the axes of its file.
+    ``channel_axis=0`` if they are channels. A NIfTI volume keeps the axes of its file, with x
+    first. If only one of an image and its mask is NIfTI, the mask is transposed.
 
-    Images are turned upright by their EXIF orientation. A mask is taken to be drawn on the
-    upright image, unless it has an orientation of its own or fits only the image as stored.
+    Images are turned upright by their EXIF orientation. A mask without one of its own lies on a
+    TIFF as it is stored, and on a photograph as it is shown, unless it fits only the other way.
 
     Examples
     --------

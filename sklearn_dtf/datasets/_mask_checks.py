@@ -27,7 +27,7 @@ def is_photograph(values: NDArray[Any]) -> bool:
     rows = rows.reshape(-1, rows.shape[-1] if rows.ndim else 1)[:: rows.size // SAMPLE_PIXELS + 1]
     n_changes = np.count_nonzero(rows[:, 1:] != rows[:, :-1])
     is_noisy = n_changes > PHOTOGRAPH_CHANGES * rows.size
-    return is_noisy and len(distinct_labels(rows)) > PHOTOGRAPH_VALUES
+    return bool(is_noisy) and len(distinct_labels(rows)) > PHOTOGRAPH_VALUES
 
 
 def check_lossless(mask: Raster) -> None:

@@ -113,7 +113,7 @@ def test_the_colours_of_masks_are_classes(run, images):
     ("image", "mask", "told"),
     [
         (discs(), TRUTH.T, "b.png has the shape (64, 48), and b.png has (48, 64)"),
-        (np.dstack([discs()] * 3), TRUTH, 'b.png" is an image with 3 channels, but'),
+        (np.dstack([discs(n) for n in range(3)]), TRUTH, "b.png has shape (48, 64, 3)"),
         (discs(), np.dstack([discs(n) for n in range(3)]), "exchanged?"),
     ],
 )

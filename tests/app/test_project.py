@@ -187,7 +187,7 @@ def test_pages_are_a_volume_unless_they_are_said_to_be_channels(project):
     project.settings.channel_axis = 0
     assert project.example("c.tif").layout.kind == "an image with 5 channels"
     project.keep("c.tif", STROKES)
-    with pytest.raises(ValueError, match=r'"c\.tif" is an image with 5 channels, but "a\.png"'):
+    with pytest.raises(ValueError, match=r"c\.tif .* 5 channel.*a\.png had 1"):
         fit_strokes(project.examples(), "filters")
 
 

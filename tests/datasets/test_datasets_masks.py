@@ -246,3 +246,14 @@ def test_the_fill_value_of_an_xarray_is_unlabelled():
     y = [xarray.DataArray(np.where(COLLAR, 255, LABELS), attrs={"_FillValue": 255})]
     assert PixelClassifier(DummyClassifier()).fit([PHOTO], y).classes_.tolist() == [0, 1, 2]
     assert pixel_accuracy_score(y, [LABELS]) == 1
+
+
+@pytest.mark.parametrize("white", [np.uint8(255), np.uint16(65535)])
+def test_1_in_some_masks_and_white_in_others_is_refused_unless_one_has_both(tmp_path, white):
+    ones, whites = np.uint8(LABELS == 1), white * (LABELS == 2)
+    with pytest.raises(
+        ValueError, match=rf"0_mask.png holds the label 1.*1_mask.png holds {white}"
+    ):
+        read_masks(tmp_path, ones, whites)
+    masks = [ones, whites, ones + whites]
+    assert_array_equal(read_masks(tmp_path, *masks), masks)
