@@ -66,8 +66,9 @@ def matching_field(confusion: Confusion, listed: set[Class], *files: Path) -> st
             "was trained on; in a vector file, --column chooses between names and codes."
         )
     rows = [(true.code, found.code, n) for (true, found), n in confusion.items() if found]
+    true_codes, codes, sizes = np.array(rows, np.int64).reshape(-1, 3).T
     try:
-        check_same_coding(*np.reshape(rows, (-1, 3)).T, None)
+        check_same_coding(true_codes, codes, sizes, None)
     except ValueError:
         raise ValueError(
             f"{told} They seem to number the classes differently. Save the masks with the numbers "

@@ -25,6 +25,7 @@ from ..datasets._files import (
     Layout,
     NumbersAreNoClassesError,
     indexed,
+    is_annotation,
     pair_files,
     read_labels,
 )
@@ -140,7 +141,19 @@ def _compare(truth: TrueLabels, files: Files, objects: bool) -> Comparison:
     for label, prediction, n_pixels in _count_pairs(true_map, found_map):
         confusion[true_classes[label], classes.get(prediction)] += n_pixels
     layout = ImageReader(files).layout
+    if not is_annotation(true.path) and _reaches_beyond(ImageReader((true.path,)).layout, layout):
+        warnings.warn(
+            f"{true.path} reaches beyond {files[0]}. Only what lies on that is scored.",
+            stacklevel=2,
+        )
     return Comparison(true.path, files[0], layout, confusion, set(classes.values()), counts)
+
+
+def _reaches_beyond(mask: Layout, image: Layout) -> bool:
+    """Tell whether a mask of other pixels than its image's covers clearly more ground."""
+    areas = [math.prod((*layout.shape, *(layout.spacing or ()))) for layout in (mask, image)]
+    is_placed = mask.unit == image.unit and sorted(mask.shape) != sorted(image.shape)
+    return is_placed and mask.ndim == image.ndim and areas[0] > 1.01 * areas[1]
 
 
 def _count_pairs(true: Any, predicted: Any) -> Iterator[tuple[Any, Any, int]]:

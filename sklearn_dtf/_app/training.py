@@ -187,7 +187,7 @@ def _refuse_canvas(targets: Targets, truth: TrueLabels) -> None:
     if (canvas := find_canvas(targets)) is not None:
         option = f'"{canvas}"' if isinstance(canvas, str) else canvas
         raise ValueError(
-            f"In {truth.holding(canvas)}, the label {canvas} covers nearly everything, and the others look "
-            f"like brush strokes. If it marks what is unpainted, give --ignore-label {option}. If "
-            "it is a class, give --ignore-label none."
+            f"In {truth.holding(canvas)}, the label {canvas} covers nearly everything, and the "
+            "others look like brush strokes. If it marks what is unpainted, give --ignore-label "
+            f"{option}. If it is a class, give --ignore-label none."
         )

@@ -157,7 +157,7 @@ class ImageReader:
     def read(self) -> Any:
         """Return the image as ``layout`` describes it; a Dask array if it is large."""
         layout, lazy = self.layout, is_large(self.raster)
-        microns = self.pixel_size and self.pixel_size.microns
+        microns = self.pixel_size.microns if self.pixel_size else None
         described = replace(description(self.raster), pixel_size=microns)
         image = describe(as_array(measured(self.raster, lazy), lazy), described)
         if self._channel_axis == 0:

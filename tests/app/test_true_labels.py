@@ -13,7 +13,7 @@ import tifffile
 from _discs import STROKES, TRUTH, discs, read_picture, shows_the_discs, write_discs
 
 from sklearn_dtf._app.project import Project
-from sklearn_dtf.datasets import save_labels
+from sklearn_dtf.datasets import _reading, save_labels
 from sklearn_dtf.metrics import mean_iou_score, object_f1_score
 
 TRAIN = "train in labels -o model.skops --features filters --jobs 1"
@@ -34,6 +34,12 @@ def write(name, pixels, palette=None):
 def write_named(name, labels, **options):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     save_labels(name, labels, **options)
+
+
+def write_map(name, pixels):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    with rasterio.open(name, "w", "GTiff", *pixels.shape[::-1], 1, dtype="uint8", **PLACE) as file:
+        file.write(pixels, 1)
 
 
 def cells(n_cells, seed=0):
@@ -120,7 +126,8 @@ def test_classes_that_predict_wrote_are_not_scored_as_objects(run, model):
 )
 def test_masks_that_could_mean_two_things_are_refused(run, command, second, palette, told):
     write_discs(Path("in"), "a.png", "b.png", pixels=DISCS)
-    write("labels/a.png", DISCS, palette and RED_ON_BLACK)
+    first = RED_ON_BLACK[DISCS] if (second.ndim, told) == (3, "smoothed") else DISCS
+    write("labels/a.png", first, palette and RED_ON_BLACK)
     write("labels/b.png", second, palette)
     done = run(command)
     assert (done.status, ".png" in done.err, told in done.err) == (1, True, True), done.err
@@ -172,10 +179,7 @@ def test_strokes_that_are_not_used_are_named(run):
 
 def test_a_scene_of_band_files_is_trained_by_a_column_and_scored_by_its_codes(run):
     for name, pixels in [("B1", discs(1)), ("B2", 255 - discs(2)), ("truth", 10 * TRUTH)]:
-        with rasterio.open(
-            f"x_{name}.tif", "w", "GTiff", 64, 48, 1, dtype="uint8", **PLACE
-        ) as file:
-            file.write(pixels.clip(1), 1)
+        write_map(f"x_{name}.tif", pixels.clip(1))
     boxes = [(500_110, 3_999_710, 500_210, 3_999_810), (500_020, 3_999_910, 500_600, 3_999_980)]
     shapes = shapely.to_wkb([shapely.box(*box) for box in boxes])
     columns = [np.array(["pond", "field"], object), np.array([10, 20])]
@@ -267,3 +271,20 @@ def test_pictures_beside_their_labels_are_not_scored(run, name):
     else:
         write(f"labels/{name}", DISCS)
     assert [(row["image"], row["mean_iou"]) for row in scores(run)["images"]] == [(name, 1)]
+
+
+def test_a_map_of_labels_that_reaches_beyond_its_prediction_is_named(run):
+    write_map("labels/a.tif", TRUTH)
+    write_map("out/a.tif", TRUTH[:24])
+    assert scores(run)["mean_iou"] == 1
+    assert "a.tif reaches beyond" in run("score labels out").err
+
+
+def test_large_maps_get_the_same_scores_by_chunk(run, monkeypatch):
+    write_map("labels/a.tif", STROKES)
+    write_map("out/a.tif", np.roll(TRUTH, 5))
+    whole = scores(run, "--ignore-label 0")
+    monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", 99)
+    monkeypatch.setattr(_reading, "CHUNK_PIXELS", 20**2)
+    assert scores(run, "--ignore-label 0") == whole
+    assert whole["mean_iou"] == mean_iou_score([STROKES], [np.roll(TRUTH, 5)], ignore_label=0) < 1
