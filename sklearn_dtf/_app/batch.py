@@ -123,7 +123,7 @@ def _plan(
 ) -> list[Task]:
     """Return a task for each image, with what earlier runs have left of it."""
     stamps = {files: fingerprint(files) for files in images}
-    _remove_results_of_renamed(target, stamps)
+    _discard_renamed(target, stamps)
     manifests, tasks = read_manifests(target), []
     stems, names = choose_stems(stamps, manifests), short_paths([files[0] for files in images])
     for files, stem, name in zip(images, stems, names, strict=True):
@@ -133,6 +133,8 @@ def _plan(
         manifest = replace(earlier, source=str(files[0]), stamp=stamps[files])
         if earlier.source != manifest.source:  # It has moved.
             manifest.write(target, stem, read_details(target, stem))
+        elif earlier.stamp != manifest.stamp and earlier.version.startswith(key):  # It has changed.
+            earlier.discard(target, earlier.files)
         tasks.append(Task(files, name, painted, target, stem, options, version, manifest))
     if gone := [other.source for other in manifests.values() if not os.path.lexists(other.source)]:
         warnings.warn(
@@ -143,19 +145,18 @@ def _plan(
     return tasks
 
 
-def _remove_results_of_renamed(target: Path, stamps: dict[Files, str]) -> None:
-    """Remove the outputs of each image that is gone, if it is back under another name."""
+def _discard_renamed(target: Path, stamps: dict[Files, str]) -> None:
+    """Delete the outputs of each image that is gone, if it is back under another name."""
     manifests = read_manifests(target)
-    known = {(manifest.source, manifest.stamp) for manifest in manifests.values()}
-    new_names: dict[str, set[str]] = {}
-    for (path, *_), stamp in stamps.items():
-        if (str(path), stamp) not in known:
-            new_names.setdefault(stamp, set()).add(path.name)
+    known = {manifest.source: manifest.stamp for manifest in manifests.values()}
+    new = {
+        (path.name, stamp) for (path, *_), stamp in stamps.items() if known.get(str(path)) != stamp
+    }
+    new_stamps = {stamp for _, stamp in new}
     for stem, manifest in manifests.items():
-        source, names = Path(manifest.source), new_names.get(manifest.stamp)
-        if names and source.name not in names and not os.path.lexists(source):
-            for name in manifest.unedited_files(target):
-                (target / name).unlink()
+        is_elsewhere = manifest.stamp in new_stamps and not os.path.lexists(manifest.source)
+        if is_elsewhere and (Path(manifest.source).name, manifest.stamp) not in new:
+            manifest.discard(target, manifest.files)
             manifest_path(target, stem).unlink()
 
 

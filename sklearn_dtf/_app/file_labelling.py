@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -170,12 +169,12 @@ def _measure(task: Task, frames: list[Segmentation]) -> tuple[Manifest, list[dic
 def _publish(task: Task, stage: Path, manifest: Manifest, details: dict[str, Any]) -> None:
     """Move finished files into place, in an order that may be interrupted anywhere.
 
-    The image's other outputs go if they are out of date, unless someone has edited them.
+    The image's other outputs stay if they are up to date.
     """
     target, names, versions = task.target, task.missing(), task.outputs()
-    unedited = manifest.unedited_files(target)
-    for name in set(names) - unedited:
-        if os.path.lexists(target / name) and digest(target / name) != digest(stage / name):
+    for name in names:
+        is_free = not os.path.lexists(target / name) or manifest.is_unedited(target, name)
+        if not is_free and digest(target / name) != digest(stage / name):
             raise kept(target / name)
     new = {
         name + end: {"digest": found, "version": versions[name]}
@@ -186,13 +185,7 @@ def _publish(task: Task, stage: Path, manifest: Manifest, details: dict[str, Any
     current = {
         name: file for name, file in manifest.files.items() if file["version"] in versions.values()
     }
-    for name in manifest.files.keys() - (current.keys() - new.keys()):
-        if name in unedited:
-            (target / name).unlink()
-        elif not name.startswith(tuple(names)) and (target / name).exists():
-            warnings.warn(
-                f"{target / name} is out of date, but edited, so it is kept.", stacklevel=2
-            )
+    manifest.discard(target, manifest.files.keys() - (current.keys() - new.keys()))
     replace(manifest, files=current | new).write(target, task.stem, details)
     for name in names:
         (target / name).parent.mkdir(exist_ok=True)

@@ -8,15 +8,16 @@ import hashlib
 import json
 import os
 import unicodedata
+import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, count, takewhile
 from pathlib import Path
 from typing import Any
 
-from ..datasets._files import PREDICTED, Files, ImageReader, extension, stem_of, written_whole
+from ..datasets._files import PREDICTED, Files, extension, open_image, stem_of, written_whole
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,17 @@ class Manifest:
     version: str = ""
     """That of the labels and areas. A version begins with the model's key."""
 
-    def unedited_files(self, folder: Path) -> set[str]:
-        """Return the files that are as the batch left them."""
-        return {
-            name for name, file in self.files.items() if file["digest"] == digest(folder / name)
-        }
+    def is_unedited(self, folder: Path, name: str) -> bool:
+        """Tell whether a file is as the batch left it."""
+        return name in self.files and self.files[name]["digest"] == digest(folder / name)
+
+    def discard(self, folder: Path, names: Iterable[str]) -> None:
+        """Delete outputs that are out of date, unless someone has edited them."""
+        for name in names:
+            if self.is_unedited(folder, name):
+                (folder / name).unlink()
+            elif (folder / name).exists():
+                warnings.warn(f"{folder / name} is out of date, but was edited.", stacklevel=2)
 
     def write(self, folder: Path, stem: str, details: dict[str, Any]) -> None:
         with written_whole(manifest_path(folder, stem)) as path:
@@ -73,23 +80,16 @@ def digest(path: Path) -> str | None:
 
 
 def fingerprint(files: Files) -> str:
-    """Return a hash of an image's files, and of those beside them that say where it lies.
+    """Return a hash of an image's files, and of what a world file or the like says about them.
 
     Sizes and times would not do: a copy has another time, and a changed file may keep both.
     """
-    paths = [path for file in files for path in (file, *_sidecars(file))]
-    if ".ome." in files[0].name.lower():
-        with suppress(ValueError, OSError):  # A damaged file is named when it is labelled.
-            paths += sorted(ImageReader(files).raster.companions - {*files})
-    return hashlib.sha256(" ".join(filter(None, map(digest, paths))).encode()).hexdigest()
-
-
-def _sidecars(path: Path) -> list[Path]:
-    """Return the names under which GDAL looks for a place, a no-data value or a mask."""
-    end = path.suffix.lower()
-    replacing = [f"{end[:2]}{end[-1:]}w", f"{end}w", ".wld", ".tab", ".prj", ".aux"]
-    names = [path.stem + suffix for suffix in (*replacing, *map(str.upper, replacing))]
-    return [path.with_name(name) for name in (*names, f"{path.name}.aux.xml", f"{path.name}.msk")]
+    facts: list[Any] = [(digest(path), digest(Path(f"{path}.msk"))) for path in files]
+    with suppress(ValueError, OSError, ImportError):  # That is told when the image is labelled.
+        raster = open_image(files)
+        facts += [raster.place, raster.no_data, raster.scaling, raster.band_names]
+        facts += map(digest, sorted(raster.companions))
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
 def choose_stems(stamps: dict[Files, str], manifests: dict[str, Manifest]) -> list[str]:

@@ -57,6 +57,7 @@ __all__ = [
     "listed",
     "move_into_place",
     "natural_order",
+    "open_image",
     "pair_files",
     "read_labels",
     "save_objects",

@@ -256,6 +256,16 @@ def test_no_result_of_an_earlier_image_passes_for_a_new_one(run, images):
     assert run(PREDICT).status == 1
     assert not [path for path in Path("out").glob("[!.]*/a.*")] + list(Path("out").glob("a.png"))
     assert set(table()["image"]) == {"a.png", "c.png"}
+    assert not list(Path("out").glob("b.*"))
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+def test_statistics_that_a_gis_notes_beside_an_image_do_not_outdate_it(run, images, predictions):
+    run(PREDICT)
+    with rasterio.open(images / "a.png") as file:
+        file.stats()
+    assert (images / "a.png.aux.xml").exists()
+    assert (run(PREDICT).status, len(predictions)) == (0, 3)
 
 
 @pytest.mark.parametrize("end", [".aux.xml", ".ovr", ".msk"])

@@ -8,10 +8,12 @@ import pytest
 import tifffile
 from _discs import SHAPE, STROKES, TRUTH, discs, read_picture, write_discs
 from skimage.measure import regionprops_table
+from sklearn.pipeline import make_pipeline
 
-from sklearn_dtf import DecisionTreeField
+from sklearn_dtf import DecisionTreeField, IoUDecisionRule
 from sklearn_dtf._app import file_labelling
 from sklearn_dtf._app.class_styles import ClassStyle
+from sklearn_dtf._app.manifests import read_manifests
 from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.skops_files import save_model
 from sklearn_dtf.datasets import _reading
@@ -96,3 +98,24 @@ def test_objects_of_a_stack_get_volumes(run, model):
     assert pd.read_csv("out/objects.csv")["area"].tolist() == (12 * sizes).tolist()
     assert len(sizes) == 2
     assert "nm^3" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("kind", ["names", "rule", "decoder", "channels first"])
+def test_any_model_gives_by_tile_what_it_predicts_in_python(run, model, kind, monkeypatch):
+    image = np.dstack([discs(n) for n in range(3)])
+    X = [np.moveaxis(image, -1, 0) if kind == "channels first" else image]
+    y = [np.array(["", "disc", "rest"])[TRUTH] if kind == "names" else TRUTH - 1]
+    params = {"decoder": {"decoder": "trws"}, "channels first": {"channel_axis": 0}}.get(kind, {})
+    estimator = DecisionTreeField(4, n_stages=1, random_state=0, **params).fit(X, y)
+    if kind == "rule":
+        estimator = make_pipeline(estimator, IoUDecisionRule().fit(estimator.predict_proba(X), y))
+    save_model(Model(estimator), model)
+    write_discs(Path("in"), "a.png", pixels=image)
+    monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", 99)
+    assert run(PREDICT).status == 0
+    errors = 1 - Model(estimator).field.predict_proba(X)[0].max(axis=-1)
+    assert read_manifests(Path("out"))["a"].uncertainty == pytest.approx(errors.mean(), rel=1e-3)
+    assert run(PREDICT, "--objects", 0).status == 0
+    labels = estimator.classes_[read_picture("out/a.tif")]
+    np.testing.assert_array_equal(labels, estimator.predict(X)[0])
+    assert (pd.read_csv("out/objects.csv")["intensity_mean-2"] > 150).tolist() == [True, True]
