@@ -1,4 +1,4 @@
-"""The labels of one image and the doubt about them, with a report after each tile."""
+"""The labels of one image and their uncertainty, with a report after each tile."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +22,7 @@ class Tiles:
         self.dtype, self._n_done = np.dtype(np.float32), 0
         self.places = np.zeros(self.shape[:-1], np.uint16)
         """Each pixel's place in ``classes_``, from 1. It is 0 where there is no data."""
-        self.doubt = np.zeros(self.shape[:-1], np.float32)
+        self.uncertainty = np.zeros(self.shape[:-1], np.float32)
         """1 where the two most probable classes tie, and 0 where one is certain or no data."""
 
     def __getitem__(self, window: Any) -> NDArray[np.float32]:
@@ -34,9 +34,9 @@ class Tiles:
         for column in np.moveaxis(marginals, -1, 0):
             first, second = np.maximum(first, column), np.maximum(second, np.minimum(first, column))
         self.places[window] = (marginals.argmax(axis=-1) + 1) * (first > 0)
-        self.doubt[window] = (1 - first + second) * (first > 0)
+        self.uncertainty[window] = (1 - first + second) * (first > 0)
         self._n_done += first.size
-        self.watch(f"Labelling {self.name}...", self._n_done / self.doubt.size)
+        self.watch(f"Labelling {self.name}...", self._n_done / self.uncertainty.size)
 
 
 def label_tiles(

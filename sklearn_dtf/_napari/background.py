@@ -10,9 +10,9 @@ from qtpy.QtCore import QObject, Qt, Signal
 END = object()
 
 
-def one_step(function: Callable[..., Any], *arguments: Any, **options: Any) -> Iterator[Any]:
+def one_step(function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
     """Return work that consists of one call."""
-    yield function(*arguments, **options)
+    yield function(*arguments)
 
 
 class Background(QObject):

@@ -27,7 +27,8 @@ def keep_looks(layer: Any, use: str, settings: Settings, *names: str) -> None:
         settings.looks = settings.looks | {f"{use} {event.type}": value}
 
     for name in names:
-        with suppress(LookupError, TypeError, ValueError):  # There is none, or napari refuses it.
+        # There may be none, or one that napari refuses.
+        with suppress(LookupError, ArithmeticError, TypeError, ValueError):
             setattr(layer, name, settings.looks[f"{use} {name}"])
         layer.events[name].connect(note)
 

@@ -26,7 +26,6 @@ from .._app.examples import FEATURES, UNPAINTED
 from .._app.file_labelling import describe_error
 from .._app.models import Model
 from .._app.project import Project, Settings
-from ..objects import split_objects
 from .background import Background, one_step
 from .class_list import ClassList, colormap
 from .controls import combo_box, key_of, row, text_label
@@ -220,8 +219,12 @@ class StrokesWidget(QWidget):
 
     def _list_objects(self) -> None:
         self.objects.clear()
-        names = names_of((self._result and self._result.styles) or self.classes.styles)
-        for label, name in ({UNPAINTED: "None"} | names).items():
+        self.objects.setEnabled(not (self._result and self._result.model.finds_objects))
+        styles = self.classes.styles
+        if self._result is not None:  # A class that is not painted yet cannot be counted.
+            labels = self._result.model.classes.keys()
+            styles = self._result.styles or {key: styles[key] for key in labels & styles.keys()}
+        for label, name in [(UNPAINTED, "None"), *sorted(names_of(styles).items())]:
             self.objects.addItem(name, label)
         self.objects.setCurrentIndex(max(self.objects.findData(self._outputs.settings.objects), 0))
 
@@ -231,11 +234,11 @@ class StrokesWidget(QWidget):
         self._count()
 
     def _count(self) -> None:
-        label, result = self.objects.currentData(), self._outputs.get(RESULT)
-        if label != UNPAINTED and result is not None and self._painting is not None:
+        label, result, painting = self.objects.currentData(), self._result, self._painting
+        is_shown = self._outputs.get(RESULT) is not None
+        if is_shown and result and painting and (label != UNPAINTED or result.model.finds_objects):
             self.count.setText("Counting...")
-            spacing = self._painting.spacing
-            self._counting.start(one_step(split_objects, result.data == label, spacing=spacing))
+            self._counting.start(one_step(result.objects_of, label, painting.spacing))
         else:
             self._counting.stop()
             self.count.clear()
@@ -469,7 +472,8 @@ class StrokesWidget(QWidget):
         self._changed()
 
     def _current(self) -> tuple[Model, Project | None, str | None]:
-        counted = None if self.objects.currentData() == UNPAINTED else self.objects.currentText()
+        is_counting = self.objects.isEnabled() and self.objects.currentData() != UNPAINTED
+        counted = self.objects.currentText() if is_counting else None
         if self._opened is not None:
             return self._opened[0], None, counted
         assert self._result is not None

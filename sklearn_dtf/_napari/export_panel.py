@@ -88,13 +88,13 @@ class ExportPanel(QWidget):
         self.set_ready(self._is_ready)
 
     def _label_folder(self) -> None:
-        model, project, _ = self._current()
+        model, project, counted = self._current()
         start = str(project.folder) if project else ""
         source = QFileDialog.getExistingDirectory(self, "The folder of images", start)
         title = "Where to make a folder for the labels"
         parent = source and QFileDialog.getExistingDirectory(self, title, str(Path(source).parent))
         if parent:
-            options = self.format.currentData(), project, self._batch.note
+            options = self.format.currentData(), project, self._batch.note, counted
             self._batch.start(label_folder(model, Path(source), Path(parent), *options))
             self.progress.setRange(0, 0)
             self.cancel.setEnabled(True)

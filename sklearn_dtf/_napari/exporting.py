@@ -20,10 +20,12 @@ def label_folder(
     file_format: str | None = None,
     project: Project | None = None,
     watch: Watch = unwatched,
+    objects: str | None = None,
 ) -> Iterator[Tally]:
     """Label a file in each step, into ``parent``. The project's images agree with their strokes.
 
-    The folder is new or empty, unless the same model has begun one.
+    The folder is new or empty, unless the same model has begun one. ``objects`` names the class
+    to count.
     """
     images, key, strokes = find_images(source), model_key(model), {}
     if project is not None:
@@ -34,7 +36,9 @@ def label_folder(
     names = (f"{source.name}_labels" + (f"_{n}" if n > 1 else "") for n in count(1))
     target = next(path for path in map(parent.joinpath, names) if _is_free(path, key))
     run = partial(one_by_one, watch=watch)
-    yield from label_files(model, images, target, file_format=file_format, strokes=strokes, run=run)
+    yield from label_files(
+        model, images, target, file_format=file_format, objects=objects, strokes=strokes, run=run
+    )
 
 
 def _is_free(target: Path, key: str) -> bool:

@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from .. import DecisionTreeField
 from .._app.advice import Advice, advise, candidates
-from .._app.class_styles import ClassStyle, Styles, colors_of, names_of
+from .._app.class_styles import ClassStyle, Styles
 from .._app.examples import UNPAINTED, Example, Watch, fit_strokes, unwatched
+from .._app.file_labelling import MOST_PIXELS_FOR_OBJECTS
 from .._app.models import Model, kind_taken_by, read_frames, with_channels_for
 from .._app.project import Project
 from .._app.tile_labelling import label_tiles
@@ -26,6 +27,7 @@ from .._images.sequences import load
 from .._runtime.array_cache import CACHE, key_of
 from ..datasets._files import Spacing
 from ..extractors._network_source import STORE
+from ..objects import split_objects
 from .disk_cache import remembered
 from .geometry import example_of, placement, times
 
@@ -43,6 +45,15 @@ class Result:
     summary: str
     styles: Styles | None = None
     """For a model from a file, whose classes are shown as 1, 2, ..."""
+    objects: NDArray[Any] | None = None
+    """Those that a model of objects has found."""
+
+    def objects_of(self, label: int, spacing: Spacing | None) -> NDArray[Any]:
+        if self.objects is not None:
+            return self.objects
+        if self.labels.size > MOST_PIXELS_FOR_OBJECTS:
+            raise ValueError(f"The limit is {MOST_PIXELS_FOR_OBJECTS:,} pixels.")
+        return split_objects(self.labels == label, spacing=spacing)
 
 
 @dataclass(frozen=True)
@@ -120,7 +131,7 @@ class Painting:
     def apply(self, model: Model, name: str, watch: Watch) -> Iterator[Result]:
         """Label the image with a model from a file, whatever is painted."""
         fitted, shown = model.field, self._masked(self.shown)
-        if shown.layout.kind != kind_taken_by(model):
+        if shown.layout.ndim != fitted.spatial_ndim_:
             raise ValueError(
                 f"This is {shown.layout.kind}, but {name} takes {kind_taken_by(model)}."
             )
@@ -129,22 +140,21 @@ class Painting:
         else:
             (image,), _ = read_frames(model, self.project.images[shown.name])
             shown = replace(shown, image=image)
-        tiles, classes = label_tiles(fitted, shown, watch=watch), fitted.classes_.tolist()
+        tiles, objects = label_tiles(fitted, shown, watch=watch), None
         # A rule, or a decoder of the field's, need not choose the most probable class.
         if model.estimator is not fitted or fitted.decoder != "mpm":
             found = load(model.estimator.predict([shown.image])[0])
-            for number, label in enumerate(classes, 1):
-                tiles.places[np.ma.filled(found == label, False)] = number
-        names, colors = names_of(model.styles), colors_of(model.styles)
-        styles = {
-            number: ClassStyle(names.get(label, str(label)), colors.get(label))
-            for number, label in enumerate(classes, 1)
-        }
+            if model.finds_objects:
+                objects, found = np.ma.filled(found, 0), np.minimum(found, 1)
+            for place, label in enumerate(model.classes, 1):
+                tiles.places[np.ma.filled(found == label, False)] = place
+        names = [given or str(number) for number, given in model.classes.values()]
+        styles = dict(enumerate(map(ClassStyle, names, model.outline_colors), 1))
         summary = (
-            f"Showing {name}, with the classes {', '.join(names_of(styles).values())}."
-            f"{_score(fitted)} A stroke goes back to your model."
+            f"Showing {name}, with the classes {', '.join(names)}.{_score(model)} A stroke goes "
+            "back to your model."
         )
-        yield Result(model, tiles.places, tiles.doubt, summary, styles)
+        yield Result(model, tiles.places, tiles.uncertainty, summary, styles, objects)
 
     def advice(self, model: Model, watch: Watch) -> Iterator[Advice]:
         """Yield the most uncertain image so far after each of some. Then label the next ahead."""
@@ -184,7 +194,9 @@ class Painting:
         def compute() -> NDArray[Any]:
             known = example.strokes if example.strokes.any() else None
             tiles = label_tiles(fitted, self._masked(example), known, watch)
-            return np.rec.fromarrays([tiles.places, tiles.doubt], names=("places", "uncertainty"))
+            return np.rec.fromarrays(
+                [tiles.places, tiles.uncertainty], names=("places", "uncertainty")
+            )
 
         key = key_of(joblib.hash(fitted), self._key(example))
         both = CACHE.get(key, partial(_with_features_on_disk, compute, watch))
@@ -227,8 +239,9 @@ def _sides(spacing: Spacing | None) -> str:
     return f", with the spacing {' : '.join(sides)}" if len(set(sides)) > 1 else ""
 
 
-def _score(fitted: DecisionTreeField) -> str:
+def _score(model: Model) -> str:
     """Tell the held-out score of label maps. That of strokes says little about whole images."""
-    if getattr(fitted, "label_style_", None) != "dense" or np.isnan(fitted.validation_score_):
+    is_from_maps = getattr(model.field, "label_style_", None) == "dense" and not model.finds_objects
+    if not is_from_maps or np.isnan(score := model.field.validation_score_):
         return ""
-    return f" Its held-out mean IoU was {fitted.validation_score_:.2f}."
+    return f" Its held-out mean IoU was {score:.2f}."

@@ -208,7 +208,7 @@ def test_advice_goes_to_unpainted_images_first_and_to_few_large_ones():
 def test_advice_points_to_what_lies_between_the_classes(field):
     def advice_on(image, strokes):
         example = Example("", image, strokes.astype(np.uint8), Layout(SHAPE))
-        return advise(example, label_tiles(field, example).doubt)
+        return advise(example, label_tiles(field, example).uncertainty)
 
     usual, unusual = (advice_on(image, np.zeros(SHAPE)) for image in (discs(1), fading_discs(1)))
     assert unusual.mean_uncertainty > usual.mean_uncertainty

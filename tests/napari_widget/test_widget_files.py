@@ -2,18 +2,20 @@
 
 import joblib
 import numpy as np
+import pandas as pd
 import PIL.Image
 import pytest
 import rasterio
 import skops.io
 import tifffile
-from _discs import SHAPE, STROKES, discs, shows_the_discs, write_discs
+from _discs import LEFT, RIGHT, SHAPE, STROKES, TRUTH, discs, shows_the_discs, write_discs
 from qtpy.QtWidgets import QFileDialog
 
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.skops_files import save_model
 from sklearn_dtf.datasets import _reading
+from sklearn_dtf.objects import ObjectSegmenter
 
 
 @pytest.fixture
@@ -72,8 +74,38 @@ def test_an_opened_model_is_shown_until_the_next_stroke(painted, open_model, tmp
     open_model(tmp_path / "theirs.skops")
     assert shows_the_discs(3 - painted.result.data)
     assert "Showing theirs.skops" in painted.message
+    assert "IoU" not in painted.message
     painted.stroke(2, [(2, 50), (2, 60)])
     assert shows_the_discs(painted.result.data)
+
+
+def test_a_model_of_label_maps_tells_its_held_out_score(painted, open_model, tmp_path):
+    field = DecisionTreeField(n_estimators=8, random_state=0)
+    save_model(Model(field.fit([discs(0), discs(1)], [TRUTH] * 2)), tmp_path / "maps.skops")
+    open_model(tmp_path / "maps.skops")
+    assert f"IoU was {field.validation_score_:.2f}." in painted.message
+
+
+def test_a_model_of_objects_shows_and_counts_them(painted, open_model, tmp_path):
+    segmenter = ObjectSegmenter(DecisionTreeField(n_estimators=8, random_state=0))
+    segmenter.fit([discs(1), discs(2)], [LEFT + 2 * RIGHT] * 2)
+    save_model(Model(segmenter), tmp_path / "objects.skops")
+    open_model(tmp_path / "objects.skops")
+    assert shows_the_discs(3 - painted.result.data)
+    assert painted.widget.count.text() == "2 here"
+    objects = painted.viewer.layers["objects"].data
+    np.testing.assert_array_equal(objects, segmenter.predict([discs()])[0])
+
+
+def test_the_objects_that_are_counted_are_exported(painted, folder, label_folder):
+    write_discs(folder, "a.png", pixels=discs())
+    painted.widget.classes.items.item(0).setText("disc")
+    painted.count("disc")
+    label_folder()
+    painted.settle()
+    target = folder.with_name("in_labels")
+    assert len(pd.read_csv(target / "objects.csv")) == painted.viewer.layers["objects"].data.max()
+    assert set(read(target / "objects")["a.tif"][24, [16, 32, 48]]) == {0, 1, 2}
 
 
 def test_a_pickle_is_not_opened(painter, open_model, tmp_path):
@@ -106,7 +138,7 @@ def test_a_folder_is_labelled_past_its_bad_files_and_nothing_is_replaced(
 
 def test_cancel_stops_after_the_running_image(painted, folder, label_folder, gate):
     write_discs(folder, "a.png", "b.png", "c.png")
-    widget, predictions = painted.widget.export, gate("predict")
+    widget, predictions = painted.widget.export, gate("predict_proba")
     label_folder()
     predictions.wait_for_a_call()
     assert (widget.progress.value(), widget.progress.maximum()) == (0, 3)
@@ -127,7 +159,7 @@ def test_cancel_stops_within_a_large_image_and_frees_the_folder(
 ):
     write_discs(folder, "a.tif")
     monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", 99)
-    predictions = gate("predict")
+    predictions = gate("predict_proba")
     label_folder()
     predictions.wait_for_a_call()
     painted.widget.export.cancel.click()
