@@ -62,12 +62,11 @@ class Task:
         chosen = self.options.file_format
         usual = "nii.gz" if extension(self.files[0]).startswith(".nii") else "tif"
         outputs = {f"{self.stem}.{chosen or usual}": self.version}
+        raster = chosen if chosen in ("tif", "nii.gz") else usual
         if self.options.probabilities:
-            end = chosen if chosen in ("tif", "nii.gz") else usual
-            outputs[f"{PROBABILITIES}/{self.stem}.{end}"] = self.version
+            outputs[f"{PROBABILITIES}/{self.stem}.{raster}"] = self.version
         if self.options.counted is not None:
-            end = chosen if chosen == "nii.gz" else "tif"
-            outputs[f"{OBJECTS}/{self.stem}.{end}"] = f"{self.version} {self.options.counted}"
+            outputs[f"{OBJECTS}/{self.stem}.{raster}"] = f"{self.version} {self.options.counted}"
         return outputs
 
     def missing(self) -> list[str]:

@@ -78,8 +78,9 @@ def _figure(model: Model, name: str, manifest: Manifest, jpeg: str | None, is_la
 def _row(row: dict[str, Any], color: str) -> str:
     area = f"{row['area']:,.0f}" if row["area"] >= 1000 else f"{row['area']:.4g}"
     count = f", objects: <b>{row['objects']}</b>" if "objects" in row else ""
+    name = row["class"] if isinstance(row["class"], str) else f"class {row['class']}"
     return (
-        f'<tr><td style="border-color:{color}">{_text(row["class"])}{count}</td>'
+        f'<tr><td style="border-color:{color}">{_text(name)}{count}</td>'
         f"<td>{area} {_text(row['unit'])}</td><td>{row['fraction']:.1%}</td></tr>"
     )
 

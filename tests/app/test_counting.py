@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,9 +93,9 @@ def test_each_frame_of_a_time_lapse_is_counted(run):
 def test_objects_of_a_stack_get_volumes(run, model):
     field = DecisionTreeField(8, spatial_ndim=3, ignore_label=0, random_state=0)
     save_model(Model(field.fit([discs(0, (5, *SHAPE))], [np.stack([STROKES] * 5)])), model)
-    tifffile.imwrite("b.tif", discs(1, (5, *SHAPE)), imagej=True, metadata={"axes": "ZYX"})
-    assert run("predict model.skops b.tif -o out --objects 1 --pixel-size 3x2x2nm").status == 0
-    sizes = np.bincount(tifffile.imread("out/objects/b.tif").ravel())[1:]
+    nibabel.Nifti1Image(discs(1, (5, *SHAPE)), np.eye(4)).to_filename("b.nii")
+    assert run("predict model.skops b.nii -o out --objects 1 --pixel-size 3x2x2nm").status == 0
+    sizes = np.bincount(np.ravel(nibabel.load("out/objects/b.nii.gz").dataobj))[1:]
     assert pd.read_csv("out/objects.csv")["area"].tolist() == (12 * sizes).tolist()
     assert len(sizes) == 2
     assert "nm^3" in Path("out/report.html").read_text(encoding="utf-8")
