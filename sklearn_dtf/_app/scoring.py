@@ -130,13 +130,14 @@ def _compare(truth: TrueLabels, files: Files, objects: bool) -> Comparison:
         raise ValueError(
             f"{true.path} has the shape {true_map.shape}, but {files[0]} has {found_map.shape}."
         )
-    true_classes, classes, counts = classes_of(true), classes_of(found), (0, 0, 0)
     if objects:
         found_map = load(found_map)
         numbers = numbered_pieces(found_map) if len(found.found - {0}) == 1 else found_map
         counts = count_objects(true_map, np.ma.filled(numbers, 0), 0.5, files[0].name)
         true_map, found_map = true_map != 0, found_map != 0
         true_classes = classes = GROUND_AND_OBJECT
+    else:
+        true_classes, classes, counts = classes_of(true), classes_of(found), (0, 0, 0)
     confusion: Confusion = Counter()
     for label, prediction, n_pixels in _count_pairs(true_map, found_map):
         confusion[true_classes[label], classes.get(prediction)] += n_pixels

@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from ..datasets._whole_files import written_whole
+from ..datasets._files import written_whole
 from .class_styles import from_rows, to_rows
 from .models import Model
 from .trust import TRUSTED, make_safe, safe_schema

@@ -199,7 +199,9 @@ def _summary(labels: Labels) -> Summary:
             f"{path} has {len(labels.found)} values that change from pixel to pixel, as a picture "
             "has. Are the images and the labels exchanged?"
         )
-    colors = {label: to_hex(colour) for label, colour in labels.colors.items()}
+    colors = {
+        label: to_hex(colour) for label, colour in labels.colors.items() if label in labels.found
+    }
     styles = {n: ClassStyle(labels.names.get(n), colors.get(n)) for n in labels.found}
     return Summary(path, values.shape, styles, _looks_numbered(labels))
 

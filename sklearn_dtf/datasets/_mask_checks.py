@@ -14,6 +14,8 @@ SAMPLE_PIXELS = 250_000
 LEAST_RANGE = 100
 """Where labels are closer, smoothing is told from thin classes only between two that fill areas."""
 LEAST_FRINGES = 3
+LEAST_FRINGE_SHARE = 0.1
+"""Of the pixels along edges. Smoothing touches every edge, unlike a few slivers among objects."""
 LEAST_INVENTED = 8
 """So many values that fill no area show that a compression which can be either was lossy."""
 PHOTOGRAPH_VALUES = 48
@@ -56,7 +58,8 @@ def check_not_smoothed(labels: NDArray[Any], path: Path) -> None:
     if len(solid) and extent < LEAST_RANGE:
         is_fringe &= (solid[0] < centre) & (centre < solid[-1])
     fringes = distinct_labels(centre[is_fringe])
-    if len(fringes) < LEAST_FRINGES or not len(solid):
+    is_common = is_fringe.sum() > LEAST_FRINGE_SHARE * np.count_nonzero(least < most)
+    if len(fringes) < LEAST_FRINGES or not len(solid) or not is_common:
         return
     if ((least < centre) & (centre < most))[is_fringe].mean() > 0.5:
         raise ValueError(

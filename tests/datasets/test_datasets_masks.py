@@ -257,3 +257,11 @@ def test_1_in_some_masks_and_white_in_others_is_refused_unless_one_has_both(tmp_
         read_masks(tmp_path, ones, whites)
     masks = [ones, whites, ones + whites]
     assert_array_equal(read_masks(tmp_path, *masks), masks)
+
+
+def test_a_few_slivers_among_numbered_objects_are_not_taken_for_smoothing(read_mask):
+    rows, columns = np.indices(LABELS.shape)
+    objects = np.uint8(10 * (rows // 8 * 6 + columns // 8))
+    for column in (8, 16, 24):
+        objects[2:6, column] -= 5
+    assert_array_equal(read_mask("a.png", objects), objects)
