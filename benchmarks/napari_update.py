@@ -134,7 +134,7 @@ def measure(checkout: Path, shape: list[int]) -> dict[str, float]:
     """Run both sessions with a checkout's package, on a new folder and an empty cache."""
     from huggingface_hub.constants import HF_HOME
 
-    figures = {}
+    figures: dict[str, float] = {}
     with TemporaryDirectory() as folder, TemporaryDirectory() as cache:
         for index in range(len(GAINS)):
             tifffile.imwrite(Path(folder, f"{index}.tif"), frame(shape, index)[0])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import DecisionTreeField
+from .._validation.wording import worded_for_command
 from .examples import Example, Watch, unwatched
 
 
@@ -44,5 +45,6 @@ def label_tiles(
 ) -> Tiles:
     tiles = Tiles((*example.layout.shape, len(field.classes_)), watch, example.name)
     watch(f"Labelling {example.name}...", 0)
-    field.predict_proba([example.image], known=[known], out=[tiles])
+    with worded_for_command([example.name]):
+        field.predict_proba([example.image], known=[known], out=[tiles])
     return tiles

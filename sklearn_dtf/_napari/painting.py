@@ -172,8 +172,9 @@ class Painting:
                 self._advise(model, following, watch)
 
     def _advise(self, model: Model, name: str, watch: Watch) -> Advice:
-        is_shown = self.project is None or name == self.shown.name
-        example = self.shown if is_shown else self.project.example(name)
+        example = self.shown
+        if self.project is not None and name != self.shown.name:
+            example = self.project.example(name)
         _, uncertainty = self._label(model.field, example, lambda text, _: watch(text, SAME_SHARE))
         return advise(example, uncertainty)
 
@@ -194,9 +195,8 @@ class Painting:
         def compute() -> NDArray[Any]:
             known = example.strokes if example.strokes.any() else None
             tiles = label_tiles(fitted, self._masked(example), known, watch)
-            return np.rec.fromarrays(
-                [tiles.places, tiles.uncertainty], names=("places", "uncertainty")
-            )
+            arrays: list[NDArray[Any]] = [tiles.places, tiles.uncertainty]
+            return np.rec.fromarrays(arrays, dtype=[("places", "u2"), ("uncertainty", "f4")])
 
         key = key_of(joblib.hash(fitted), self._key(example))
         both = CACHE.get(key, partial(_with_features_on_disk, compute, watch))

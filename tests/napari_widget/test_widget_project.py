@@ -127,6 +127,7 @@ def test_paint_two_images_close_reopen_and_export(paint, folder, monkeypatch):
 
 
 @pytest.mark.pretrained
+@pytest.mark.filterwarnings("ignore:a.png has another range")
 def test_each_image_passes_the_network_once_ahead_of_time_and_for_all_sessions(
     painter, tmp_path, gate, monkeypatch
 ):

@@ -159,10 +159,10 @@ def test_paint_in_the_result_is_never_overwritten(painted):
 
 def test_a_layer_of_the_users_with_the_results_name_is_left_alone(painter):
     painter.open()
-    own = painter.viewer.add_labels(np.full(RIGHT.shape, 9), name="result")
+    theirs = painter.viewer.add_labels(np.full(RIGHT.shape, 9), name="result")
     painter.paint_both()
     painter.settle()
-    assert (own.data == 9).all()
+    assert (theirs.data == 9).all()
     assert shows_the_discs(painter.viewer.layers["result [1]"].data)
 
 
