@@ -1,8 +1,6 @@
 """The decision rule, as a scikit-learn transformer."""
 
 import copy
-from collections.abc import Iterator
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,24 +10,31 @@ from sklearn.utils import Bunch, Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import validate_data
 
-from ._decision.calibration_maps import CALIBRATIONS, calibrate
-from ._decision.distributed import as_dask_arrays, decide_lazily, is_on_dask
+from ._decision.calibration import CALIBRATIONS
 from ._decision.evidence import Evidence
-from ._decision.fitting import check_fitted_arrays, learn
-from ._decision.input.aligned import Aligned, assemble
+from ._decision.fitting import Learned, learn
 from ._decision.input.conversion import INPUTS
+from ._decision.input.labels import name_classes
 from ._decision.input.marginals import Marginals
-from ._decision.input.naming import name_classes
 from ._decision.objective import SCALE_AND_OVERLAP, affine_rule
-from ._decision.report import Areas, measure
-from ._decision.scopes import Decided, each_image, each_pixel, together
+from ._decision.output import as_dask_arrays, assemble, decide_lazily, is_on_dask
+from ._decision.presence import N_FEATURES
+from ._decision.report import measure
+from ._decision.scopes import Decider
 from ._decision.solver import BASELINES, METHODS, Solver
 from ._persistence.migrations import FORMAT, Saved, check_format
+from ._persistence.state import require
 from ._runtime.progress import Progress
 from ._runtime.threads import Threads
 from ._validation.array_output import ArrayOutput
 from ._validation.labels import class_weights
 from ._validation.params import check_choice, check_int
+
+SOLVED = (
+    *("coef_", "intercept_", "calibration_", "validation_gain_", "n_iter_"),
+    *("_absent", "_presence", "_evidence"),
+)
+"""The attributes that `partial_fit` leaves to be computed when one of them is first needed."""
 
 
 class IoUDecisionRule(Saved, ArrayOutput, TransformerMixin, BaseEstimator):
@@ -61,11 +66,12 @@ default="frank_wolfe"
         An axis of each array as passed: 1 for NCHW, 0 for a list of CHW. For samples, any value
         but -1 names their axis.
     calibration : {"auto", "temperature", "sigmoid"} or None, default="auto"
-        ``"auto"``: given ``y``, `fit` corrects the rule as far as held-out images gain from it,
-        and falls back to the argmax where they do not, or where ``y`` is strokes. Classes that
-        hardly occur in `fit` are not favoured later. None trusts the probabilities as they are.
-        The other two learn a map from believed to actual probabilities, and need ``y``;
-        ``"sigmoid"`` adds a bias per class to the temperature.
+        A map from believed to actual probabilities, which `fit` learns from ``y``; ``method`` then
+        decides on the corrected ones. ``"temperature"`` has one slope, and ``"sigmoid"`` adds a
+        bias per class. ``"auto"`` adds a slope per class too, but needs no ``y``, and corrects only
+        what labels contradict. It falls back to the argmax if held-out images gain nothing, or if
+        ``y`` is strokes, and does not favour classes that hardly occur in `fit`. None trusts the
+        probabilities as they are.
     max_iter : int, default=None
         The most iterations or sweeps: by default 30 for Konno and 100 for the others.
     working_set_size : int or "auto", default="auto"
@@ -80,7 +86,7 @@ default="frank_wolfe"
     ignore_label : label, default=None
         Pixels of ``y`` with this label are unlabelled. It is never a class.
     n_jobs : int, default=None
-        The number of threads, which share the tiles of an array or, for ``scope="image"``, the
+        The number of threads, which share the chunks of an array or, for ``scope="image"``, the
         images. The result does not depend on it.
     random_state : int, RandomState instance or None, default=None
         Seeds Konno's choice of pairs and working sets. The other methods are deterministic.
@@ -91,18 +97,20 @@ default="frank_wolfe"
     ----------
     classes_ : ndarray of shape (n_classes,)
         ``classes``; else those of the field before it in a pipeline; else the sorted labels of
-        ``y``, if there is one per column; else the column indices.
+        ``y``, if there is one per column; else the column indices. Labels such as 0, 1, 3 and 255,
+        of which one may be void, need ``ignore_label`` or ``classes``.
     coef_, intercept_ : ndarray of shape (n_classes,)
         The decision is ``classes_[argmax(coef_ * p + intercept_)]``, or
         ``coef_ * p + intercept_ > 0`` for multilabel input; ``p`` is the probabilities as passed,
-        or after the map in `calibration_`. The other scopes than ``"fitted"`` have them only if
-        labels showed this to be better than solving anew.
+        or after the map in `calibration_` if there is one. The other scopes than ``"fitted"``
+        mostly solve anew, and then lack these.
     calibration_ : ndarray of shape (2, n_classes), or None
-        For ``"temperature"`` and ``"sigmoid"``, the slopes and the biases of the map
-        ``softmax(slope * log(p) + bias)``.
+        The slopes and the biases of the map ``softmax(slope * log(p) + bias)``. With the default
+        ``method``, ``scope`` and ``calibration`` it is None, since `coef_` holds the correction.
     validation_gain_ : float
         With ``calibration="auto"``, the gain in ``metric`` over the argmax on images that were
-        held out within `fit`, on the scale of 0 to 1. NaN if there were no labels to tell.
+        held out within `fit`, on the scale of 0 to 1. It is 0 if there was none, and the rule is
+        then the argmax. NaN if there were no labels to tell.
     scope_ : str
         The scope in use.
     n_iter_ : int
@@ -184,7 +192,9 @@ default="frank_wolfe"
         return self._learn(X, y, sample_weight, resume=False, final=True)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Add marginals to a bounded sample of all that came before, and solve on it.
+        """Add marginals to a bounded sample of all that came before.
+
+        The rule is solved on that sample when it is next used, inspected or saved.
 
         Parameters
         ----------
@@ -212,10 +222,10 @@ default="frank_wolfe"
             An array for an array, and a list for any sequence; Dask arrays for Dask arrays;
             masked where ``X`` is. For multilabel input, booleans in the shape of ``X``.
         """
-        marginals = self._open(X)
+        decider = self._decider(X)
         if is_on_dask(X) and self._scope() != "batch":
-            return decide_lazily(self._for_workers(marginals).transform, marginals)
-        labels: Any = assemble(self._decide(marginals), marginals, self.ignore_label)
+            return decide_lazily(self._for_workers(decider).transform, decider.marginals)
+        labels = assemble(decider.decisions(self.n_jobs), decider.marginals, self.ignore_label)
         return as_dask_arrays(labels) if is_on_dask(X) else labels
 
     def predict(self, X: Any, *, known: Any = None) -> Any:
@@ -257,8 +267,7 @@ default="frank_wolfe"
         """
         if y is None:
             raise ValueError("score needs the true labels y; believed_score needs none.")
-        _, _, actual, _ = self._measure(X, y, sample_weight)
-        assert actual is not None
+        _, actual, _ = measure(self._decider(X, y, sample_weight), self.ignore_label, self.n_jobs)
         return actual.mean_score("iou")
 
     def believed_score(self, X: Any, metric: str = "iou") -> float:
@@ -277,7 +286,7 @@ default="frank_wolfe"
             Far above the actual score, it shows overconfident marginals.
         """
         check_choice("metric", metric, (*SCALE_AND_OVERLAP, "accuracy"))
-        _, believed, _, accuracy = self._measure(X, None, None)
+        believed, _, accuracy = measure(self._decider(X), self.ignore_label, self.n_jobs)
         return accuracy if metric == "accuracy" else believed.mean_score(metric)
 
     def class_report(
@@ -304,8 +313,9 @@ default="frank_wolfe"
         check_choice("metric", metric, SCALE_AND_OVERLAP)
         if y is None:
             raise ValueError("class_report needs the true labels y; believed_score needs none.")
-        classes, believed, actual, _ = self._measure(X, y, sample_weight)
-        assert actual is not None
+        decider = self._decider(X, y, sample_weight)
+        classes = decider.marginals.classes
+        believed, actual, _ = measure(decider, self.ignore_label, self.n_jobs)
         return Bunch(
             classes=classes.copy(),
             believed=believed.scores(metric),
@@ -316,96 +326,99 @@ default="frank_wolfe"
         )
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, *, resume: bool, final: bool) -> Self:
-        solver, multilabel = self._solver(), self.input == "multilabel"
-        marginals = Marginals(X, self.input, self.class_axis)
-        # Everything is learned on a copy, so that a failure leaves the earlier model as it was.
-        new = copy.copy(self)
-        new._check_names(X, reset=not resume)
-        truth, weight = _aligned(marginals, y, sample_weight)
-        if resume:
-            self._check_state()
-            marginals.classes, marginals.n_columns = self.classes_, len(self.classes_)
-        else:
-            self._name_classes(marginals, truth)
+        """Add to the evidence, and solve if ``final``. A failure leaves the rule as it was."""
+        solver, scope, calibration = self._solver(), self._scope(), self._calibration()
+        marginals = Marginals(X, self.input, self.class_axis, y, sample_weight)
+        self._name_classes(marginals, X, as_in_fit=resume)
         classes = marginals.classes
-        assert classes is not None
-        evidence = Evidence.resume(self._evidence if resume else None, len(classes), multilabel)
-        if truth is not None and (self._scope(), self._calibration()) == ("image", "auto"):
+        if resume and "_unsolved" in vars(self):
+            evidence = self._unsolved[0].copy()
+        else:
+            plain = self._evidence if resume else None
+            evidence = Evidence.resume(plain, len(classes), self.input == "multilabel")
+        if y is not None and (scope, calibration) == ("image", "auto"):
             marginals.by_image = marginals.has_images()
         with Threads(self.n_jobs) as threads:
-            evidence.gather(marginals, truth, weight, self.ignore_label, solver, threads)
-        evidence.check(classes)
+            evidence.gather(marginals, self.ignore_label, solver, threads)
+        if self._needs_labels() and evidence.labelled.is_empty():
+            raise ValueError(
+                f"calibration={calibration!r} is learned from labels, but y is missing or has no "
+                "labelled pixel. Pass y to fit; one densely labelled area is enough."
+            )
 
-        learned = learn(evidence, solver, classes, self._scope(), self._calibration())
-        new.classes_, new.n_features_in_, new.scope_ = classes, len(classes), self._scope()
-        new.calibration_, new._presence = learned.calibration, learned.presence
-        new.n_iter_, new.validation_gain_ = learned.n_iter, float(learned.gain)
-        if learned.rule is None:
-            _forget(new, "coef_", "intercept_")
-        else:
-            new.coef_, new.intercept_ = learned.rule
-        new._format, new._evidence = FORMAT, evidence.to_plain(small=final)
-        self.__dict__ = new.__dict__
+        unsolved = (evidence, solver, classes, scope, calibration)
+        state = _solved(*unsolved, small=True) if final else {"_unsolved": unsolved}
+        self._check_names(X, reset=not resume)
+        _forget(self, "_unsolved", *SOLVED)
+        vars(self).update(state, classes_=classes, n_features_in_=len(classes))
+        self.scope_, self._format = scope, FORMAT
         return self
 
-    def _open(self, X: Any) -> Marginals:
-        """Return the marginals to decide, with their classes and their calibration."""
-        self._solver()
-        marginals = Marginals(X, self.input, self.class_axis, by_image=self._scope() == "image")
+    def _solve(self) -> None:
+        """Solve on what `partial_fit` has gathered, with the settings of its last call."""
+        if unsolved := vars(self).get("_unsolved"):
+            evidence, *settings = unsolved
+            # On a copy, since several threads may come here at once.
+            vars(self).update(_solved(evidence.copy(), *settings, small=False))
+            _forget(self, "_unsolved")
+
+    def __getattr__(self, name: str) -> Any:
+        if name in SOLVED:
+            self._solve()
+        return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._solve()
+        return super().__getstate__()
+
+    def _decider(self, X: Any, y: Any = None, sample_weight: Any = None) -> Decider:
+        solver = self._solver()
+        marginals = Marginals(X, self.input, self.class_axis, y, sample_weight)
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 "This IoUDecisionRule is not fitted with its present scope and calibration. Call "
                 "fit or fit_transform first; only scope='batch' and scope='image' need no fit, "
                 "unless calibration is 'temperature' or 'sigmoid'."
             )
-        if not hasattr(self, "classes_"):
-            self._name_classes(marginals, None)
-            return marginals
-        self._check_state()
-        self._check_names(X, reset=False)
-        marginals.classes, marginals.n_columns = self.classes_, len(self.classes_)
-        if self._needs_labels():
-            marginals.calibrate = partial(
-                calibrate, calibration=self.calibration_, multilabel=self.input == "multilabel"
+        marginals.by_image = self._scope() == "image"
+        if marginals.by_image and not marginals.has_images():
+            raise ValueError(
+                "scope='image' decides each item of the first axis, but X has shape "
+                f"{tuple(marginals.X.shape)}. Put the marginals of a single image in a list: [p]. "
+                "For chains, pass list(p)."
             )
-        return marginals
+        self._solve()
+        self._name_classes(marginals, X, as_in_fit=hasattr(self, "classes_"))
+        return Decider(marginals, solver, self._learned())
 
-    def _name_classes(self, marginals: Marginals, truth: Aligned | None) -> None:
+    def _name_classes(self, marginals: Marginals, X: Any, *, as_in_fit: bool) -> None:
         """Give the marginals their classes, and check ``class_weight`` against those."""
-        name_classes(marginals, self.classes, truth, self.ignore_label)
-        assert marginals.classes is not None
+        if as_in_fit:
+            _check_state(vars(self))
+            self._check_names(X, reset=False)
+            marginals.classes = self.classes_
+        else:
+            marginals.classes = name_classes(marginals, self.classes, self.ignore_label)
         class_weights(self.class_weight, marginals.classes, np.ones(len(marginals.classes)))
 
-    def _decide(self, marginals: Marginals) -> Iterator[Decided]:
-        solver, scope = self._solver(), self._scope()
-        # What labels have shown holds for the scope and the calibration of that fit.
-        is_learned = self._calibration() == "auto" and vars(self).get("scope_") == scope
-        has_rule = scope == "fitted" or (is_learned and hasattr(self, "coef_"))
-        rule = affine_rule(self.coef_, self.intercept_) if has_rule else None
-        presence = self._presence if is_learned else None
-        with Threads(self.n_jobs) as threads:
-            if rule is not None and presence is None:
-                yield from each_pixel(marginals, rule, threads, solver.progress)
-            elif scope == "image":
-                yield from each_image(marginals, solver, threads, presence, rule)
-            else:
-                yield from together(marginals, marginals.keep(), solver)
+    def _learned(self) -> Learned:
+        """Return the part of what `fit` learned that holds for the present settings."""
+        rule = affine_rule(self.coef_, self.intercept_) if hasattr(self, "coef_") else None
+        if self._scope() == "fitted":
+            return Learned(rule, self.calibration_)
+        if self._calibration() == "auto" and vars(self).get("scope_") == self._scope():
+            return Learned(rule, self.calibration_, self._absent, self._presence)
+        return Learned(calibration=self.calibration_ if self._needs_labels() else None)
 
-    def _measure(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Any, Areas, Areas | None, float]:
-        marginals = self._open(X)
-        classes = marginals.classes
-        assert classes is not None
-        truth, weight = _aligned(marginals, y, sample_weight)
-        return classes, *measure(self._decide(marginals), classes, truth, weight, self.ignore_label)
-
-    def _for_workers(self, marginals: Marginals) -> Self:
+    def _for_workers(self, decider: Decider) -> Self:
         """Return a light copy, which decides each chunk as this rule would."""
         light = copy.copy(self)
         _forget(light, "_evidence")
         return light.set_params(
-            classes=marginals.classes, n_jobs=None, verbose=0, random_state=self._solver().seed
+            classes=decider.marginals.classes,
+            n_jobs=None,
+            verbose=0,
+            random_state=decider.solver.seed,
         )
 
     def _scope(self) -> str:
@@ -451,13 +464,10 @@ default="frank_wolfe"
         elif reset:
             _forget(self, "feature_names_in_")
 
-    def _check_state(self) -> None:
-        check_format(getattr(self, "_format", None))
-        check_fitted_arrays(self.__dict__)
-
     def __sklearn_is_fitted__(self) -> bool:
         has_rule = self._scope() != "fitted" or hasattr(self, "coef_")
-        return has_rule and (not self._needs_labels() or vars(self).get("calibration_") is not None)
+        has_calibration = getattr(self, "calibration_", None) is not None
+        return has_rule and (has_calibration or not self._needs_labels())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -473,8 +483,39 @@ def _forget(rule: IoUDecisionRule, *names: str) -> None:
         rule.__dict__.pop(name, None)
 
 
-def _aligned(marginals: Marginals, y: Any, weight: Any) -> tuple[Aligned | None, Aligned | None]:
-    return (
-        None if y is None else Aligned(y, marginals, "y"),
-        None if weight is None else Aligned(weight, marginals, "sample_weight"),
-    )
+def _solved(evidence: Evidence, *settings: Any, small: bool) -> dict[str, Any]:
+    """Return the attributes in `SOLVED`."""
+    learned = learn(evidence, *settings)
+    state = {
+        "calibration_": learned.calibration,
+        "validation_gain_": float(learned.gain),
+        "n_iter_": learned.n_iter,
+        "_absent": learned.absent,
+        "_presence": learned.presence,
+        "_evidence": evidence.to_plain(small=small),
+    }
+    if learned.rule is not None:
+        state["coef_"], state["intercept_"] = learned.rule
+    return state
+
+
+def _check_state(state: dict[str, Any]) -> None:
+    """Refuse attributes of a fitted rule that do not fit each other."""
+    check_format(state.get("_format"))
+    classes = state["classes_"]
+    require(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_ is not a vector")
+    n = len(classes)
+    require(n == state.get("n_features_in_"), "classes_ has not one label per column")
+    has_coef, has_intercept = (state.get(name) is not None for name in ("coef_", "intercept_"))
+    require(has_coef == has_intercept, "coef_ or intercept_ is missing")
+    for name, shape, kinds in [
+        ("coef_", (n,), "iuf"),
+        ("intercept_", (n,), "iuf"),
+        ("calibration_", (2, n), "iuf"),
+        ("_absent", (n,), "b"),
+        ("_presence", (N_FEATURES + n,), "iuf"),
+    ]:
+        if state.get(name) is not None:
+            array = np.asarray(state[name])
+            is_finite = array.dtype.kind in kinds and np.isfinite(array).all()
+            require(is_finite and array.shape == shape, f"{name} is not {shape} finite numbers")

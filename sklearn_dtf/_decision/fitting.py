@@ -1,4 +1,8 @@
-"""What ``fit`` makes of its evidence."""
+"""What ``fit`` makes of its evidence.
+
+Labels correct the probabilities, and the rule's method then decides on those. If that gains nothing
+on held-out images, the rule is the argmax.
+"""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -7,20 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._persistence.state import require
-from .calibration_maps import calibrate, fit_calibration
-from .correction import Correction, correct, shown_classes
+from .calibration import calibrate, fit_calibration, matching_factors
 from .evidence import Evidence
 from .input.conversion import yes_or_no
-from .learned_presence import FEWEST_IMAGES, PRIOR, choose_per_image, fit_presence
-from .objective import Chunk, Floats, Objective, Rule, affine_rule
-from .presence import N_FEATURES, Classes, Profile
-from .sample import merge_ties
-from .search import Labelled
+from .objective import Classes, Floats, Labelled, Objective, Pixels, Rule, affine_rule
+from .passes import decide
+from .presence import FEWEST_IMAGES, Profile, fit_presence
 from .solver import Solver
+from .validation import per_image_gain, pooled_gain
 
-SEARCHED_PIXELS, SEARCHED_VALUES = 40_000, 1 << 18
-"""The search gets the larger of the two. More pixels tell no more than the images allow."""
+CALIBRATED_PIXELS, CALIBRATED_VALUES = 40_000, 1 << 18
+"""The calibration gets the larger of the two. More pixels tell no more than the images allow."""
+FEWEST_PIXELS = 20
+"""Fewer labelled pixels of a class do not show that it occurs."""
 ABSENT_SCORE, FAINT_SCORE = 0.03, 0.1
 """The IoU that a class believes it could reach, as a share of a typical class's. Its threshold is
 as low, so it would be predicted all over later images. Below the first it is taken to be absent. Up
@@ -33,10 +36,26 @@ class Learned:
     """How to decide. Without a ``rule``, the pixels of each batch or image are solved together."""
 
     rule: Rule | None = None
-    n_iter: int = 0
     calibration: Floats | None = None
+    absent: Classes | None = None
     presence: Floats | None = None
+    n_iter: int = 0
     gain: float = np.nan
+
+    def correct(self, proba: NDArray[Any], multilabel: bool = False) -> NDArray[Any]:
+        """Return the probabilities that are decided on.
+
+        An ``absent`` class becomes certain where it is more likely than not, and else impossible.
+        """
+        if self.absent is not None and self.absent.any():
+            wins = self.absent[:, None] & (proba > 0.5)
+            proba = np.where(self.absent[:, None], wins, proba)
+            if not multilabel:
+                # Where absent classes share all the probability, the others get equal parts.
+                proba[~self.absent] += np.where(proba.any(axis=0), 0, 1)
+                proba = np.where(wins.any(axis=0), wins, proba)
+                proba /= proba.sum(axis=0)
+        return calibrate(proba, self.calibration, multilabel)
 
 
 @dataclass(frozen=True)
@@ -44,102 +63,110 @@ class Problem:
     """One choice among classes: that of each pixel, or the yes or no of one multilabel channel."""
 
     solver: Solver
-    pixels: Chunk
-    objective: Objective
+    classes: NDArray[Any] | None  # None for a channel
+    pixels: Pixels
     labelled: Labelled | None
 
-    def believed(self) -> tuple[Rule, int]:
-        return self.solver.fitted_rule(self.pixels, self.objective)
+    def objective(self, pixels: Pixels) -> Objective:
+        assert pixels.weights is not None
+        return self.solver.objective(pixels.mass(), self.classes, float(pixels.weights.min()))
+
+    def solve(self, learned: Learned) -> Learned:
+        """Add the per-pixel rule that the method finds on the corrected probabilities."""
+        pixels = Pixels(learned.correct(self.pixels.proba), self.pixels.weights)
+        objective = self.objective(pixels)
+        rule, n_iter = self.solver.rule(pixels, objective)
+        if learned.absent is not None:
+            doubted = learned.absent | ~objective.allowed
+            # The default rule is served from its coefficients alone.
+            if learned.calibration is not None and self.solver.method == "frank_wolfe":
+                rule = matching_factors(self.pixels, decide(pixels.proba, *rule))
+                learned = replace(learned, calibration=None)
+            rule = rule if doubted.all() else rule.needing_majority(doubted)
+        return replace(learned, rule=rule, absent=None, n_iter=n_iter)
 
     def find_absent_classes(self) -> tuple[Classes, Classes]:
         """Tell which classes are absent or nearly so, and which may be but nothing shows it."""
-        profile = Profile([self.pixels], self.pixels)
+        profile, objective = Profile([self.pixels], self.pixels), self.objective(self.pixels)
         wins = profile.peak > 0.5
         score, typical = profile.score, np.median(profile.score[wins if wins.any() else ...])
-        counted = self.objective.allowed & (self.objective.class_weight > 0)
+        counted = objective.class_weight > 0
         absent = counted & (score < ABSENT_SCORE * typical)
         faint = counted & (score < FAINT_SCORE * typical) & ~wins
         if self.labelled is None:
-            return absent, faint & ~absent
+            return absent, faint & ~absent & objective.allowed
         # Labels tell of a class only if they cover much of where it is believed to be.
-        seen, hidden = Chunk(*self.labelled[:2]).mass(), ~shown_classes(self.labelled)
-        true = np.bincount(self.labelled.labels, self.labelled.weights, len(seen))
-        refuted = (seen > self.pixels.mass() / 2) & (true < ABSENT_SCORE * seen)
-        return (absent | faint | (counted & refuted)) & hidden, np.zeros_like(faint)
+        seen = Pixels(*self.labelled[:2]).mass()
+        refuted = (seen > objective.mass / 2) & (self.labelled.true_areas() < ABSENT_SCORE * seen)
+        is_hidden = np.bincount(self.labelled.labels, minlength=len(seen)) < FEWEST_PIXELS
+        return (absent | faint | (counted & refuted)) & is_hidden, np.zeros_like(faint)
 
-    def without(self, absent: Classes) -> "Problem":
-        """Return the problem in which ``absent`` classes win only where they have a majority."""
-        allowed = self.objective.allowed & ~absent
-        if not allowed.any():
-            return self
-        return replace(self, objective=replace(self.objective, allowed=allowed))
-
-    def corrected(self, believed: Rule) -> Correction | None:
-        return None if self.labelled is None else correct(self.labelled, believed, self.objective)
+    def learn_from_labels(self, absent: Classes, records: Floats | None) -> Learned:
+        """Return the corrections, and their gain: for each image if there are ``records``."""
+        learned = Learned(absent=absent)
+        if self.labelled is None:
+            return learned
+        labelled = self.labelled._replace(proba=learned.correct(self.labelled.proba))
+        objective = self.objective(self.pixels)
+        if records is None:
+            gain = pooled_gain(labelled, objective)
+        else:
+            gain = per_image_gain(labelled, records, objective)
+        return replace(learned, calibration=fit_calibration("auto", labelled), gain=gain)
 
 
 def learn(
     evidence: Evidence, solver: Solver, classes: NDArray[Any], scope: str, calibration: str | None
 ) -> Learned:
     """Return what the rule decides by, for its ``scope`` and ``calibration``."""
+    evidence.warn_of_column_order(classes)
+    problems = _problems(evidence, solver, classes, calibration)
     if calibration == "auto":
-        return _automatic(evidence, solver, classes, scope)
-    mapping = None
-    if calibration is not None:
-        part = evidence.labelled.whole()
-        if part is None:
-            raise ValueError(
-                f"calibration={calibration!r} is learned from labels, but y is missing or has no "
-                "labelled pixel. Pass y to fit; one densely labelled patch is enough."
-            )
-        mapping = fit_calibration(calibration, *part[:3])
-    if scope != "fitted":
-        return Learned(calibration=mapping)
-    problems = _problems(evidence, solver, classes, None, mapping)
-    rules, n_iter = zip(*(problem.believed() for problem in problems), strict=True)
-    return Learned(_joined(rules, evidence.multilabel), max(n_iter), mapping)
-
-
-def _automatic(evidence: Evidence, solver: Solver, classes: NDArray[Any], scope: str) -> Learned:
-    multilabel = evidence.multilabel
-    part = evidence.labelled.whole(max(SEARCHED_PIXELS, SEARCHED_VALUES // len(classes)))
-    if part is not None and not evidence.shows_shares():
-        # The model has most likely learned these labels' shares too, and nothing shows the truth.
-        return Learned(affine_rule(np.ones(len(classes)), -0.5 if multilabel else 0.0), 1)
-    labelled = Labelled(*part) if part and evidence.is_enough(evidence.labelled) else None
-    if scope != "fitted":
-        if labelled is None:
-            return Learned()
-        solver = replace(solver, method="frank_wolfe", max_iter=None)  # As good, and the fastest.
-    problems = _problems(evidence, solver, classes, labelled, None)
-    unseen = np.array([problem.find_absent_classes() for problem in problems])
-    absent, faint = unseen.swapaxes(0, 1) & evidence.is_enough(evidence.pixels)
-    _warn_of_faint(classes[faint[:, 1] if multilabel else faint[0]])
-    solved = map(Problem.believed, map(Problem.without, problems, absent))
-    believed, n_iter = zip(*solved, strict=True)
-    corrections = list(map(Problem.corrected, problems, believed))
-    rules = [new.rule if new else rule for new, rule in zip(corrections, believed, strict=True)]
-    gains = [correction.gain for correction in corrections if correction]
-    pooled = Learned(
-        _joined(rules, multilabel), max(n_iter), gain=float(np.mean(gains or [np.nan]))
-    )
+        return _automatic(evidence, problems, classes, scope)
+    parts = [
+        Learned(calibration=fit_calibration(calibration, problem.labelled))
+        if calibration is not None and problem.labelled is not None
+        else Learned()
+        for problem in problems
+    ]
     if scope == "fitted":
-        return pooled
-    # Solving anew follows the shares of each batch, but only a fixed rule holds what labels showed.
-    is_believed = all(new is None or new.believed > 0.5 for new in corrections)
-    if scope == "batch":
-        return replace(pooled, rule=None) if is_believed and not absent.any() else pooled
-    records = np.array(evidence.records)
-    if len(records) < FEWEST_IMAGES or not gains:
-        if is_believed:
-            return replace(pooled, rule=None)
-        return replace(pooled, presence=np.r_[PRIOR, np.zeros(len(classes))])
-    if multilabel:
-        return replace(pooled, presence=fit_presence(records, np.ones(len(classes))))
-    part, first = evidence.labelled.whole(), corrections[0]
-    assert part is not None and first is not None
-    best = choose_per_image(records, Labelled(*part), first, problems[0].objective, solver)
-    return Learned(best.rule, pooled.n_iter, None, best.presence, best.gain)
+        parts = list(map(Problem.solve, problems, parts))
+    return _joined_channels(parts) if evidence.multilabel else parts[0]
+
+
+def _automatic(
+    evidence: Evidence, problems: list[Problem], classes: NDArray[Any], scope: str
+) -> Learned:
+    multilabel, first = evidence.multilabel, problems[0]
+    argmax = Learned(affine_rule(np.ones(len(classes)), -0.5 if multilabel else 0.0), n_iter=1)
+    if not evidence.labelled.is_empty() and not evidence.shows_shares():
+        # The model has most likely learned these labels' shares too, and nothing shows the truth.
+        return argmax
+    if scope != "fitted" and first.labelled is None:
+        return Learned()
+
+    found = np.array([problem.find_absent_classes() for problem in problems])
+    absent, faint = found.swapaxes(0, 1) & evidence.is_enough(evidence.pixels)
+    _warn_of_faint(classes[faint[:, 1] if multilabel else faint[0]])
+    learns_presence = scope == "image" and len(evidence.records) >= FEWEST_IMAGES
+    records = np.array(evidence.records) if learns_presence else None
+    parts = [
+        problem.learn_from_labels(mask, None if multilabel else records)
+        for problem, mask in zip(problems, absent, strict=True)
+    ]
+    if np.mean([part.gain for part in parts]) <= 0:
+        if not multilabel or records is None:
+            return replace(argmax, gain=0.0)
+        learned = replace(argmax, gain=0.0)  # The gain of channels is that of their thresholds.
+    else:
+        # In an image, a channel gets its pooled threshold, which also leaves out faint ones.
+        if scope == "fitted" or (multilabel and records is not None):
+            parts = list(map(Problem.solve, problems, parts))
+        learned = _joined_channels(parts) if multilabel else parts[0]
+    if records is None:
+        return learned
+    weights = np.ones(len(classes)) if multilabel else first.objective(first.pixels).class_weight
+    return replace(learned, presence=fit_presence(records, weights))
 
 
 def _warn_of_faint(classes: NDArray[Any]) -> None:
@@ -149,59 +176,48 @@ def _warn_of_faint(classes: NDArray[Any]) -> None:
             "to occur. The rule predicts them at low probabilities, which is wrong if they are "
             "absent from these images. Give fit labelled images, or images that have them.",
             UserWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
 
 
 def _problems(
-    evidence: Evidence,
-    solver: Solver,
-    classes: NDArray[Any],
-    labelled: Labelled | None,
-    calibration: Floats | None,
+    evidence: Evidence, solver: Solver, classes: NDArray[Any], calibration: str | None
 ) -> list[Problem]:
-    part = evidence.pixels.whole()
-    assert part is not None
-    proba, weights = part
-    if calibration is not None:
-        proba = calibrate(proba, calibration, evidence.multilabel)
-    problems = []
-    for k in range(len(classes) if evidence.multilabel else 1):
-        pixels = merge_ties(Chunk(yes_or_no(proba[k]) if evidence.multilabel else proba, weights))
-        assert pixels.weights is not None
-        unit, known = float(pixels.weights.min()), labelled
-        if evidence.multilabel:
-            objective = solver.channel_objective(pixels.mass(), unit)
-            known = known and known._replace(
-                proba=yes_or_no(known.proba[k]), labels=known.labels[k]
-            )
-        else:
-            mass = evidence.pixels.mass if calibration is None else pixels.mass()
-            objective = solver.objective(mass, classes, unit)
-        problems.append(Problem(solver, pixels, objective, known))
-    return problems
+    sample = evidence.pixels.whole()
+    assert sample is not None
+    proba, weights = sample
+    part = evidence.labelled.whole(max(CALIBRATED_PIXELS, CALIBRATED_VALUES // len(classes)))
+    is_too_few = calibration == "auto" and not evidence.is_enough(evidence.labelled)
+    labelled = None if part is None or is_too_few else Labelled(*part)
+    if not evidence.multilabel:
+        return [Problem(solver, classes, Pixels(proba, weights), labelled)]
+    return [
+        Problem(
+            solver,
+            None,
+            Pixels(yes_or_no(proba[k]), weights),
+            labelled
+            and labelled._replace(proba=yes_or_no(labelled.proba[k]), labels=labelled.labels[k]),
+        )
+        for k in range(len(classes))
+    ]
 
 
-def _joined(rules: Any, multilabel: bool) -> Rule:
-    """Return the one rule, or the thresholds of the channels' rules."""
-    if not multilabel:
-        return Rule(*rules[0])
-    # "Yes" wins where coef[1] * p + intercept[1] > coef[0] * (1 - p) + intercept[0].
-    coef, intercept = np.array(rules, dtype=float).transpose(1, 2, 0)
-    threshold = (coef[0] + intercept[0] - intercept[1]) / coef.sum(axis=0)
-    return affine_rule(np.ones(len(rules)), -threshold)
-
-
-def check_fitted_arrays(state: dict[str, Any]) -> None:
-    """Refuse attributes of a fitted rule that do not fit each other."""
-    classes = state["classes_"]
-    require(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_ is not a vector")
-    require(len(classes) == state.get("n_features_in_"), "classes_ has not one label per column")
-    require(("coef_" in state) == ("intercept_" in state), "coef_ or intercept_ is missing")
-    n = len(classes)
-    optional = {"calibration_": (2, n), "_presence": (N_FEATURES + n,)}
-    for name, shape in ({"coef_": (n,), "intercept_": (n,)} | optional).items():
-        if name in state and (name not in optional or state[name] is not None):
-            array = np.asarray(state[name])
-            is_finite = array.dtype.kind in "iuf" and np.isfinite(array).all()
-            require(is_finite and array.shape == shape, f"{name} is not {shape} finite numbers")
+def _joined_channels(parts: list[Learned]) -> Learned:
+    """Turn what was learned of each channel's "no" and "yes" into numbers for its "yes" alone."""
+    gain = float(np.mean([part.gain for part in parts]))
+    joined = Learned(n_iter=max(part.n_iter for part in parts), gain=gain)
+    if parts[0].rule is not None:
+        # "Yes" wins where coef[1] * p + intercept[1] > coef[0] * (1 - p) + intercept[0].
+        coef, intercept = np.array([part.rule for part in parts], float).transpose(1, 2, 0)
+        threshold = (coef[0] + intercept[0] - intercept[1]) / coef.sum(axis=0)
+        joined = replace(joined, rule=affine_rule(np.ones(len(parts)), -threshold))
+    if any(part.calibration is not None for part in parts):
+        maps = [
+            [[1, 1], [0, 0]] if part.calibration is None else part.calibration for part in parts
+        ]
+        slope, bias = np.array(maps).transpose(1, 2, 0)
+        joined = replace(joined, calibration=np.stack([slope[1], bias[1] - bias[0]]))
+    if parts[0].absent is not None:
+        joined = replace(joined, absent=np.array([part.absent for part in parts])[:, 1])
+    return joined

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .input.conversion import Block
 from .moves import sweep_joint
-from .objective import SCALE_AND_OVERLAP, Floats, Labels, Objective, class_scores
+from .objective import SCALE_AND_OVERLAP, Floats, Labels, Objective, Pixels, class_scores
 from .passes import decide
 
 MAX_SWEEPS = 20
@@ -15,11 +14,19 @@ TOLERANCE = 1e-6
 
 
 def decide_jointly(
-    blocks: Sequence[Block], labels: list[Labels], objective: Objective, *, drop_classes: bool
+    samples: Sequence[Labels],
+    frequencies: Sequence[Pixels],
+    labels: list[Labels],
+    objective: Objective,
+    *,
+    drop_classes: bool,
 ) -> list[Labels]:
-    """Improve ``labels``. No move of one pixel removes a class, so that is tried on its own."""
-    mass = _count(blocks, None, len(objective.mass))
-    value = _climb(blocks, labels, mass, objective)
+    """Improve ``labels``. No move of one pixel removes a class, so that is tried apart.
+
+    For each chunk, ``samples`` has class indices of shape (n_samples, n_pixels).
+    """
+    mass = _count(samples, None, len(objective.mass))
+    value = _climb(samples, labels, mass, objective)
     if not drop_classes:
         return labels
     doubtful = objective.allowed & (objective.class_weight > 0) & (mass.min(axis=0) == 0)
@@ -28,36 +35,36 @@ def decide_jointly(
         if not fewer.allowed.any():
             break
         trial = [
-            np.where(part == k, decide(block.proba, *fewer.argmax()), part)
-            for block, part in zip(blocks, labels, strict=True)
+            np.where(part == k, decide(pixels.proba, *fewer.argmax()), part)
+            for pixels, part in zip(frequencies, labels, strict=True)
         ]
-        trial_value = _climb(blocks, trial, mass, fewer)
+        trial_value = _climb(samples, trial, mass, fewer)
         if trial_value >= value:
             labels, value, objective = trial, trial_value, fewer
     return labels
 
 
 def _climb(
-    blocks: Sequence[Block], labels: list[Labels], mass: Floats, objective: Objective
+    samples: Sequence[Labels], labels: list[Labels], mass: Floats, objective: Objective
 ) -> float:
     """Sweep until little is gained, and return the mean score."""
     n_classes = mass.shape[1]
-    hit = _count(blocks, labels, n_classes)
+    hit = _count(samples, labels, n_classes)
     area = np.sum([np.bincount(part, minlength=n_classes) for part in labels], 0, dtype=float)
     allowed, value = np.flatnonzero(objective.allowed), -np.inf
     for n_sweeps in range(MAX_SWEEPS + 1):
         # Each sample is scored on the classes that it or the prediction has.
         counted = objective.class_weight * ((mass > 0) | (area > 0))
         is_empty = ~counted.any(axis=1)
-        sizes = counted.sum(axis=1, keepdims=True) + is_empty[:, None]
+        sizes = np.where(is_empty, 1, counted.sum(axis=1))[:, None]
         scores = class_scores(np.stack(np.broadcast_arrays(hit, area)), mass, objective.metric)
-        before, value = value, float(((counted / sizes * scores).sum(axis=1) + is_empty).mean())
+        by_sample = np.where(is_empty, 1, (counted / sizes * scores).sum(axis=1))
+        before, value = value, float(by_sample.mean())
         if value <= before + TOLERANCE or n_sweeps == MAX_SWEEPS:
             break
-        for block, part in zip(blocks, labels, strict=True):
-            assert block.draws is not None
+        for drawn, part in zip(samples, labels, strict=True):
             sweep_joint(
-                block.draws,
+                drawn,
                 part,
                 hit,
                 area,
@@ -69,21 +76,16 @@ def _climb(
     return value
 
 
-def _count(blocks: Sequence[Block], labels: list[Labels] | None, n_classes: int) -> Floats:
+def _count(samples: Sequence[Labels], labels: list[Labels] | None, n_classes: int) -> Floats:
     """Return the area of each class in each sample; with ``labels``, only where they agree."""
-    total = None
-    for index, block in enumerate(blocks):
-        assert block.draws is not None
-        if total is None:
-            total = np.zeros((len(block.draws), n_classes))
-        if len(block.draws) != len(total):
+    total = np.zeros((len(samples[0]), n_classes))
+    for index, drawn in enumerate(samples):
+        if len(drawn) != len(total):
             raise ValueError(
-                f"{block.place.name()} has {len(block.draws)} samples, but the first image has "
-                f"{len(total)}; scope='batch' needs as many for each. Or pass scope='image'."
+                f"An image of X has {len(drawn)} samples, but the first has {len(total)}; "
+                "scope='batch' needs as many for each. Or pass scope='image'."
             )
-        for row, draw in zip(total, block.draws, strict=True):
-            row += np.bincount(
-                draw if labels is None else draw[draw == labels[index]], None, n_classes
-            )
-    assert total is not None
+        for areas, sample in zip(total, drawn, strict=True):
+            counted = sample if labels is None else sample[sample == labels[index]]
+            areas += np.bincount(counted, minlength=n_classes)
     return total

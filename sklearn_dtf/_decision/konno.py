@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._runtime.progress import QUIET, Progress
-from .objective import SCALE_AND_OVERLAP, Chunk, Floats, Labels, Objective, totals_of
+from .objective import SCALE_AND_OVERLAP, Floats, Labels, Objective, Pixels, totals_of
 from .simplex import improve_pair
 
 PAPER_WORKING_SET = 2000
@@ -23,7 +23,7 @@ def automatic_size(n_pixels: int) -> int:
 
 
 def konno(
-    chunks: Sequence[Chunk],
+    parts: Sequence[Pixels],
     labels: list[Labels],
     objective: Objective,
     max_iter: int,
@@ -43,8 +43,8 @@ def konno(
     for _ in progress.track(range(max_iter), max_iter, "Konno iterations"):
         n_iter += 1
         pairs = random.permutation(classes)[: len(classes) // 2 * 2].reshape(-1, 2)
-        totals = totals_of(chunks, views)
-        beliefs, weights = _pair_beliefs(chunks, views, pairs)
+        totals = totals_of(parts, views)
+        beliefs, weights = _pair_beliefs(parts, views, pairs)
         for pair in pairs:
             # A certain pixel never gains by moving, but may tie when a class has no weight.
             members = np.flatnonzero(
@@ -72,16 +72,16 @@ def konno(
 
 
 def _pair_beliefs(
-    chunks: Sequence[Chunk], labels: list[Labels], pairs: np.ndarray
+    parts: Sequence[Pixels], labels: list[Labels], pairs: np.ndarray
 ) -> tuple[np.ndarray, Floats | None]:
     """Return each pixel's probability for both classes of the pair that its label is in."""
     beliefs, weights = [], []
-    for chunk, part in zip(chunks, labels, strict=True):
-        pair_of = np.zeros((2, len(chunk.proba)), dtype=np.intp)
+    for pixels, said in zip(parts, labels, strict=True):
+        pair_of = np.zeros((2, len(pixels.proba)), dtype=np.intp)
         pair_of[:, pairs[:, 0]] = pair_of[:, pairs[:, 1]] = pairs.T
-        beliefs.append(chunk.proba.take(pair_of[:, part] * len(part) + np.arange(len(part))))
-        if chunk.weights is not None:
-            weights.append(chunk.weights)
+        beliefs.append(pixels.proba.take(pair_of[:, said] * len(said) + np.arange(len(said))))
+        if pixels.weights is not None:
+            weights.append(pixels.weights)
     return np.concatenate(beliefs, axis=1), np.concatenate(weights) if weights else None
 
 

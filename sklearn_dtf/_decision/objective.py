@@ -16,6 +16,7 @@ from .passes import class_mass, decide, tally
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int16]
+Classes = NDArray[np.bool_]
 
 SCALE_AND_OVERLAP = {"iou": (1.0, 1.0), "dice": (2.0, 0.0)}
 
@@ -23,7 +24,7 @@ SCALE_AND_OVERLAP = {"iou": (1.0, 1.0), "dice": (2.0, 0.0)}
 LARGEST_COEFFICIENT = 2.0**14
 
 
-class Chunk(NamedTuple):
+class Pixels(NamedTuple):
     """Probabilities of shape (n_classes, n_pixels), and weights unless they are all one."""
 
     proba: NDArray[Any]
@@ -33,14 +34,42 @@ class Chunk(NamedTuple):
         return class_mass(self.proba, self.weights)
 
 
+class Labelled(NamedTuple):
+    """Probabilities of shape (n_classes, n_pixels); each pixel's weight, true class and image."""
+
+    proba: NDArray[np.float32]
+    weights: Floats
+    labels: Labels
+    images: Floats
+
+    def where(self, chosen: NDArray[np.bool_]) -> "Labelled":
+        return Labelled(*(array.compress(chosen, axis=-1) for array in self))
+
+    def true_areas(self) -> Floats:
+        return np.bincount(self.labels, self.weights, len(self.proba)).astype(float)
+
+
 class Rule(NamedTuple):
     """The decision ``argmax(coef * p + intercept)``."""
 
     coef: NDArray[np.float32]
     intercept: NDArray[np.float32]
 
-    def labels(self, chunks: Sequence[Chunk]) -> list[Labels]:
-        return [decide(chunk.proba, self.coef, self.intercept) for chunk in chunks]
+    def labels(self, parts: Sequence[Pixels]) -> list[Labels]:
+        return [decide(pixels.proba, self.coef, self.intercept) for pixels in parts]
+
+    def totals(self, pixels: Pixels) -> Floats:
+        return tally(*pixels, decide(pixels.proba, self.coef, self.intercept))
+
+    def keeping(self, kept: Classes) -> "Rule":
+        """Return the rule under which only the ``kept`` classes win."""
+        return affine_rule(self.coef, np.where(kept, self.intercept, -np.inf))
+
+    def needing_majority(self, doubted: Classes) -> "Rule":
+        """Return the rule under which the ``doubted`` classes win only if more likely than not."""
+        steep = self.coef[~doubted].max()
+        coef = np.where(doubted, 2 * steep, self.coef)
+        return affine_rule(coef, np.where(doubted, -steep, self.intercept))
 
 
 def affine_rule(coef: Any, intercept: Any = 0.0) -> Rule:
@@ -48,9 +77,9 @@ def affine_rule(coef: Any, intercept: Any = 0.0) -> Rule:
     return Rule(coef, np.zeros_like(coef) + np.asarray(intercept, dtype=np.float32))
 
 
-def totals_of(chunks: Sequence[Chunk], labels: Sequence[Labels]) -> Floats:
-    parts = [tally(*chunk, part) for chunk, part in zip(chunks, labels, strict=True)]
-    return np.sum(parts, axis=0)
+def totals_of(parts: Sequence[Pixels], labels: Sequence[Labels]) -> Floats:
+    totals = [tally(*pixels, said) for pixels, said in zip(parts, labels, strict=True)]
+    return np.sum(totals, axis=0)
 
 
 def has_mass(mass: Floats, unit: float = 1.0) -> NDArray[np.bool_]:
@@ -84,8 +113,8 @@ class Objective:
     def value(self, totals: Floats) -> Any:
         return class_scores(totals, self.mass, self.metric) @ self.weights
 
-    def on(self, sample: Chunk) -> "Objective":
-        """Return the objective on a sample; with its own mass, errors in the ratios cancel."""
+    def on(self, sample: Pixels) -> "Objective":
+        """Return the objective on a sample; with the sample's mass, errors in the ratios cancel."""
         return replace(self, mass=sample.mass())
 
     def argmax(self) -> Rule:

@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+def softmax_in_place(values: NDArray[np.float32]) -> None: ...
 def decide(
     proba: NDArray[Any], coef: NDArray[np.float32], intercept: NDArray[np.float32]
 ) -> NDArray[np.int16]: ...

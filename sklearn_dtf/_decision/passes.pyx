@@ -4,8 +4,10 @@
 """
 
 from cython cimport floating
+from libc.math cimport NAN
 from libc.stdint cimport int16_t, uint64_t
 
+from sklearn_dtf._runtime.lanes cimport decay
 from sklearn_dtf._runtime.simd cimport vectorized
 
 import numpy as np
@@ -13,6 +15,50 @@ import numpy as np
 cdef enum:
     STRIP = 256
     LANES = 16
+    FAINTEST = 80  # A logit so far below the largest has probability 0; denormal floats are slow.
+
+
+cdef vectorized softmax_strip(
+    float* values, Py_ssize_t stride, Py_ssize_t n_classes, Py_ssize_t n
+) noexcept nogil:
+    """Do the softmax of (n_classes, n), whose rows are ``stride`` apart, for ``n <= STRIP``."""
+    cdef float peak[STRIP]
+    cdef float total[STRIP]
+    cdef float* row
+    cdef float gap
+    cdef Py_ssize_t k, i
+    for i in range(n):
+        peak[i] = values[i]
+        total[i] = 0
+    for k in range(1, n_classes):
+        row = values + k * stride
+        for i in range(n):
+            peak[i] = row[i] if row[i] > peak[i] else peak[i]
+    for k in range(n_classes):
+        row = values + k * stride
+        for i in range(n):
+            # The gap is NaN for a NaN, and for an infinite peak itself. That spoils the total.
+            gap = peak[i] - row[i]
+            row[i] = decay(gap, FAINTEST)
+            total[i] += row[i] if gap == gap else <float>NAN
+    for i in range(n):
+        total[i] = 1 / total[i]
+    for k in range(n_classes):
+        row = values + k * stride
+        for i in range(n):
+            row[i] *= total[i]
+
+
+def softmax_in_place(float[:, ::1] values):
+    """Turn logits into probabilities; NaN for a pixel with a NaN or an infinite largest logit."""
+    cdef Py_ssize_t n = values.shape[1], start = 0
+    with nogil:
+        while start < n:
+            softmax_strip(
+                &values[0, start], values.strides[0] // sizeof(float), values.shape[0],
+                min(n - start, <Py_ssize_t>STRIP),
+            )
+            start += STRIP
 
 
 cdef vectorized decide_strip(

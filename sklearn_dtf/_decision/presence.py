@@ -1,26 +1,23 @@
-"""Deciding one image for its own score, which starts with the classes that it is likely to have.
+"""Deciding one image for its score alone, which starts with the classes that it is likely to have.
 
 An image is scored on the classes in its truth or its prediction, so a predicted class that is not
 there costs a whole score of zero. Marginals do not give the chance of that: neighbouring beliefs
 err together, and many doubtful pixels do not add up to a class being there. So it is learned from
-labels, in ``learned_presence.py``, or judged by a rule of thumb. Its constants were chosen on
-held-out marginals of training images, from fields and forests, and on noisy logits.
+labelled images, or else judged by a rule of thumb. Its constants were chosen on held-out marginals
+of training images and on noisy logits. Saved rules depend on them.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import logit
+from scipy.optimize import minimize
+from scipy.special import expit, logit
 
-from .._images.lazy import LazySequence
-from .input.chunks import TILES_HELD
-from .objective import Chunk, Floats, Labels, Objective, Rule, affine_rule
+from .input.chunks import for_many_passes
+from .objective import Classes, Floats, Labels, Objective, Pixels, class_scores
 from .passes import histograms
-from .solver import Solver
-
-Classes = NDArray[np.bool_]
+from .solver import Solver, summarize
 
 LEVELS = 200
 
@@ -31,13 +28,19 @@ CANDIDATE = 0.25
 """Above this probability a pixel is a candidate for the class; below it, the belief is noise."""
 DOUBTFUL_SCORE = 0.35
 N_FEATURES = 4
+RECORD = N_FEATURES + 3
+"""An image's record has a row for each class: its features, whether the class is there, the score
+that it reaches alone, and the number of the image."""
+FEWEST_IMAGES = 5
+PRIOR = np.array([1.0, 1.0, 0.0, 0.0])
+"""Until labels say otherwise, a class is there if its best pixels are more likely than not."""
 
 
 class Profile:
     """For each class of an image, the area and the probability from each level upwards."""
 
-    def __init__(self, chunks: Sequence[Chunk], sample: Chunk) -> None:
-        self.peak = np.max([chunk.proba.max(axis=1, initial=0) for chunk in chunks], axis=0)
+    def __init__(self, parts: Sequence[Pixels], sample: Pixels) -> None:
+        self.peak = np.max([pixels.proba.max(axis=1, initial=0) for pixels in parts], axis=0)
         counts, levels = histograms(*sample, LEVELS)[:, ::-1], np.linspace(1, 0, LEVELS + 1)
         self.area, self.hit = counts.cumsum(axis=1), (counts * levels).cumsum(axis=1)
         mass = self.hit[:, -1:]
@@ -49,21 +52,64 @@ class Profile:
 
     def features(self) -> Floats:
         """Return ``N_FEATURES`` numbers for each class, each with a spread of about one."""
-        share = self.hit[:, -1] / self.area[:, -1]
+        share = self.hit[:, -1] / np.maximum(self.area[:, -1], np.finfo(float).tiny)
         peak = logit(np.clip(self.peak.astype(float), 1e-4, 1 - 1e-4)) / 3
         core, score = logit(np.clip([self.core, self.score], 1 / LEVELS, 1 - 1 / LEVELS)) / 2
         return np.column_stack([peak, core, score, np.log(share + 1e-5) / 2 + 1.5])
 
 
+def record(
+    parts: Sequence[Pixels], truth: Sequence[Labels], image: int, metric: str
+) -> tuple[Floats, ...]:
+    """Return an image's record; or none if most of it is unlabelled, and may hide any class.
+
+    ``truth`` is, for each chunk, the class indices, or for multilabel input a row of 0 and 1 for
+    each class. Both are negative where there is no label.
+    """
+    if 2 * sum((labels >= 0).sum() for labels in truth) <= sum(labels.size for labels in truth):
+        return ()
+    profile = Profile(parts, summarize(parts, len(parts[0].proba))[0])
+    features, thresholds = profile.features(), profile.threshold
+    areas = np.zeros((3, len(features)))
+    for pixels, labels in zip(parts, truth, strict=True):
+        true = labels == (1 if labels.ndim == 2 else np.arange(len(features))[:, None])
+        said = (pixels.proba >= thresholds[:, None].astype(pixels.proba.dtype)) & (labels >= 0)
+        areas += [[np.count_nonzero(row) for row in area] for area in (true & said, said, true)]
+    scores = class_scores(areas[:2], areas[2], metric)
+    return (np.column_stack([features, areas[2] > 0, scores, np.full(len(scores), image)]),)
+
+
+def fit_presence(records: Floats, class_weight: Floats) -> Floats:
+    """Return a logistic regression's weights of the features, and then the bias of each class.
+
+    Its two errors are weighted by what they cost: to drop a class that is there loses that class's
+    score, and to keep one that is not adds a zero to the image's mean.
+    """
+    features = records[..., :N_FEATURES]
+    there, scores = records[..., N_FEATURES], records[..., N_FEATURES + 1]
+    counted = np.where(there, class_weight, 0)
+    # An image without any class that counts would have been perfect.
+    typical = ((counted * scores).sum(axis=1) + 1e-9) / (counted.sum(axis=1) + 1e-9)
+    costs = class_weight * np.where(there, scores, typical[:, None])
+    costs /= costs.mean() or 1.0
+
+    def loss(theta: Floats) -> tuple[float, Floats]:
+        """``theta`` is the distance from the prior: of the weights, a shared bias, the biases."""
+        logits = features @ (PRIOR + theta[:N_FEATURES]) + theta[N_FEATURES + 1 :]
+        logits += theta[N_FEATURES]
+        errors = costs * (expit(logits) - there)
+        value = (costs * (np.logaddexp(0, logits) - there * logits)).sum()
+        gradient = np.r_[np.tensordot(errors, features, 2), errors.sum(), errors.sum(axis=0)]
+        return value + theta @ theta / 2, gradient + theta
+
+    start = np.zeros(N_FEATURES + 1 + len(class_weight))
+    theta = minimize(loss, start, jac=True, method="L-BFGS-B").x
+    return np.r_[PRIOR + theta[:N_FEATURES], theta[N_FEATURES] + theta[N_FEATURES + 1 :]]
+
+
 def is_present(features: Floats, model: Floats) -> Classes:
     """Tell which classes a learned model keeps."""
     return features @ model[:N_FEATURES] + model[N_FEATURES:] > 0
-
-
-def present_in(chunks: Sequence[Chunk], sample: Chunk, model: Floats) -> Classes:
-    """Tell which classes are in the image: by a learned model, or because a pixel is certain."""
-    profile = Profile(chunks, sample)
-    return is_present(profile.features(), model) | (profile.peak >= 1)
 
 
 def kept_classes(present: Classes, objective: Objective) -> Classes:
@@ -72,14 +118,9 @@ def kept_classes(present: Classes, objective: Objective) -> Classes:
     return kept if kept.any() else objective.mass == objective.mass.max()
 
 
-def keeping(rule: Rule, kept: Classes) -> Rule:
-    """Return the rule under which only the ``kept`` classes win."""
-    return affine_rule(rule.coef, np.where(kept, rule.intercept, -np.inf))
-
-
-def guess_presence(chunks: Sequence[Chunk], sample: Chunk) -> tuple[Classes, Classes]:
+def guess_presence(parts: Sequence[Pixels], sample: Pixels) -> tuple[Classes, Classes]:
     """Tell, by the rule of thumb, which classes seem to be in the image and which are doubtful."""
-    profile = Profile(chunks, sample)
+    profile = Profile(parts, sample)
     peak, score, area, hit = profile.peak, profile.score, profile.area, profile.hit
     # Where the model is otherwise sure, a high peak in a weak class is the largest of many errors,
     # unless the class is a small object amid low probabilities, and its candidates are as high.
@@ -90,22 +131,22 @@ def guess_presence(chunks: Sequence[Chunk], sample: Chunk) -> tuple[Classes, Cla
 
 
 def decide_image(
-    chunks: Sequence[Chunk], sample: Chunk, objective: Objective, solver: Solver
+    parts: Sequence[Pixels], sample: Pixels, objective: Objective, solver: Solver
 ) -> list[Labels]:
     """Return labels without the absent classes, and with doubtful ones only on their candidates."""
-    present, doubtful = guess_presence(chunks, sample)
+    present, doubtful = guess_presence(parts, sample)
     kept, counted = kept_classes(present, objective), objective.class_weight > 0
     objective, rows = replace(objective, allowed=kept), np.flatnonzero(kept & counted & doubtful)
     if not len(rows):
-        return solver.labels(chunks, sample, objective)
+        return solver.labels(parts, sample, objective)
 
-    def clear(chunk: Chunk) -> Chunk:
-        proba, weak = chunk.proba.copy(), chunk.proba[rows]
-        proba[rows] = weak * ((weak > CANDIDATE) | (weak == chunk.proba[kept].max(axis=0)))
-        return Chunk(np.divide(proba, proba.sum(axis=0), out=proba), chunk.weights)
+    def clear(pixels: Pixels) -> Pixels:
+        proba, weak = pixels.proba.copy(), pixels.proba[rows]
+        proba[rows] = np.where(
+            (weak > CANDIDATE) | (weak == pixels.proba[kept].max(axis=0)), weak, 0
+        )
+        return Pixels(np.divide(proba, proba.sum(axis=0), out=proba), pixels.weights)
 
-    cleared: Sequence[Chunk] = LazySequence(lambda i: clear(chunks[i]), range(len(chunks)))
-    if len(chunks) <= TILES_HELD:
-        cleared = list(cleared)
-    mass = np.sum([chunk.mass() for chunk in cleared], axis=0)
+    cleared = for_many_passes(clear, parts)
+    mass = np.sum([pixels.mass() for pixels in cleared], axis=0)
     return solver.labels(cleared, clear(sample), replace(objective, mass=mass))

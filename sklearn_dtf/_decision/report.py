@@ -1,6 +1,5 @@
 """Believed and actual scores of a stream of decisions."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.label_pairs import NO_PAIRS, count_pair
-from .._validation.labels import encode_labels, read_labels
-from .input.aligned import Aligned
+from .._validation.labels import UNLABELLED, read_labels
+from .input.chunks import item_name
+from .input.labels import pixel_weights, true_indices
 from .objective import Floats, class_scores, has_mass
 from .passes import class_mass, tally
-from .scopes import Decided
+from .scopes import Decider
 
 
 @dataclass(frozen=True)
@@ -33,41 +33,33 @@ class Areas:
         return np.nan if np.isnan(scores).all() else float(np.nanmean(scores))
 
 
-def measure(
-    decided: Iterable[Decided],
-    classes: NDArray[Any],
-    y: Aligned | None,
-    weight: Aligned | None,
-    ignore_label: Any,
-) -> tuple[Areas, Areas | None, float]:
+def measure(decider: Decider, ignore_label: Any, n_jobs: int | None) -> tuple[Areas, Areas, float]:
     """Return the believed areas, the actual ones, and the believed accuracy.
 
     With ``y``, only labelled pixels count, and labels of ``y`` that are no class follow the
-    classes in the actual areas.
+    classes in the actual areas. Without, the actual areas are zero.
     """
-    believed, n_decisions = np.zeros((3, len(classes))), 0.0
-    channels, pairs, multilabel = np.zeros((3, len(classes))), NO_PAIRS, False
-    for block, labels in decided:
-        weights = np.ones(labels.shape[-1]) if weight is None else weight.weights(block)
-        multilabel = labels.ndim == 2
-        if multilabel:
-            weights = np.broadcast_to(weights, labels.shape)
-        if y is not None:
-            truth, name = y.labels(block).T, block.place.name("y")
-            values, labelled = read_labels(truth, ignore_label, name)
-            weights = weights * labelled
-            if multilabel:
-                is_true = encode_labels(values, labelled, np.arange(2), name) == 1
-                channels += _channel_areas(is_true, labels, weights)
-            else:
-                said = classes[labels]
-                pairs += count_pair(truth, said, weights, ignore_label, block.place.name())[0]
+    marginals = decider.marginals
+    classes, multilabel = marginals.classes, marginals.kind == "multilabel"
+    believed, channels = np.zeros((2, 3, len(classes)))
+    pairs, n_decisions = NO_PAIRS, 0.0
+    for chunk, labels in decider.decisions(n_jobs):
+        proba, given = decider.read(chunk).proba, pixel_weights(chunk)
+        weights = np.full(labels.shape, 1.0 if given is None else given)
+        if chunk.y is not None and multilabel:
+            truth = true_indices(chunk, marginals, ignore_label)
+            weights[truth == UNLABELLED] = 0
+            channels += _channel_areas(truth == 1, labels, weights)
+        elif chunk.y is not None:
+            truth, name = chunk.pixels(chunk.y)[0], item_name(chunk.item)
+            weights[~read_labels(truth, ignore_label, item_name(chunk.item, "y"))[1]] = 0
+            pairs += count_pair(truth, classes[labels], weights, ignore_label, name)[0]
         n_decisions += weights.sum()
         if multilabel:
-            believed += _channel_areas(block.proba, labels, weights)
+            believed += _channel_areas(proba, labels, weights)
         else:
-            believed[::2] += tally(block.proba, weights, labels)
-            believed[1] += class_mass(block.proba, weights)
+            believed[::2] += tally(proba, weights, labels)
+            believed[1] += class_mass(proba, weights)
     if n_decisions == 0:
         raise ValueError(
             "There are no pixels to score: X is empty, or every pixel is masked, has ignore_label "
@@ -75,10 +67,11 @@ def measure(
         )
     both, true, predicted = believed
     wrong = (true + predicted - 2 * both).sum() if multilabel else n_decisions - both.sum()
-    true = true * (has_mass(true, 1.0 if weight is None else 0.0) | (predicted > 0))
+    unit = 1.0 if marginals.sample_weight is None else 0.0
+    true = np.where(has_mass(true, unit) | (predicted > 0), true, 0)
     pairs.check_coding(ignore_label, classes.tolist())
     counts = dict(zip(classes.tolist(), channels.T, strict=True)) | pairs.counts(ignore_label)
-    actual = None if y is None else Areas(*np.array(list(counts.values())).T)
+    actual = Areas(*np.array(list(counts.values())).T)
     return Areas(both, true, predicted), actual, float(1 - wrong / n_decisions)
 
 

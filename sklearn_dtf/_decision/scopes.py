@@ -1,162 +1,115 @@
-"""The three scopes, each as a stream of blocks and their decisions.
-
-Decisions are class indices of shape (n_pixels,), or booleans of shape (n_channels, n_pixels) for
-multilabel input.
-"""
+"""The three scopes, each as a stream of chunks and their decisions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.lazy import LazySequence
-from .._runtime.progress import QUIET, Progress
+from .._runtime.progress import QUIET
 from .._runtime.threads import Threads
-from .input.chunks import TILES_HELD, VALUES_PER_TILE, Tile
-from .input.conversion import Block, yes_or_no
+from .fitting import Learned
+from .input.chunks import Chunk, for_many_passes
+from .input.conversion import sampled_indices, yes_or_no
 from .input.marginals import Marginals
 from .joint import decide_jointly
-from .objective import Chunk, Floats, Rule, affine_rule
+from .objective import Classes, Floats, Labels, Pixels, Rule
+from .output import Decided
 from .passes import decide
-from .presence import decide_image, keeping, kept_classes, present_in
+from .presence import Profile, decide_image, is_present, kept_classes
 from .solver import BASELINES, Solver, summarize
 
-Decided = tuple[Block, NDArray[Any]]
 
+@dataclass(frozen=True)
+class Decider:
+    """Marginals, and all that says how to decide them."""
 
-def tracked(marginals: Marginals, progress: Progress, task: str) -> Iterator[Tile]:
-    """Yield the tiles, and report on each image."""
-    images = progress.track(range(len(marginals)), len(marginals), task)
-    reached = -1
-    for tile in marginals.tiles():
-        while progress.verbose and reached < marginals.image_of(tile):
-            reached = next(images)
-        yield tile
-    if progress.verbose:
-        list(images)
+    marginals: Marginals
+    solver: Solver
+    learned: Learned
 
+    def decisions(self, n_jobs: int | None) -> Iterator[Decided]:
+        marginals, rule, progress = self.marginals, self.learned.rule, self.solver.progress
+        with Threads(n_jobs) as threads:
+            if rule is not None and self.learned.presence is None:
+                chunks = marginals.chunks(progress, "Deciding")
+                yield from threads.imap(lambda chunk: (chunk, self._apply(rule, chunk)), chunks)
+            elif marginals.by_image:
+                images = groupby(
+                    marginals.chunks(progress, "Deciding"), lambda chunk: chunk.first_image
+                )
+                quiet = replace(self, solver=replace(self.solver, progress=QUIET))
+                for decided in threads.imap(quiet._together, (list(part) for _, part in images)):
+                    yield from decided
+            else:
+                yield from self._together(marginals.keep())
 
-def each_pixel(
-    marginals: Marginals, rule: Rule, threads: Threads, progress: Progress = QUIET
-) -> Iterator[Decided]:
-    def decide_tile(tile: Tile) -> Decided:
-        block = marginals.read(tile)
-        return block, _apply(rule, block, marginals)
+    def read(self, chunk: Chunk) -> Pixels:
+        """Return the probabilities of a chunk, corrected as `fit` has learned."""
+        multilabel = self.marginals.kind == "multilabel"
+        return Pixels(self.learned.correct(self.marginals.read(chunk), multilabel))
 
-    return threads.imap(decide_tile, tracked(marginals, progress, "Deciding"))
+    def _apply(self, rule: Rule, chunk: Chunk) -> NDArray[Any]:
+        proba = self.read(chunk).proba
+        if self.marginals.kind == "multilabel":
+            return rule.coef[:, None] * proba + rule.intercept[:, None] > 0
+        return decide(proba, *rule)
 
-
-def each_image(
-    marginals: Marginals,
-    solver: Solver,
-    threads: Threads,
-    presence: Floats | None = None,
-    rule: Rule | None = None,
-) -> Iterator[Decided]:
-    """Decide each image alone. A learned ``presence`` may come with a ``rule`` for its pixels."""
-    quiet = replace(solver, progress=QUIET)
-
-    def decide_one(tiles: Sequence[Tile]) -> Iterator[Decided]:
-        if presence is None:
-            return together(marginals, tiles, quiet)
-        blocks = blocks_of(marginals, tiles)
-        return zip(blocks, _among_present(blocks, marginals, quiet, presence, rule), strict=True)
-
-    images = solver.progress.track(marginals.images(), len(marginals), "Deciding")
-    for decided in threads.imap(decide_one, images):
-        yield from decided
-
-
-def together(marginals: Marginals, tiles: Sequence[Tile], solver: Solver) -> Iterator[Decided]:
-    """Optimise the pixels of ``tiles`` for their pooled score."""
-    blocks = blocks_of(marginals, tiles)
-    decide_all = _channels if marginals.kind == "multilabel" else _classes
-    return zip(blocks, decide_all(blocks, marginals, solver), strict=True)
-
-
-def blocks_of(marginals: Marginals, tiles: Sequence[Tile]) -> Sequence[Block]:
-    """Return the blocks for many passes: held if they are few, and otherwise converted in each."""
-    blocks = LazySequence(lambda i: marginals.read(tiles[i]), range(len(tiles)))
-    return list(blocks) if _are_few(tiles) else blocks
-
-
-def chunks_of(blocks: Sequence[Block]) -> Sequence[Chunk]:
-    return LazySequence(lambda i: Chunk(blocks[i].proba), range(len(blocks)))
-
-
-def _apply(rule: Rule, block: Block, marginals: Marginals) -> NDArray[Any]:
-    if marginals.kind == "multilabel":
-        return rule.coef[:, None] * block.proba + rule.intercept[:, None] > 0
-    return decide(block.proba, *rule)
-
-
-def _among_present(
-    blocks: Sequence[Block],
-    marginals: Marginals,
-    solver: Solver,
-    presence: Floats,
-    rule: Rule | None,
-) -> list[NDArray[Any]]:
-    assert marginals.classes is not None
-    chunks = chunks_of(blocks)
-    summary = summarize(chunks)
-    if summary is None:
-        rule = affine_rule(np.ones(len(marginals.classes)))
-        return [_apply(rule, block, marginals) for block in blocks]
-    sample, mass = summary
-    kept = present_in(chunks, sample, presence)
-    if marginals.kind != "multilabel":
-        objective = solver.objective(mass, marginals.classes)
-        kept = kept_classes(kept, objective)
-        if rule is None:
-            return solver.labels(chunks, sample, replace(objective, allowed=kept))
-    assert rule is not None
-    return [_apply(keeping(rule, kept), block, marginals) for block in blocks]
-
-
-def _are_few(tiles: Sequence[Tile]) -> bool:
-    size = 0
-    for tile in tiles:
-        size += tile.values.size
-        if size > TILES_HELD * VALUES_PER_TILE:
-            return False
-    return True
-
-
-def _classes(blocks: Sequence[Block], marginals: Marginals, solver: Solver) -> list[NDArray[Any]]:
-    assert marginals.classes is not None
-    chunks = chunks_of(blocks)
-    summary = summarize(chunks)
-    if summary is None:
-        return [np.empty(0, dtype=np.int16)] * len(blocks)
-    sample, mass = summary
-    objective = solver.objective(mass, marginals.classes)
-    if solver.method in BASELINES:
-        return solver.labels(chunks, sample, objective)
-    if marginals.kind == "samples":
-        labels = solver.labels(chunks, sample, objective)
-        return decide_jointly(blocks, labels, objective, drop_classes=marginals.by_image)
-    if marginals.by_image:
-        return decide_image(chunks, sample, objective, solver)
-    return solver.labels(chunks, sample, objective)
-
-
-def _channels(blocks: Sequence[Block], marginals: Marginals, solver: Solver) -> list[NDArray[Any]]:
-    assert marginals.classes is not None
-    decisions = [np.zeros(block.proba.shape, dtype=bool) for block in blocks]
-    for k in range(len(marginals.classes)):
-        chunks = [Chunk(yes_or_no(block.proba[k])) for block in blocks]
-        summary = summarize(chunks)
-        if summary is None:
-            break
-        sample, mass = summary
-        objective = solver.channel_objective(mass)
-        if marginals.by_image and solver.method not in BASELINES:
-            labels = decide_image(chunks, sample, objective, solver)
+    def _together(self, chunks: Sequence[Chunk]) -> Iterator[Decided]:
+        """Optimise the pixels of ``chunks`` for their pooled score."""
+        if self.learned.presence is not None:
+            labels = self._among_present(chunks, self.learned.presence)
+        elif self.marginals.kind == "multilabel":
+            labels = self._channels(chunks)
         else:
-            labels = solver.labels(chunks, sample, objective)
-        for decision, part in zip(decisions, labels, strict=True):
-            decision[k] = part
-    return decisions
+            labels = self._classes(chunks)
+        return zip(chunks, labels, strict=True)
+
+    def _among_present(self, chunks: Sequence[Chunk], presence: Floats) -> list[NDArray[Any]]:
+        """Decide among the classes that a learned model finds in the uncorrected probabilities."""
+        classes, rule = self.marginals.classes, self.learned.rule
+        parts = for_many_passes(lambda chunk: Pixels(self.marginals.read(chunk)), chunks)
+        sample, mass = summarize(parts, len(classes))
+        profile = Profile(parts, sample)
+        kept = is_present(profile.features(), presence) | (profile.peak >= 1)
+        if self.marginals.kind != "multilabel":
+            kept = kept_classes(kept, self.solver.objective(mass, classes))
+        if rule is not None:
+            return [self._apply(rule.keeping(kept), chunk) for chunk in chunks]
+        return self._solve(for_many_passes(self.read, chunks), classes, kept)
+
+    def _classes(self, chunks: Sequence[Chunk]) -> list[NDArray[Any]]:
+        classes, by_image = self.marginals.classes, self.marginals.by_image
+        parts = for_many_passes(self.read, chunks)
+        labels = self._solve(parts, classes)
+        if self.marginals.kind != "samples" or self.solver.method in BASELINES:
+            return labels
+        samples = for_many_passes(lambda chunk: sampled_indices(chunk, classes), chunks)
+        objective = self.solver.objective(np.sum([part.mass() for part in parts], axis=0), classes)
+        return decide_jointly(samples, parts, labels, objective, drop_classes=by_image)
+
+    def _channels(self, chunks: Sequence[Chunk]) -> list[NDArray[Any]]:
+        parts = for_many_passes(self.read, chunks)
+        decisions = [np.zeros(pixels.proba.shape, dtype=bool) for pixels in parts]
+        for k in range(len(self.marginals.classes)):
+            labels = self._solve([Pixels(yes_or_no(pixels.proba[k])) for pixels in parts], None)
+            for decision, said in zip(decisions, labels, strict=True):
+                decision[k] = said
+        return decisions
+
+    def _solve(
+        self, parts: Sequence[Pixels], classes: NDArray[Any] | None, kept: Classes | None = None
+    ) -> list[Labels]:
+        """Return the labels among ``classes``, or for None the "no" or "yes" of a channel."""
+        sample, mass = summarize(parts, 2 if classes is None else len(classes))
+        if not mass.any():
+            return [np.empty(0, dtype=np.int16)] * len(parts)
+        objective = self.solver.objective(mass, classes)
+        is_searched = self.solver.method not in BASELINES and self.marginals.kind != "samples"
+        if kept is not None:
+            objective = replace(objective, allowed=kept_classes(kept, objective))
+        elif self.marginals.by_image and is_searched:
+            return decide_image(parts, sample, objective, self.solver)
+        return self.solver.labels(parts, sample, objective)

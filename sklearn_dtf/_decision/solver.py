@@ -9,15 +9,14 @@ from numpy.typing import NDArray
 
 from .._runtime.progress import QUIET, Progress
 from .._validation.labels import class_weights
-from .frank_wolfe import finish, frank_wolfe
-from .greedy import greedy
+from .ascent import frank_wolfe, greedy
 from .konno import konno
 from .objective import (
     LARGEST_COEFFICIENT,
-    Chunk,
     Floats,
     Labels,
     Objective,
+    Pixels,
     Rule,
     affine_rule,
     has_mass,
@@ -50,16 +49,14 @@ class Solver:
     def iterations(self) -> int:
         return self.max_iter or DEFAULT_MAX_ITER[self.method]
 
-    def objective(self, mass: Floats, classes: NDArray[Any], unit: float = 1.0) -> Objective:
-        allowed = has_mass(mass, unit)
-        weights = class_weights(self.class_weight, classes, mass * allowed)
+    def objective(self, mass: Floats, classes: NDArray[Any] | None, unit: float = 1.0) -> Objective:
+        """Return the objective. Without ``classes`` it is a channel's: only "yes" is scored."""
+        allowed, weights = has_mass(mass, unit), np.array([0.0, 1.0])
+        if classes is not None:
+            weights = class_weights(self.class_weight, classes, np.where(allowed, mass, 0))
         return Objective(self.metric, mass, weights, allowed, unit)
 
-    def channel_objective(self, mass: Floats, unit: float = 1.0) -> Objective:
-        """Return the objective of one multilabel channel, in which only "yes" is scored."""
-        return Objective(self.metric, mass, np.array([0.0, 1.0]), has_mass(mass, unit), unit)
-
-    def rule(self, chunk: Chunk, objective: Objective) -> tuple[Rule, int]:
+    def rule(self, pixels: Pixels, objective: Objective) -> tuple[Rule, int]:
         """Return the per-pixel rule for a sample of pixels, and the iterations made."""
         n_iter = 1
         if self.method == "argmax":
@@ -67,60 +64,47 @@ class Solver:
         if self.method == "inverse_weighted" or objective.allowed.sum() == 1:
             rule = _inverse_weighted(objective)
         elif self.method != "frank_wolfe":
-            labels, n_iter = self._search([chunk], objective)
-            rule = objective.gradient(totals_of([chunk], labels))
+            labels, n_iter = self._search([pixels], objective)
+            rule = objective.gradient(totals_of([pixels], labels))
         elif len(objective.mass) == 2:
-            rule = best_threshold(chunk, objective)
+            rule = best_threshold(pixels, objective)
         else:
-            rule, n_iter = frank_wolfe(chunk, objective, self.iterations)
-            rule = finish(chunk, objective, rule)
-        # A class that had no mass may yet come. It wins where it is more likely than not.
-        steep = rule.coef[objective.allowed].max()
-        return affine_rule(
-            np.where(objective.allowed, rule.coef, 2 * steep),
-            np.where(objective.allowed, rule.intercept, -steep),
-        ), n_iter
+            rule, n_iter = frank_wolfe(pixels, objective, self.iterations)
+        return rule.needing_majority(~objective.allowed), n_iter  # Such a class may yet come.
 
-    def labels(self, chunks: Sequence[Chunk], sample: Chunk, objective: Objective) -> list[Labels]:
+    def labels(self, parts: Sequence[Pixels], sample: Pixels, objective: Objective) -> list[Labels]:
         """Return the labels of pixels that are decided together, of which ``sample`` is one."""
         if self.method == "argmax":
-            return affine_rule(np.ones(len(objective.mass))).labels(chunks)
+            return affine_rule(np.ones(len(objective.mass))).labels(parts)
         if self.method == "inverse_weighted" or objective.allowed.sum() == 1:
-            return _inverse_weighted(objective).labels(chunks)
+            return _inverse_weighted(objective).labels(parts)
         if self.method != "frank_wolfe":
-            return self._search(chunks, objective)[0]
+            return self._search(parts, objective)[0]
         if len(objective.mass) == 2:
-            return best_labels(chunks, objective)
+            return best_labels(parts, objective)
         rule, _ = frank_wolfe(sample, objective.on(sample), self.iterations)
-        labels = rule.labels(chunks)
+        labels = rule.labels(parts)
         # Sweeps split ties, and mend what the sample and the tangent missed.
-        greedy(chunks, labels, objective, self.iterations, WORTH_A_SWEEP, self.progress)
+        greedy(parts, labels, objective, self.iterations, WORTH_A_SWEEP, self.progress)
         return labels
 
-    def _search(self, chunks: Sequence[Chunk], objective: Objective) -> tuple[list[Labels], int]:
-        labels = objective.argmax().labels(chunks)
+    def _search(self, parts: Sequence[Pixels], objective: Objective) -> tuple[list[Labels], int]:
+        labels = objective.argmax().labels(parts)
         if self.method == "greedy":
-            return labels, greedy(chunks, labels, objective, self.iterations, 0.0, self.progress)
+            return labels, greedy(parts, labels, objective, self.iterations, 0.0, self.progress)
         random = np.random.default_rng(self.seed)
         n_iter = konno(
-            chunks, labels, objective, self.iterations, self.working_set_size, random, self.progress
+            parts, labels, objective, self.iterations, self.working_set_size, random, self.progress
         )
         return labels, n_iter
 
-    def fitted_rule(self, sample: Chunk, objective: Objective) -> tuple[Rule, int]:
-        """Return ``rule`` for a weighted sample, given the objective on all pixels."""
-        return self.rule(sample, objective if self.method in BASELINES else objective.on(sample))
 
-
-def summarize(chunks: Sequence[Chunk]) -> tuple[Chunk, Floats] | None:
-    """Return a sample of the pixels and the mass of each class, or None if there is no pixel."""
-    sample = None
-    for chunk in chunks:
-        n_classes = len(chunk.proba)
-        sample = sample or Sample(capacity_for(n_classes) // 4, np.zeros(n_classes))
-        sample.add(*chunk)
-    whole = sample and sample.whole()
-    return (Chunk(*whole), sample.mass) if sample and whole else None
+def summarize(parts: Sequence[Pixels], n_classes: int) -> tuple[Pixels, Floats]:
+    """Return a weighted sample of the pixels, and the mass of each class."""
+    sample = Sample(capacity_for(n_classes) // 4, np.zeros(n_classes))
+    for pixels in parts:
+        sample.add(*pixels)
+    return Pixels(*sample.whole() or (np.empty((n_classes, 0)), np.empty(0))), sample.mass
 
 
 def _inverse_weighted(objective: Objective) -> Rule:

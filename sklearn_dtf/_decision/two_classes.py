@@ -10,36 +10,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .objective import Chunk, Floats, Labels, Objective, Rule, affine_rule
+from .objective import Floats, Labels, Objective, Pixels, Rule, affine_rule
 
 CUTS_AT_ONCE = 1 << 14
 
 
-def best_threshold(chunk: Chunk, objective: Objective) -> Rule:
+def best_threshold(pixels: Pixels, objective: Objective) -> Rule:
     """Return the best rule on weighted pixels; it cuts half way between two of them."""
-    levels, group = np.unique(_share(chunk.proba), return_inverse=True)
-    weights = np.bincount(group, chunk.weights).astype(np.float64)
+    levels, group = np.unique(_share(pixels.proba), return_inverse=True)
+    weights = np.bincount(group, pixels.weights).astype(np.float64)
     edges = np.concatenate([[0.0], levels, [1.0]])
     cut = _best_cut(levels, weights, objective)
     threshold = (edges[cut] + edges[cut + 1]) / 2
     return affine_rule(np.array([threshold, 1 - threshold]) / max(threshold, 1 - threshold))
 
 
-def best_labels(chunks: Sequence[Chunk], objective: Objective) -> list[Labels]:
+def best_labels(parts: Sequence[Pixels], objective: Objective) -> list[Labels]:
     """Return the best labeling of pixels that all have weight one; it may split a tie."""
-    levels = np.concatenate([_share(chunk.proba) for chunk in chunks])
+    levels = np.concatenate([_share(pixels.proba) for pixels in parts])
     levels.sort()
     cut = _best_cut(levels, np.broadcast_to(1.0, levels.shape), objective)
     threshold = levels[min(cut, len(levels) - 1)]
     tied_below = cut - int(np.searchsorted(levels, threshold))
     labels = []
-    for chunk in chunks:
-        share = _share(chunk.proba)
-        part = (share >= threshold).astype(np.int16)
+    for pixels in parts:
+        share = _share(pixels.proba)
+        said = (share >= threshold).astype(np.int16)
         tied = np.flatnonzero(share == threshold)[:tied_below]
-        part[tied] = 0
+        said[tied] = 0
         tied_below -= len(tied)
-        labels.append(part)
+        labels.append(said)
     return labels
 
 

@@ -18,7 +18,12 @@ def classifier(attributes: Plain) -> Plain:
 
 
 def rule(attributes: Plain) -> Plain:
-    return attributes
+    pixels, labelled, rest = attributes["_evidence"]
+    if labelled["part"]:  # Each pixel's place within its image was added to the image's number.
+        *arrays, places = labelled["part"]
+        labelled = labelled | {"part": [*arrays, places // 1]}
+    # Absent classes are in the coefficients.
+    return attributes | {"_evidence": [pixels, labelled, rest], "_absent": None}
 
 
 def _with_one_range(state: Plain, part: str) -> Plain:

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._decision.input.aligned import Aligned
+from .._decision.input.labels import true_indices
 from .._decision.input.marginals import Marginals
-from .._validation.labels import check_classes, encode_labels, read_labels
+from .._validation.labels import UNLABELLED, check_classes
 from .._validation.params import check_int
 from ._drawing import class_names, marginals_of, one_axes
 
@@ -83,7 +83,7 @@ class ReliabilityDisplay:
         n_bins: int = 10,
         **options: Any,
     ) -> Self:
-        """Plot the reliability of anyone's marginals, which are read tile by tile.
+        """Plot the reliability of anyone's marginals, which are read chunk by chunk.
 
         Parameters
         ----------
@@ -105,17 +105,17 @@ class ReliabilityDisplay:
         display : ReliabilityDisplay
         """
         check_int("n_bins", n_bins, 1)
-        source = Marginals(marginals, "proba", -1)
-        n_classes = source.count_classes()
+        source = Marginals(marginals, "proba", -1, y)
+        n_classes = source.count_classes(source.first_array())
         classes = np.arange(n_classes) if classes is None else check_classes(classes, ignore_label)
         if len(classes) != n_classes:
             raise ValueError(f"classes has {len(classes)} labels for {n_classes} columns.")
-        truth, sums = Aligned(y, source, "y"), np.zeros((3, n_bins))
-        for block in map(source.read, source.tiles()):
-            name = block.place.name("y")
-            values, labelled = read_labels(truth.labels(block), ignore_label, name)
-            right = block.proba.argmax(axis=0) == encode_labels(values, labelled, classes, name)
-            believed = block.proba.max(axis=0)[labelled]
+        source.classes, sums = classes, np.zeros((3, n_bins))
+        for chunk in source.chunks():
+            proba, truth = source.read(chunk), true_indices(chunk, source, ignore_label)
+            labelled = truth != UNLABELLED
+            right = proba.argmax(axis=0) == truth
+            believed = proba.max(axis=0)[labelled]
             bins = np.minimum(believed * n_bins, n_bins - 1).astype(np.intp)
             sums += [
                 np.bincount(bins, weights, n_bins) for weights in (believed, right[labelled], None)

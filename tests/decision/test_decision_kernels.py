@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
+from scipy.special import softmax
 
 from sklearn_dtf._decision import moves, passes, simplex
 from sklearn_dtf._decision.objective import SCALE_AND_OVERLAP
@@ -19,6 +20,24 @@ seeds = st.integers(0, 10_000)
 dtypes = st.sampled_from([np.float32, np.float64])
 metrics = st.sampled_from(["iou", "dice"])
 quick = settings(derandomize=True, deadline=None, max_examples=30)
+
+
+@quick
+@given(seeds, st.integers(0, 700), st.integers(1, 13), st.sampled_from([0.1, 3, 100, 1e30]))
+def test_softmax(seed, n, n_classes, spread):
+    logits = np.random.default_rng(seed).normal(0, spread, (n_classes, n)).astype(np.float32)
+    expected = softmax(logits, axis=0)
+    passes.softmax_in_place(logits)
+    assert_allclose(logits, expected, rtol=2e-6, atol=1e-34)
+
+
+def test_softmax_marks_the_pixels_that_have_no_probabilities():
+    logits = np.float32(
+        [[0, np.nan, 0, np.inf, -np.inf, 2], [np.nan, 0, np.inf, 0, -np.inf, -np.inf]]
+    )
+    passes.softmax_in_place(logits)
+    assert np.isnan(logits[:, :5]).all()
+    assert_array_equal(logits[:, 5], [1, 0])
 
 
 @quick

@@ -14,8 +14,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from sklearn_dtf import IoUDecisionRule
-from sklearn_dtf._decision import presence, scopes
-from sklearn_dtf._decision.input import chunks as tiles
+from sklearn_dtf._decision.input import chunks
 from sklearn_dtf._images.lazy import LazySequence
 from sklearn_dtf.metrics import mean_iou_score
 
@@ -25,10 +24,9 @@ P.flags.writeable = Y.flags.writeable = False
 
 
 @pytest.fixture
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(tiles, "VALUES_PER_TILE", 100)
-    monkeypatch.setattr(scopes, "TILES_HELD", 0)
-    monkeypatch.setattr(presence, "TILES_HELD", 0)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(chunks, "VALUES_PER_CHUNK", 100)
+    monkeypatch.setattr(chunks, "CHUNKS_HELD", 0)
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -40,21 +38,21 @@ def small_tiles(monkeypatch):
     st.sampled_from(["fitted", "batch"]),
     st.sampled_from([7, 50, 1 << 18]),
 )
-def test_any_shape_type_and_layout(shape, axis, dtype, order, scope, tile):
+def test_any_shape_type_and_layout(shape, axis, dtype, order, scope, size):
     p, y = noisy(shape, 3)
     p, axis = p.astype(dtype), min(axis, len(shape))
     clean = p.astype(np.promote_types(p.dtype, np.float32)).reshape(-1, 3)
-    expected = IoUDecisionRule(scope=scope).fit_transform(clean).reshape(shape)
+    expected = IoUDecisionRule(scope=scope, calibration=None).fit_transform(clean).reshape(shape)
     X = np.moveaxis(p, -1, axis).repeat(2, axis=0).copy(order)[::2]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiles, "VALUES_PER_TILE", tile)
-        rule = IoUDecisionRule(scope=scope, class_axis=axis, n_jobs=2).fit(X, y)
+        patch.setattr(chunks, "VALUES_PER_CHUNK", size)
+        rule = IoUDecisionRule(scope=scope, class_axis=axis, calibration=None, n_jobs=2).fit(X, y)
         assert_array_equal(rule.transform(X), expected)
         assert rule.score(X, y) == pytest.approx(mean_iou_score(y, expected))
 
 
 @pytest.mark.parametrize("scope", SCOPES)
-def test_containers(scope, tmp_path, small_tiles):
+def test_containers(scope, tmp_path, small_chunks):
     expected = IoUDecisionRule(scope=scope).fit_transform(P, Y)
     np.save(tmp_path / "p.npy", P)
     for X, options, kind in [
@@ -93,7 +91,7 @@ def test_large_list_and_stack_give_the_same_rule():
 @pytest.mark.parametrize(
     ("scope", "method"), [*zip(SCOPES, ["frank_wolfe"] * 3, strict=True), ("batch", "greedy")]
 )
-def test_lazy_items_are_read_once_a_call(scope, method, small_tiles):
+def test_lazy_items_are_read_once_a_call(scope, method, small_chunks):
     X, rule = Counted(P), IoUDecisionRule(method, scope=scope, calibration="temperature")
     calls = [lambda: rule.fit(X, Y), lambda: rule.transform(X), lambda: rule.score(X, Y)]
     for count, call in enumerate(calls, start=1):
@@ -127,7 +125,7 @@ def test_input_is_not_copied():
 
 
 @pytest.mark.parametrize("scope", SCOPES)
-def test_masked_pixels_take_no_part(scope, small_tiles):
+def test_masked_pixels_take_no_part(scope, small_chunks):
     X = np.ma.array(P, copy=True)
     X.data[:, :4] = np.nan
     X[:, :4, :, 1] = X[2] = np.ma.masked
@@ -151,7 +149,7 @@ def test_foreground(scope):
 
 @pytest.mark.parametrize("method", ["frank_wolfe", "greedy", "argmax", "inverse_weighted"])
 @pytest.mark.parametrize("scope", ["fitted", "batch"])
-def test_multilabel_decides_each_channel_alone(scope, method, small_tiles):
+def test_multilabel_decides_each_channel_alone(scope, method, small_chunks):
     X, truth = P[..., :3].transpose(0, 3, 1, 2), Y[:, None] == np.arange(3)[:, None, None]
     rule = IoUDecisionRule(method, scope=scope, input="multilabel", class_axis=1).fit(X, truth)
     decided = rule.transform(X)
@@ -166,7 +164,7 @@ def test_multilabel_decides_each_channel_alone(scope, method, small_tiles):
 
 @pytest.mark.parametrize("scope", SCOPES)
 @pytest.mark.parametrize("method", ["frank_wolfe", "argmax"])
-def test_samples_keep_their_labels_and_masks(scope, method, small_tiles):
+def test_samples_keep_their_labels_and_masks(scope, method, small_chunks):
     names = np.array(["a", "b", "c", "d"])
     samples = np.ma.array(names[np.stack([Y] * 5, axis=1)])
     samples[0, :, 0, 0] = np.ma.masked
@@ -194,6 +192,20 @@ def test_void_and_missing_labels(void):
     rule = IoUDecisionRule(ignore_label=void).fit(P, y)
     assert_array_equal(rule.classes_, range(4))
     assert_allclose(rule.coef_, IoUDecisionRule().fit(P).coef_)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 3, 255], [-1, 0, 1, 2], [-100, 1, 2, 3], [0, 1, 3, 4]])
+def test_a_label_that_may_be_void_names_no_column(labels):
+    """There are as many labels as columns, but only if one of them is not void."""
+    y = np.array(labels)[Y]
+    with pytest.raises(ValueError, match=r"ignore_label.* as classes"):
+        IoUDecisionRule().fit(P, y)
+    assert_array_equal(IoUDecisionRule(classes=labels).fit(P, y).classes_, labels)
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3, 4], [0, 1, 2, 4], [0, 85, 170, 255]])
+def test_common_codings_name_the_columns(labels):
+    assert_array_equal(IoUDecisionRule().fit(P, np.array(labels)[Y]).classes_, labels)
 
 
 def test_misaligned_columns_warn():
@@ -251,7 +263,7 @@ def with_nan():
         (P, None, {"max_iter": 0}, "max_iter must be"),
     ],
 )
-def test_bad_input(X, y, options, message, small_tiles):
+def test_bad_input(X, y, options, message, small_chunks):
     with pytest.raises(ValueError, match=message):
         IoUDecisionRule(**options).fit_transform(X, y)
 
@@ -276,7 +288,7 @@ def test_needs_fit_and_the_same_classes():
 
 
 @pytest.mark.parametrize("call", ["fit", "partial_fit"])
-def test_failed_fit_leaves_the_earlier_rule(call, small_tiles):
+def test_failed_fit_leaves_the_earlier_rule(call, small_chunks):
     rule = IoUDecisionRule().partial_fit(P[:1])
     with pytest.raises(ValueError, match="NaN"):
         getattr(rule, call)(with_nan())

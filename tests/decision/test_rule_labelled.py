@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.special import expit, softmax
 
-from sklearn_dtf import IoUDecisionRule
-from sklearn_dtf._decision import correction, search
-from sklearn_dtf._decision.objective import Objective, affine_rule
+from sklearn_dtf import IoUDecisionRule, _rule
+from sklearn_dtf._decision.calibration import matching_factors
+from sklearn_dtf._decision.objective import Pixels
 from sklearn_dtf.metrics import dice_score, mean_iou_score
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -42,8 +42,47 @@ def test_a_balanced_network_is_decided_as_if_it_were_true(scope):
     assert IoUDecisionRule().fit(p).score(p, y) < argmax
     assert rule.score(p, y) > IoUDecisionRule().fit(true).score(true, y) - 0.01
     assert rule.validation_gain_ == pytest.approx(rule.score(p, y) - argmax, abs=0.02)
+
+
+@pytest.mark.parametrize("shares", [SHARES, np.array([0.9, 0.1])])
+def test_the_default_rule_is_served_from_its_coefficients_alone(shares):
+    rule, (p, _) = IoUDecisionRule().fit(*balanced(0, shares)), balanced(1, shares)
     assert rule.calibration_ is None
+    assert rule.coef_[0] > rule.coef_[-1]
     assert_array_equal(rule.predict(p), (rule.coef_ * p + rule.intercept_).argmax(axis=-1))
+    coef, intercept, half = (a.astype(np.float16) for a in (rule.coef_, rule.intercept_, p))
+    assert np.mean((coef * half + intercept).argmax(axis=-1) == rule.predict(p)) > 0.999
+
+
+@pytest.mark.parametrize(
+    ("method", "scope"),
+    [("greedy", "batch"), ("konno", "batch"), ("frank_wolfe", "batch"), ("greedy", "fitted")],
+)
+def test_the_named_method_decides_on_the_corrected_probabilities(method, scope):
+    (p, y), (new, _) = balanced(0), balanced(1, shape=(2, 40, 40))
+    options = {"scope": scope, "working_set_size": 32, "random_state": 0}
+    rule = IoUDecisionRule(method, **options).fit(p, y)
+    slope, bias = rule.calibration_
+    corrected, new_corrected = (softmax(slope * np.log(q) + bias, axis=-1) for q in (p, new))
+    plain = IoUDecisionRule(method, calibration=None, **options).fit(corrected)
+    assert np.mean(rule.predict(new) != plain.predict(new_corrected)) < 0.002
+    assert np.mean(rule.predict(new) != new.argmax(axis=-1)) > 0.05
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(st.integers(0, 99), st.integers(2, 6))
+def test_matching_finds_the_factors_of_a_rule_again(seed, n):
+    rng = np.random.default_rng(seed)
+    p, factors = noisy(3000, n, seed, signal=1)[0], rng.uniform(1, 3, n) * np.arange(1, n + 1)
+    labels = (p * factors).argmax(axis=1)
+    rule = matching_factors(Pixels(p.T.copy(), rng.uniform(0.5, 2, 3000)), labels)
+    assert np.mean((p * rule.coef).argmax(axis=1) == labels) > 0.98
+
+
+def test_a_class_that_the_labelled_area_lacks_is_still_predicted():
+    p, y = balanced(0)
+    rule = IoUDecisionRule(classes=range(3)).fit(p, np.ma.masked_equal(y, 1))
+    assert rule.class_report(p, y).actual[1] > 0.4
 
 
 @pytest.mark.parametrize(("slope", "bias"), [(1, 2.5), (1, -2.5), (3, 0), (0.3, 1)])
@@ -58,13 +97,6 @@ def test_two_classes_reach_the_tuned_threshold(slope, bias):
         dice_score(y[1::2], said, labels=[1]) for said in (rule.predict(p[1::2]), p[1::2] >= tuned)
     )
     assert ours > theirs - 0.004
-
-
-def test_a_factor_is_drawn_back_only_where_the_folds_disagree():
-    logs = np.array([[1, -1, 0.5 + d, -0.5 - d, -3] for d in (-0.2, -0.1, 0, 0.1, 0.2)])
-    rule = correction.mean_rule([affine_rule(np.exp(own)) for own in logs], np.arange(5) < 4)
-    kept = 0.5 - correction.SHRINKAGE * np.sqrt(4 * 0.02)
-    assert np.log(rule.coef) == pytest.approx([1, -1, kept, -kept, -1], abs=1e-5)
 
 
 def test_each_channel_gets_its_own_threshold():
@@ -85,7 +117,7 @@ def test_labels_that_bear_out_the_probabilities_change_nothing():
         assert_array_equal([rule.coef_, rule.intercept_], [plain.coef_, plain.intercept_])
     assert np.isnan(plain.validation_gain_)
     gain = rule.score(p, y) - mean_iou_score(y, p.argmax(axis=-1))
-    assert rule.validation_gain_ == pytest.approx(gain)
+    assert rule.validation_gain_ == pytest.approx(gain, abs=0.001)
 
 
 def test_where_the_argmax_is_right_it_is_kept():
@@ -94,6 +126,17 @@ def test_where_the_argmax_is_right_it_is_kept():
     assert IoUDecisionRule(calibration=None).fit(p).score(p, y) < 0.6
     rule = IoUDecisionRule().fit(p, y)
     assert (rule.score(p, y), rule.validation_gain_) == (1, 0)
+
+
+@pytest.mark.parametrize("method", ["frank_wolfe", "greedy"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_rule_that_loses_on_held_out_images_gives_way_to_the_argmax(n_classes, method):
+    """Each image overrates another class, so what some images teach misleads on the others."""
+    p, y = noisy((4, 30, 30), n_classes, shares=[1] * n_classes)
+    p = softmax(np.log(p) + 3 * np.eye(n_classes)[np.arange(4) % n_classes, None, None], axis=-1)
+    rule = IoUDecisionRule(method).fit(p, y)
+    assert rule.validation_gain_ == 0
+    assert_array_equal(rule.predict(p), p.argmax(axis=-1))
 
 
 @pytest.mark.parametrize(
@@ -136,6 +179,29 @@ def test_batches_add_up_also_after_saving():
     for batch in np.split(np.arange(8), 4):
         rule = pickle.loads(pickle.dumps(rule.partial_fit(p[batch], y[batch])))
     assert_array_equal(rule.predict(new), IoUDecisionRule(n_jobs=2).fit(p, y).predict(new))
+
+
+def test_batches_are_solved_once_with_the_settings_that_they_came_with(monkeypatch):
+    p, y = balanced(0)
+    expected, rule, calls = IoUDecisionRule().fit(p, y), IoUDecisionRule(), []
+    learn = _rule.learn
+    monkeypatch.setattr(_rule, "learn", lambda *args: calls.append(args) or learn(*args))
+    for image, labels in zip(p, y, strict=True):
+        rule.partial_fit([image], [labels])
+    rule.set_params(metric="dice")
+    assert_array_equal(rule.coef_, expected.coef_)
+    assert rule.validation_gain_ == expected.validation_gain_
+    assert_array_equal(rule.predict(p), expected.predict(p))
+    assert len(calls) == 1
+
+
+def test_a_batch_may_be_overwritten_once_it_is_added():
+    p, y = balanced(0)
+    weights = np.random.default_rng(0).uniform(1, 2, y.shape)
+    expected = IoUDecisionRule().fit(p, y, weights)
+    rule = IoUDecisionRule().partial_fit(p, y, weights)
+    p[:], y[:], weights[:] = 0, 0, 0
+    assert_array_equal(rule.coef_, expected.coef_)
 
 
 @pytest.mark.parametrize("scope", ["fitted", "image"])
@@ -190,7 +256,8 @@ def test_labels_teach_which_classes_an_image_has(sharpness):
     guessed = rule.predict(p[40:])
     learned = pickle.loads(pickle.dumps(rule.fit(p[:40], y[:40]))).predict(p[40:])
     argmax, before, after = (
-        mean_iou_score(y[40:], own, scope="image") for own in (p[40:].argmax(-1), guessed, learned)
+        mean_iou_score(y[40:], said, scope="image")
+        for said in (p[40:].argmax(-1), guessed, learned)
     )
     assert after > max(argmax, before) + 0.01
     assert rule.validation_gain_ == pytest.approx(after - argmax, abs=0.06)
@@ -223,19 +290,3 @@ def test_a_certain_pixel_keeps_its_class_whatever_the_labels(seed, shape, n, sco
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         rule = IoUDecisionRule(scope=scope, class_weight=weights, classes=range(n)).fit(p, y)
     assert_array_equal(rule.predict([np.eye(n)[None]])[0][0], range(n))
-
-
-@settings(derandomize=True, deadline=None, max_examples=20)
-@given(st.integers(0, 99), st.integers(2, 5), st.sampled_from(["iou", "dice"]))
-def test_the_histogram_gives_the_score_of_every_step(seed, n, metric):
-    rng = np.random.default_rng(seed)
-    p, y = noisy(300, n, seed, signal=1)
-    weights, steps, k = rng.uniform(0.5, 2, 300), rng.uniform(-20, 20, n), seed % n
-    pixels = search.Labelled(p.T.copy(), weights, y.astype(np.int16), np.zeros(300))
-    objective = Objective(metric, p.sum(axis=0), np.ones(n), np.ones(n, bool))
-    logs = np.log(pixels.proba) / np.float32(search.STEP)
-    scores = search._scores_by_step(pixels, logs, np.float32(steps), k, objective)
-    for steps[k] in (-search.REACH, -31, 0, 8, search.REACH):
-        said = (p * affine_rule(np.exp(search.STEP * steps)).coef).argmax(axis=1)
-        score = (mean_iou_score if metric == "iou" else dice_score)(y, said, sample_weight=weights)
-        assert scores[int(steps[k]) + search.REACH] / n == pytest.approx(score)

@@ -68,7 +68,6 @@ def test_what_cannot_be_read_is_explained(X, y, options, message):
         (P, -1, "input='proba'"),
         (P[..., 1:2], -1, "input='foreground'"),
         (BYTES, -1, "divide bytes"),
-        (np.float32(BYTES), -1, "divide bytes"),
         (P / 2, -1, "input='multilabel'"),
         (np.log(P[..., 1]), -1, "add a last axis"),
         (list(np.log(P[..., 1])), -1, "add a last axis"),

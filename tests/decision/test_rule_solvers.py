@@ -178,7 +178,7 @@ def test_image_scope_beats_argmax_and_leaves_out_absent_classes(metric, score):
     p, y = scenes(100)
     labels = IoUDecisionRule(scope="image", metric=metric).transform(p)
     assert score(y, labels, scope="image") > score(y, p.argmax(axis=-1), scope="image")
-    painted = [IoUDecisionRule(scope="batch", metric=metric).transform(own) for own in p]
+    painted = [IoUDecisionRule(scope="batch", metric=metric).transform(image) for image in p]
     assert score(y, labels, scope="image") > score(y, painted, scope="image") + 0.05
     alone = IoUDecisionRule(scope="image", metric=metric).transform([p[3]])
     assert_array_equal(alone[0], labels[3])
