@@ -1,22 +1,211 @@
-"""Cross-validation for label maps."""
+"""Cross-validation for label maps, and a classifier whose decisions are tuned by it."""
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import config_context, get_config
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.model_selection import check_cv, cross_validate
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ._images.label_maps import count_items, item_at
 from ._images.label_style import LABEL_STYLES
 from ._images.lazy import LazySequence, is_lazy
 from ._images.sequences import as_batch, check_same_length, length, load
 from ._region_folds import RegionFolds, View, Views
+from ._rule import IoUDecisionRule
 from ._validation.params import check_choice, check_int
 
-__all__ = ["cross_val_marginals", "split_regions"]
+__all__ = ["TunedIoUClassifierCV", "cross_val_marginals", "split_regions"]
+
+
+class TunedIoUClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """A classifier for tables that predicts for the best macro Jaccard or macro F1 score.
+
+    It is :class:`~sklearn.model_selection.TunedThresholdClassifierCV` for any number of classes.
+    A rule is fitted on the estimator's out-of-fold probabilities, and then decides in place of
+    argmax. As for any classifier, ``score`` is the accuracy, so give a search
+    ``scoring="jaccard_macro"`` or ``"f1_macro"``.
+
+    Parameters
+    ----------
+    estimator : classifier
+        It has ``predict_proba``, and gets ``X`` as it is passed.
+    rule : IoUDecisionRule, default=None
+        By default ``IoUDecisionRule()``; ``IoUDecisionRule(metric="dice")`` is for macro F1. Greedy
+        and Konno decide the rows of one call together, unless they have ``scope="fitted"``.
+    cv : int, splitter, iterable of splits or "prefit", default=None
+        A number means stratified folds; the default is five, or fewer on a tiny table. With
+        ``"prefit"`` the estimator is fitted already, and ``fit`` needs rows that it has not seen.
+    n_jobs : int, default=None
+        The number of folds that are fitted at once.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The estimator, fitted on all rows.
+    rule_ : IoUDecisionRule
+        The fitted rule. Its ``validation_gain_`` is the held-out gain over argmax.
+    classes_ : ndarray of shape (n_classes,)
+        The estimator's classes.
+    n_features_in_ : int
+        The estimator's, if it has that.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The estimator's, if it has that.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn_dtf.model_selection import TunedIoUClassifierCV
+    >>> X, y = make_classification(
+    ...     3000, n_informative=6, n_classes=3, weights=[0.85, 0.1, 0.05], random_state=0
+    ... )
+    >>> for model in (LogisticRegression(), TunedIoUClassifierCV(LogisticRegression())):
+    ...     print(f"{cross_val_score(model, X, y, scoring='jaccard_macro').mean():.2f}")
+    0.34
+    0.41
+    """
+
+    def __init__(
+        self, estimator: Any, rule: Any = None, *, cv: Any = None, n_jobs: int | None = None
+    ) -> None:
+        self.estimator = estimator
+        self.rule = rule
+        self.cv = cv
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:
+        """Fit the estimator, and the rule on probabilities of rows that were held out.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Whatever the estimator takes.
+        y : array-like of shape (n_samples,)
+            The labels.
+        **params : dict
+            ``groups`` goes to the splitter, ``sample_weight`` to the estimator and the rule, and
+            anything else to the estimator. With metadata routing, each gets what it requests.
+
+        Returns
+        -------
+        self : TunedIoUClassifierCV
+            The fitted classifier.
+        """
+        _check_has_proba(self.estimator)
+        y = column_or_1d(y, warn=True)
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self, "fit", **params)
+            for_estimator, for_splitter = routed.estimator.fit, routed.splitter.split
+            sample_weight = routed.rule.fit.get("sample_weight")
+            # `cross_validate` routes again, so it needs the names under which they were passed.
+            names = get_routing_for_object(self.estimator).consumes("fit", params)
+            for_folds = {name: params[name] for name in names}
+        else:
+            for_splitter = {"groups": params.pop("groups", None)}
+            for_estimator, for_folds, sample_weight = params, params, params.get("sample_weight")
+
+        if isinstance(self.cv, str) and self.cv == "prefit":
+            check_is_fitted(self.estimator)
+            estimator, proba, rows = self.estimator, self.estimator.predict_proba(X), np.s_[:]
+        else:
+            estimator = clone(self.estimator).fit(X, y, **for_estimator)
+            largest_class = np.unique(y, return_counts=True)[1].max()
+            cv = int(np.clip(largest_class, 2, 5)) if self.cv is None else self.cv
+            splits = list(check_cv(cv, y, classifier=True).split(X, y, **for_splitter))
+            models = _fit_folds(self.estimator, X, y, splits, n_jobs=self.n_jobs, params=for_folds)
+            tables = [_test_rows(estimator, X, train, test) for train, test in splits]
+            proba = np.concatenate(
+                [
+                    _widened(model.predict_proba(table), model.classes_, estimator.classes_)
+                    for model, table in zip(models, tables, strict=True)
+                ]
+            )
+            rows = np.concatenate([np.arange(len(y))[test] for _, test in splits])
+        if sample_weight is not None:
+            sample_weight = np.broadcast_to(sample_weight, y.shape)[rows]
+        rule = clone(self._rule()).set_params(classes=estimator.classes_)
+        self.rule_ = rule.fit(proba, y[rows], sample_weight)
+        self.estimator_, self.classes_ = estimator, estimator.classes_
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Decide the label of each row by the rule.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Whatever the estimator takes.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            They may differ from the most probable classes.
+        """
+        proba = self.predict_proba(X)
+        return self.rule_.predict(proba)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Compute the estimator's probabilities, which the rule does not change.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Whatever the estimator takes.
+
+        Returns
+        -------
+        proba : ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+        """
+        check_is_fitted(self)
+        return self.estimator_.predict_proba(X)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features that the estimator saw in `fit`."""
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        """The names of the features that the estimator saw in `fit`."""
+        return self.estimator_.feature_names_in_
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Describe how `fit` passes metadata to the estimator, the splitter and the rule.
+
+        Returns
+        -------
+        routing : sklearn.utils.metadata_routing.MetadataRouter
+            The routes.
+        """
+        to_fit, to_split = (MethodMapping().add(caller="fit", callee=m) for m in ("fit", "split"))
+        router = MetadataRouter(owner=type(self).__name__)
+        router.add(estimator=self.estimator, rule=self._rule(), method_mapping=to_fit)
+        return router.add(splitter=self.cv, method_mapping=to_split)
+
+    def _rule(self) -> Any:
+        if self.rule is not None:
+            return self.rule
+        with config_context(enable_metadata_routing=True):
+            return IoUDecisionRule().set_fit_request(sample_weight=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
 
 
 def split_regions(
@@ -147,11 +336,7 @@ def cross_val_marginals(
     >>> cross_val_marginals(GaussianNB(), *load_iris(return_X_y=True)).shape
     (150, 3)
     """
-    if not hasattr(estimator, "predict_proba"):
-        raise ValueError(
-            f"{type(estimator).__name__} has no predict_proba. Pass the model that gives the "
-            "marginals, without a decision rule."
-        )
+    _check_has_proba(estimator)
     images, is_array = as_batch(X, "X")
     labels, labels_are_array = as_batch(y, "y")
     n_images = length(images)
@@ -167,18 +352,7 @@ def cross_val_marginals(
         if not np.array_equal(np.sort(order), np.arange(n_images)):
             raise ValueError("cv must put every image in exactly one test set, as KFold does.")
         X, y = (LazySequence(s.__getitem__, range(n_images)) if is_lazy(s) else s for s in (X, y))
-    models = cross_validate(
-        estimator,
-        X,
-        y,
-        cv=splits,
-        scoring=_no_score,
-        n_jobs=n_jobs,
-        verbose=verbose,
-        params=params,
-        return_estimator=True,
-        error_score="raise",
-    )["estimator"]
+    models = _fit_folds(estimator, X, y, splits, n_jobs=n_jobs, verbose=verbose, params=params)
     classes = models[0].classes_
     if not all(np.array_equal(model.classes_, classes) for model in models):
         classes = np.unique(np.concatenate([model.classes_ for model in models]))
@@ -213,9 +387,33 @@ def cross_val_marginals(
     return [maps[i] for i in position]
 
 
-def _no_score(estimator: Any, X: Any, y: Any) -> float:
-    """Spare ``cross_validate`` a prediction: only its fitted models are wanted."""
-    return 0.0
+def _check_has_proba(estimator: Any) -> None:
+    if not hasattr(estimator, "predict_proba"):
+        raise ValueError(
+            f"{type(estimator).__name__} has no predict_proba. Pass a model that gives "
+            "probabilities, without a decision rule; CalibratedClassifierCV makes one of any "
+            "classifier."
+        )
+
+
+def _fit_folds(estimator: Any, X: Any, y: Any, splits: list[Any], **options: Any) -> list[Any]:
+    """Return a clone of the estimator that is fitted on each training set. None is scored."""
+    return cross_validate(
+        estimator,
+        X,
+        y,
+        cv=splits,
+        scoring=lambda estimator, X, y: 0.0,
+        return_estimator=True,
+        error_score="raise",
+        **options,
+    )["estimator"]
+
+
+def _test_rows(estimator: Any, X: Any, train: Any, test: Any) -> Any:
+    """Return the test rows of a table; of a precomputed kernel, only the training columns."""
+    rows = _safe_indexing(indexable(X)[0], test)
+    return _safe_indexing(rows, train, axis=1) if get_tags(estimator).input_tags.pairwise else rows
 
 
 def _predict_one(X: Any, models: list[Any], classes: NDArray[Any], index: int) -> NDArray[Any]:
