@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._runtime.columns import are_distributions, transpose
+from .._validation.wording import remedy
 from .orientation import Turn
 from .sequences import load
 
@@ -274,8 +275,11 @@ class Image:
             pixels = np.where(valid[..., None], pixels, pixels.dtype.type(0))
         if pixels.dtype.kind == "f" and not np.isfinite(pixels).all():
             raise ValueError(
-                f"{self.name} contains NaN or infinity. If those pixels have no data, mask them: "
-                "np.ma.masked_invalid(image)."
+                f"{self.name} contains NaN or infinity. If those pixels have no data, "
+                + remedy(
+                    python="mask them: np.ma.masked_invalid(image).",
+                    command="make NaN the file's no-data value.",
+                )
             )
         return pixels if self.convert is None else self.convert(pixels, valid), valid
 

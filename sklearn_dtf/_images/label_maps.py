@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._validation.labels import distinct_labels, encode_labels, read_labels, read_weights
+from .._validation.wording import image_name, remedy
 from .image import Image, Window, as_source, load_masked
 from .lazy import is_array, is_dask_array, is_stored
 from .orientation import Turn
@@ -44,8 +45,8 @@ class LabelMap:
 
     def turned(self, turn: Turn) -> "LabelMap":
         labels, weights = (
-            turn.apply(own if is_dask_array(own) else load_masked(own))
-            for own in (self.source, self._weights)
+            turn.apply(array if is_dask_array(array) else load_masked(array))
+            for array in (self.source, self._weights)
         )
         return LabelMap(labels, self.name, self.ndim, self.ignore_label, weights)
 
@@ -101,7 +102,10 @@ class Targets:
 
     def __getitem__(self, index: int) -> LabelMap:
         weights = None if self._weights is None else item_at(self._weights, index)
-        name = f"label map {index} of {self._name}"
+        name = remedy(
+            python=f"label map {index} of {self._name}",
+            command=f"the label map of {image_name(index)}",
+        )
         label_map = LabelMap(item_at(self._y, index), name, self._ndim, self._ignore_label, weights)
         turn = self._turn_of(index) if self._turn_of else None
         return label_map if turn is None else label_map.turned(turn)
@@ -164,6 +168,7 @@ def merge_classes(found: NDArray[Any] | None, values: NDArray[Any], name: str) -
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"With {name} there are {len(classes)} different labels, and the limit is "
-            f"{MAX_CLASSES} classes. Was a photograph, or a map of instances, passed as the labels?"
+            f"{MAX_CLASSES} classes. Was a photograph passed as the labels? If they number "
+            f"instances, {remedy(python='use objects.ObjectSegmenter', command='give --objects')}."
         )
     return classes

@@ -11,6 +11,7 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from .._validation.labels import distinct_labels, read_labels, read_object_numbers, read_weights
+from .._validation.wording import image_name
 from .image import load_masked
 from .label_coding import check_no_channels, check_same_coding
 from .lazy import is_elsewhere
@@ -89,7 +90,7 @@ def count_pairs(
     if by_image or not (stacked and weights_are_array):
         for index in range(n_items):
             weights = None if sample_weight is None else sample_weight[index]
-            name = f"image {index}"
+            name = image_name(index)
             truth, predicted = load_masked(y_true[index]), load(y_pred[index])
             _check_maps(truth, predicted, ignore_label, name, is_stack=False)
             yield count_pair(truth, predicted, weights, ignore_label, name)

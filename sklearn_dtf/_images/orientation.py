@@ -48,7 +48,7 @@ def turn_between(steps: NDArray[Any], wanted: NDArray[Any]) -> Turn | None:
 
     The axis across thick slices stays that axis, in whichever plane they were taken.
     """
-    sizes, wanted_sizes = (np.linalg.norm(own, axis=1) for own in (steps, wanted))
+    sizes, wanted_sizes = np.linalg.norm([steps, wanted], axis=2)
     cosines = (wanted / wanted_sizes[:, None]) @ (steps / sizes[:, None]).T
     stretch = np.abs(
         np.log(np.divide.outer(wanted_sizes / wanted_sizes.min(), sizes / sizes.min()))
