@@ -32,7 +32,7 @@ from ..datasets._files import (
 from ..metrics import tabulate
 from .class_matching import Class, Confusion, classes_of, matching_field
 from .command import FAILED, say
-from .true_labels import UNSAID, TrueLabels, numbered_pieces
+from .true_labels import UNSAID, TrueLabels, check_are_labels, numbered_pieces
 
 GROUND_AND_OBJECT = {False: Class(0, 0, "background"), True: Class(1, 1, "object")}
 
@@ -125,6 +125,7 @@ def _compare(truth: TrueLabels, files: Files, objects: bool) -> Comparison:
         found = read_labels(files[0])
     except NumbersAreNoClassesError:
         found = read_labels(files[0], palette=AS_SHOWN, objects=objects)
+    check_are_labels(found)
     true_map, found_map = true.values.squeeze(), found.values.squeeze()
     if true_map.shape != found_map.shape:
         raise ValueError(

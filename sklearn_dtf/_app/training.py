@@ -157,10 +157,11 @@ def _classes(truth: TrueLabels, arguments: Namespace) -> list[Any]:
     """Return the labels to learn, which must be two or more."""
     classes = sorted(truth.styles.keys() - {truth.ignored})
     if len(classes) < 2:
-        is_said = arguments.background is not None or truth.ignored in truth.styles
+        is_said = arguments.objects or arguments.background is not None
         raise ValueError(
             f"The labels in {arguments.labels[-1]} hold only the classes {classes}, but a model "
-            "needs two or more. " + ("Label something else too." if is_said else BACKGROUND)
+            "needs two or more. "
+            + ("Label something else too." if is_said or truth.ignored is not None else BACKGROUND)
         )
     if len(classes) > MAX_CLASSES and not arguments.objects:
         raise ValueError(

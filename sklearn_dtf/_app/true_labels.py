@@ -187,7 +187,8 @@ def numbered_pieces(mask: Any) -> Any:
     return np.ma.masked_array(pieces, np.ma.getmaskarray(mask))
 
 
-def _summary(labels: Labels) -> Summary:
+def check_are_labels(labels: Labels) -> None:
+    """Refuse a file of probabilities, or a picture."""
     path, values = labels.path, labels.values
     if values.dtype.kind == "f":
         raise ValueError(
@@ -199,11 +200,15 @@ def _summary(labels: Labels) -> Summary:
             f"{path} has {len(labels.found)} values that change from pixel to pixel, as a picture "
             "has. Are the images and the labels exchanged?"
         )
+
+
+def _summary(labels: Labels) -> Summary:
+    check_are_labels(labels)
     colors = {
         label: to_hex(colour) for label, colour in labels.colors.items() if label in labels.found
     }
     styles = {n: ClassStyle(labels.names.get(n), colors.get(n)) for n in labels.found}
-    return Summary(path, values.shape, styles, _looks_numbered(labels))
+    return Summary(labels.path, labels.values.shape, styles, _looks_numbered(labels))
 
 
 def _looks_numbered(labels: Labels) -> bool:

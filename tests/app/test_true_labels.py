@@ -288,3 +288,13 @@ def test_large_maps_get_the_same_scores_by_chunk(run, monkeypatch):
     monkeypatch.setattr(_reading, "CHUNK_PIXELS", 20**2)
     assert scores(run, "--ignore-label 0") == whole
     assert whole["mean_iou"] == mean_iou_score([STROKES], [np.roll(TRUTH, 5)], ignore_label=0) < 1
+
+
+@pytest.mark.parametrize("folder", ["labels", "out"])
+@pytest.mark.parametrize(("pixels", "told"), [(discs(), "exchanged"), (discs() / 256, "fractions")])
+def test_a_picture_or_probabilities_are_not_scored(run, folder, pixels, told):
+    write("labels/a.tif", TRUTH)
+    write("out/a.tif", TRUTH)
+    tifffile.imwrite(f"{folder}/a.tif", pixels)
+    done = run("score labels out")
+    assert (done.status, done.out, told in done.err) == (1, "", True)
