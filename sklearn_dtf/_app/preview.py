@@ -13,8 +13,11 @@ from skimage.segmentation import find_boundaries
 from .._images.sequences import load
 from .segmentation import Corner, Segmentation, observed
 
-LARGE, SMALL = 640, 200
+LARGE, SMALL = 640, 160
 """The longer side of the two pictures, in pixels."""
+MOST_ZOOM = 4
+TINT = 0.2
+"""How strongly a class's colour covers it, where outlines alone would not tell the classes."""
 SAMPLED_SIDE = {2: 2 * LARGE, 3: LARGE // 2}
 """The most pixels along an axis that are kept of an image, and of a volume."""
 CONTRAST_PERCENTILES = 0.2, 99.8
@@ -40,14 +43,15 @@ class Preview:
         """Return a JPEG in base 64 for each size."""
         found, index = self._found, self._slice()
         sampled = (slice(None, None, self._step),) * found.layout.ndim
-        photograph = Image.fromarray(_in_colour(load(found.channels_last()[sampled][index])))
         regions = classes = self._classes[index]
+        colors = map(ImageColor.getrgb, ("black", *found.model.outline_colors))
+        colored = Image.fromarray(np.array(list(colors), np.uint8)[classes])
+        photograph = Image.fromarray(_in_colour(load(found.channels_last()[sampled][index])))
         if found.objects is not None:
             regions = np.ma.filled(found.objects[sampled][index], 0)
-            if len(found.model.classes) > 2:  # The others have outlines among themselves.
-                regions = np.where(regions, -regions, classes)
-        colors = np.uint8([ImageColor.getrgb(c) for c in ("black", *found.model.outline_colors)])
-        return {side: _draw(photograph, regions, colors[classes], side) for side in (LARGE, SMALL)}
+        if len(found.model.classes) > 2:
+            photograph = Image.blend(photograph, colored, TINT)
+        return {side: _draw(photograph, regions, colored, side) for side in (LARGE, SMALL)}
 
     def _slice(self) -> tuple[Any, ...]:
         """Return the index of what is shown of the sample: in a volume, the most varied slice."""
@@ -60,13 +64,14 @@ class Preview:
         return (slice(None),) * axis + (int(np.count_nonzero(changes, axis=(1, 2)).argmax()),)
 
 
-def _draw(photograph: Image.Image, regions: NDArray[Any], colors: NDArray[Any], side: int) -> str:
-    """Resize first, so that outlines are one pixel wide. Each has its own pixels' ``colors``."""
-    size = [max(round(n * side / max(photograph.size)), 1) for n in photograph.size]
+def _draw(photograph: Image.Image, regions: NDArray[Any], colored: Image.Image, side: int) -> str:
+    """Resize first, so that outlines are one pixel wide. They take ``colored``'s pixels."""
+    zoom = min(side / max(photograph.size), MOST_ZOOM)
+    size = [max(round(n * zoom), 1) for n in photograph.size]
     resized = Image.fromarray(regions.astype(np.int32)).resize(size, Image.Resampling.NEAREST)
     outlines = Image.fromarray(find_boundaries(np.asarray(resized), mode="inner"))
     picture = photograph.resize(size, Image.Resampling.BILINEAR)
-    picture.paste(Image.fromarray(colors).resize(size, Image.Resampling.NEAREST), mask=outlines)
+    picture.paste(colored.resize(size, Image.Resampling.NEAREST), mask=outlines)
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=60, subsampling=0)
     return base64.b64encode(jpeg.getvalue()).decode()
 

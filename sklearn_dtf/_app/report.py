@@ -22,9 +22,9 @@ HEAD = f"""<!DOCTYPE html>
 <title>Labelled images</title>
 <style>
 body {{ font: 14px system-ui, sans-serif; margin: 1.5em; color: #222; background: #f4f4f4 }}
-main {{ display: grid; gap: 8px; grid-template-columns: repeat(auto-fill, minmax({SMALL}px, 1fr)) }}
+main {{ display: grid; gap: 8px; grid-template-columns: repeat(auto-fill, minmax(200px, 1fr)) }}
 figure {{ margin: 0; padding: 8px; background: white; overflow-wrap: anywhere; font-size: 12px }}
-figure {{ content-visibility: auto; contain-intrinsic-size: auto {SMALL + 100}px }}
+figure {{ content-visibility: auto; contain-intrinsic-size: auto 300px }}
 figure.large {{ grid-column: span 3; font-size: inherit }}
 img {{ display: block; width: 100%; max-height: {LARGE}px; object-fit: contain }}
 figcaption {{ margin: 6px 0 2px }}
@@ -59,7 +59,7 @@ def write_report(
             file.write(f"<h2>Failed: {len(failures)}</h2>\n<ul>{''.join(items)}</ul>\n")
         file.write(f"<p>{ORDER}</p>\n<main>\n")
         for stem, side in zip(stems, sides, strict=False):
-            jpeg = side and read_details(target, stem).get("pictures", {}).get(str(side))
+            jpeg = read_details(target, stem)["pictures"].get(str(side)) if side else None
             file.write(_figure(model, *results[stem], jpeg, side == LARGE))
         file.write("</main></body></html>\n")
 

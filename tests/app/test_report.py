@@ -50,8 +50,8 @@ def test_outlines_lie_on_the_edges_in_the_colour_of_their_class(run, field, mode
     run(PREDICT, "--objects", "disc")
     red, green, _ = np.moveaxis(np.array(pictures()[0], int), -1, 0)
     rows, columns = np.nonzero(green - red > 100)
-    radii = RADII.min(axis=0)[rows // 10, columns // 10]
-    assert len(radii) > 500
+    radii = RADII.min(axis=0)[rows // preview.MOST_ZOOM, columns // preview.MOST_ZOOM]
+    assert len(radii) > 200
     assert np.percentile(abs(radii - 10), 90) < 3
     assert "objects: <b>2</b>" in page()
 
@@ -70,7 +70,7 @@ def test_more_certain_images_get_smaller_pictures(run, model, tmp_path, monkeypa
     monkeypatch.setattr(report, "N_SMALL", 2)
     write_discs(tmp_path / "in", "a.png", "b.png", "c.png", "d.png")
     run(PREDICT)
-    assert [picture.width for picture in pictures()] == [preview.LARGE, *[preview.SMALL] * 2]
+    assert [picture.width for picture in pictures()] == [256, preview.SMALL, preview.SMALL]
     assert page().count("<figure") == 4
 
 
