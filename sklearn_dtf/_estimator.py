@@ -312,9 +312,9 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         if not self.spatial_ndim_:
             return Images([read_table(self, X, reset=False)], 1, -1)
         conventions = from_plain(Conventions, self._saved("conventions"))
-        conventions.check(self.spatial_ndim_, self.n_features_in_)
+        conventions.check(self.spatial_ndim_)
         images = Images(X, self.spatial_ndim_, self.channel_axis).following(conventions)
-        return images.expecting(self.n_features_in_, "the training images")
+        return images.expecting(self.n_features_in_, "the images in fit")
 
     def _known(self, labels: Any, images: Images, name: str = "known") -> Targets | None:
         if labels is None:

@@ -24,16 +24,15 @@ class Conventions:
     profile: NDArray[np.float64] | None = None
     """What a model that normalises expects of an image: see ``empty_frames.py``."""
 
-    def check(self, ndim: int, n_channels: int) -> None:
+    def check(self, ndim: int) -> None:
         if self.steps is not None:
             require(self.steps.shape == (ndim, 3), "its orientation does not match its axes")
             sizes = np.linalg.norm(self.steps, axis=1)
             require((np.isfinite(sizes) & (sizes > 0)).all(), "its orientation is impossible")
         has_axes = self.pixel_sizes is None or self.pixel_sizes.shape[1:] == (ndim,)
         require(has_axes, "its pixel sizes do not match its axes")
-        for table in (self.profile, self.values and self.values.ends):
-            is_sound = table is None or (table.ndim == 2 and table.shape[1] <= n_channels)
-            require(is_sound, "its intensities do not match its channels")
+        if self.values is not None:
+            self.values.check()
 
     def turn(self, description: Description | None, channel_axis: int) -> Turn | None:
         if self.steps is None or description is None:

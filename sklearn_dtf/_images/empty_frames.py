@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from .._persistence.state import require
 from .image import Image
 from .unlike_fit import OUTLIER_SHARE
 
@@ -40,6 +41,7 @@ def overview_to_normalize_by(image: Image, typical: NDArray[np.float64]) -> NDAr
     if not len(rows):
         return rows
     profile, ground, noise = _profile(image)
+    require(typical.shape == profile.shape, "its typical image does not match its channels")
     contrast, usual = profile.std(axis=0), typical.std(axis=0)
     has_none = contrast < np.clip(usual / 2, *EMPTY_CONTRAST)
     has_full_range = np.ptp(profile, axis=0) > FULL_RANGE * np.ptp(typical, axis=0)

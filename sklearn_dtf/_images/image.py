@@ -21,7 +21,7 @@ Window = tuple[slice, ...]
 """Three slices of pixels. An image has the axes ``(1, h, w)``; a chain or table ``(1, 1, n)``."""
 
 OVERVIEW_PIXELS = 20_000
-SAMPLE_PIXELS = 5_000
+SAMPLE_PIXELS = 2_000
 LEAST_IN_A_SLICE = 400
 """A sample has at least so many pixels of each slice of a volume."""
 SMALL_PIXELS = 2**22

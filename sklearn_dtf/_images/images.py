@@ -157,7 +157,7 @@ class Images:
     def _fit_channels(self, image: Image) -> None:
         """Set an image to be read with the expected channels, or refuse it."""
         seen = self._conventions.values if self._log is None else self._log.first
-        n_channels = self._n_channels or 1
+        n_channels = self._n_channels or 0
         refusal = (
             f"{image.name} has shape {tuple(image.source.shape)}, which is {image.n_channels} "
             f"channel(s), but {self._reference} had {n_channels}. Convert all images to the same "
@@ -165,7 +165,7 @@ class Images:
                 python=f"channels, and check channel_axis. {SINGLE_IMAGE}", command="channels."
             )
         )
-        if self._n_beliefs or self.ndim == 1 or max(image.n_channels, n_channels) > 4:
+        if self._n_beliefs or self.ndim == 1 or not {image.n_channels, n_channels} <= {1, 2, 3, 4}:
             raise ValueError(refusal)
         storage = (seen.is_grey_as_colour, seen.has_opaque_alpha) if seen else (False, False)
         image.convert = partial(_with_channels, n_channels, storage, refusal)

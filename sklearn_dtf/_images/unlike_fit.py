@@ -1,5 +1,6 @@
 """The check of an image against those in ``fit``. It refuses or warns, and changes nothing."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .._persistence.state import require
 from .._validation.wording import remedy
 from .stored_channels import has_opaque_alpha, is_grey_as_colour
 
@@ -55,6 +57,13 @@ class ValueRange:
             all(part.has_opaque_alpha for part in parts),
         )
 
+    def check(self) -> None:
+        require(re.fullmatch(r"float|bool|u?int(8|16|32|64)", self.kind), "its type is unknown")
+        require(self.ends.ndim == 2 and len(self.ends) == 2, "its range lacks an end")
+        low, high = self.ends
+        is_ordered = (low <= high) & (high <= self.brightest)
+        require(is_ordered.all(), "its range is out of order")
+
     def type_holds(self, other: "ValueRange") -> bool:
         """Tell whether the type of these images can hold the values of the others."""
         if self.kind == "float":
@@ -78,6 +87,7 @@ def check_values(seen: ValueRange, rows: NDArray[Any], name: str) -> None:
     """Compare ``(n, n_channels)`` pixels from all over an image with the training images."""
     if not len(rows):
         return
+    require(seen.ends.shape[1] in (1, rows.shape[1]), "its range does not match its channels")
     new = ValueRange.of(rows)
     check_type(new, name, seen, "the training images were")
     if rows.dtype.kind == "u" and np.median(rows) > MOST_BRIGHTENING * seen.brightest:
