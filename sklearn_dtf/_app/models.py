@@ -102,7 +102,8 @@ def read_frames(
         frames, layout = reader.frames()
     else:
         raise ValueError(
-            f"{files[0]} is {reader.layout.kind}, but the model takes {kind_taken_by(model)}."
+            f"{files[0]} is {reader.layout.kind}, but the model takes {kind_taken_by(model)}. "
+            "Train a model on files like this one."
         )
     return [with_channels_for(model, frame, layout) for frame in frames], layout
 

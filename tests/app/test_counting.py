@@ -77,16 +77,20 @@ def test_an_image_over_the_limit_is_refused_before_it_is_labelled(run, monkeypat
     assert "the limit for counting objects is 1,000" in run(PREDICT, "--objects", 1).err
 
 
-def test_each_frame_of_a_time_lapse_is_counted(run):
+@pytest.mark.parametrize("most_in_memory", [99, 2**24])
+def test_each_frame_of_a_time_lapse_is_counted(run, most_in_memory, monkeypatch):
+    monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", most_in_memory)
     frames = discs(1, (3, *SHAPE))
     frames[1, :, 32:] = np.tile(frames[1, :8, 32:], (6, 1))
     metadata = {"axes": "TYX", "unit": "um"}
     tifffile.imwrite("b.tif", frames, imagej=True, resolution=(2, 2), metadata=metadata)
+    assert run("predict model.skops b.tif -o plain").status == 0
     assert run("predict model.skops b.tif -o out --objects 1 --probabilities").status == 0
     assert tifffile.imread("out/objects/b.tif").max(axis=(1, 2)).tolist() == [2, 1, 2]
     areas = pd.read_csv("out/areas.csv").dropna()
     assert areas[["frame", "objects"]].values.tolist() == [[0, 2], [1, 1], [2, 2]]
     assert set(areas["unit"]) == {"um^2"}
+    assert pd.read_csv("plain/areas.csv")["area"][::2].tolist() == areas["area"].tolist()
     assert pd.read_csv("out/objects.csv")["frame"].tolist() == [0, 0, 1, 2, 2]
 
 
