@@ -50,7 +50,8 @@ def test_a_saved_model_is_a_plain_field_and_keeps_its_classes(field, tmp_path):
     np.testing.assert_array_equal(plain.predict([discs(1)]), field.predict([discs(1)]))
 
 
-def test_the_classes_that_an_earlier_release_noted_on_the_field_are_kept(field, tmp_path):
+def test_the_classes_that_an_earlier_release_noted_on_the_field_are_kept(tmp_path):
+    field = DecisionTreeField(2, n_stages=1).fit([np.dstack([discs(0), discs(1)])], [TRUTH])
     classes = [{"label": 1, "name": "nucleus", "color": "#ff0000"}]
     notes = {"classes": classes, "stored_values": True, "n_files": 2}
     opened = load_model(changed(field, tmp_path / "m.skops", _notes=notes))
