@@ -112,7 +112,7 @@ def test_torch_is_not_imported_until_it_is_needed():
 
 @network
 def test_the_error_without_the_model_gives_the_remedy(tmp_path):
-    with pytest.raises(OSError, match=r"Could not load the model .*--local-dir"):
+    with pytest.raises(OSError, match=r"Could not load the model .*copy its files"):
         PretrainedExtractor(tmp_path)(IMAGE)
 
 
