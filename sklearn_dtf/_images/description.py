@@ -63,7 +63,7 @@ class _Described:
         return repr(self._plain)
 
 
-class ImageArray(_Described, np.ndarray):  # type: ignore[misc]
+class ImageArray(_Described, np.ndarray):
     _plain = property(np.asarray)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
@@ -71,7 +71,7 @@ class ImageArray(_Described, np.ndarray):  # type: ignore[misc]
         return np.asarray(array) if array.ndim else array[()]
 
 
-class MaskedImageArray(_Described, np.ma.MaskedArray):  # type: ignore[misc]
+class MaskedImageArray(_Described, np.ma.MaskedArray):
     _plain = property(lambda self: self.view(np.ma.MaskedArray))
 
 

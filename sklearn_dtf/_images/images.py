@@ -130,7 +130,7 @@ class Images:
             if image.turn is not None:
                 stored = whole(image.turn.back.shape(image.user_shape))
                 image.beliefs = image.turn.apply(image.beliefs[stored])
-        size = description and description.spatial_pixel_size(self.ndim, self._channel_axis)
+        size: Any = description and description.spatial_pixel_size(self.ndim, self._channel_axis)
         if size is not None and image.turn is not None:
             size = size[list(image.turn.axes)]
         if self._log is None:

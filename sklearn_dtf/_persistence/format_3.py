@@ -32,7 +32,7 @@ def _with_one_range(state: Plain, part: str) -> Plain:
         return dict(state)
     featurizer = dict(state[part]["featurizer"])
     peaks = featurizer.pop("value_range")
-    conventions = {"steps": None, "band_names": [], "is_normalized": False}
+    conventions: Plain = {"steps": None, "band_names": [], "is_normalized": False}
     conventions |= state.get("conventions", {})
     values = _range_of_quantiles(conventions.pop("levels", None)) or _range_of_peaks(peaks)
     conventions |= {"values": values, "pixel_sizes": None, "profile": None}
