@@ -18,7 +18,6 @@ from .._images.sequences import load
 from .._score_table import ScoreTable
 from .._validation.wording import about_file
 from ..datasets._files import (
-    AS_SHOWN,
     PREDICTED,
     Files,
     ImageReader,
@@ -124,7 +123,7 @@ def _compare(truth: TrueLabels, files: Files, objects: bool) -> Comparison:
     try:
         found = read_labels(files[0])
     except NumbersAreNoClassesError:
-        found = read_labels(files[0], palette=AS_SHOWN, objects=objects)
+        found = read_labels(files[0], as_shown=True, objects=objects)
     check_are_labels(found)
     true_map, found_map = true.values.squeeze(), found.values.squeeze()
     if true_map.shape != found_map.shape:

@@ -13,7 +13,6 @@ from .._images.lazy import is_dask
 from .._images.sequences import load
 from .._validation.wording import about_file
 from ..datasets._files import (
-    AS_SHOWN,
     Files,
     Labels,
     Legend,
@@ -63,11 +62,11 @@ class TrueLabels:
         self, paths: dict[Files, Path], arguments: Namespace, failures: list[str] | None = None
     ) -> None:
         self._paths, self._arguments = paths, arguments
-        self._palette: Any = None
+        self._as_shown = False
         try:
             self.summaries, unread = self._survey(failures is not None)
         except NumbersAreNoClassesError:
-            self._palette = AS_SHOWN
+            self._as_shown = True
             self.summaries, unread = self._survey(failures is not None)
         if failures is not None:
             failures += unread
@@ -110,7 +109,7 @@ class TrueLabels:
     def _read(self, image: Files) -> Labels:
         options = ("column", "layer", "background", "objects")
         given = {name: getattr(self._arguments, name) for name in options}
-        return read_labels(self._paths[image], image, palette=self._palette, **given)
+        return read_labels(self._paths[image], image, as_shown=self._as_shown, **given)
 
     def _survey(self, goes_on: bool) -> tuple[dict[Files, Summary], list[str]]:
         legend, summaries, failures = Legend(), {}, []
@@ -136,7 +135,7 @@ class TrueLabels:
                 f"The classes of {self.holding(by_kind[True])} are names, but those of "
                 f"{self.holding(by_kind[False])} are numbers. Give labels of one kind."
             )
-        if self._palette and "#010101" in self.styles:
+        if self._as_shown and "#010101" in self.styles:
             raise ValueError(
                 f"{self.holding('#010101')} numbers its classes, but other masks show them by "
                 "colours. Save all masks alike."
@@ -174,7 +173,7 @@ class TrueLabels:
                 f"{fullest.path} has {n_labels} labels, nearly all in one piece. If each object "
                 "has its own number, give --objects. If they are classes, give --no-objects."
             )
-        if self._palette and len(self.styles) > MAX_COLOURS:
+        if self._as_shown and len(self.styles) > MAX_COLOURS:
             raise ValueError(
                 f"{fullest.path} and the other masks have {len(self.styles)} colours, and each "
                 f"would be a class; the limit is {MAX_COLOURS}. Export them without smoothing."

@@ -1,68 +1,70 @@
-"""The labels of an annotation file of any kind, on the pixels of its image."""
+"""The labels of an annotation file of any kind, on the pixels of its image.
+
+Each kind is first turned into *ends*: a raster of two bands, which hold the lowest and the highest
+code that is drawn on a pixel. A code is the place of a class among the sorted classes, from 1, and
+0 leaves a pixel unlabelled. Where the two bands differ, classes overlap.
+"""
 
 import gzip
 import json
+import warnings
 import zipfile
+from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from .._images.image import Window
 from ._annotations import class_name, from_geojson, from_gis, from_labelme
-from ._formats import TIFF, extension, unreadable
+from ._formats import blaming, extension, open_raster
+from ._gdal import blocks
 from ._grids import as_stored, in_words, upright, with_axes_of
-from ._labkit import from_labkit
-from ._polygons import place_drawing
-from ._record import Colour, Raster, Read, to_colour
+from ._polygons import burn, label_table
+from ._record import Colour, Raster, Read, plain_axes, to_colour
+
+BLOCK_SIDE = 2048
 
 
 def open_annotations(
     path: Path,
-    grid: Raster,
-    image: Read | None = None,
+    image: Raster,
     column: str | None = None,
     layer: str | None = None,
     *,
     background: Any = None,
     objects: bool = False,
+    only_on_data: bool = False,
 ) -> tuple[Raster, dict[Any, Colour]]:
-    """Return the labels on the grid, none where ``image`` has no data, and their colours.
+    """Return the labels on an image's pixels, and their colours.
 
     ``background`` is the label of the pixels that nothing covers. With ``objects`` that is 0, and
-    the label of each shape is a number of its own.
+    the label of each shape is a number of its own. ``only_on_data`` leaves out the pixels where
+    the image has no data.
     """
-    if not path.exists():
-        raise FileNotFoundError(f"Expected a vector file, but there is none at {path}.")
-    try:
+    background = 0 if objects else background
+    with blaming(path, "annotations"):
         content = _json_in(path)
         if "labelSets" in content or ("interval" in content and "labels" in content):
-            return _painted(content, path, grid, background, objects)
-        if "shapes" in content:
+            if objects:
+                raise ValueError("Labkit paints classes, and not objects. Leave out --objects.")
+            drawing, (ends, classes) = None, _from_labkit(content, path, image, background)
+            colors = {class_name(n): to_colour(rgb) for n, rgb in content.get("colors", {}).items()}
+        elif "shapes" in content:
             drawing = from_labelme(content, objects)
         elif isinstance(content, list) or str(content.get("type")).startswith("Feature"):
             drawing = from_geojson(content, column, objects)
         else:
             drawing = from_gis(path, column, layer, objects)
-    except UnicodeError as error:
-        raise ValueError(
-            f"The encoding of {path} is not UTF-8. Save it as UTF-8; for a shapefile, name its "
-            "encoding, such as 1252, in a .cpg file beside it."
-        ) from error
-    except (ImportError, MemoryError, PermissionError, Warning):
-        raise
-    except Exception as error:  # JSON of any other structure fails in many ways.
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-        if extension(path) in TIFF:
-            cause += ". The labels in a raster are read by load_folder"
-        raise unreadable(path, "annotations", cause) from error
-    # Of these programs only labelme turns an image upright.
-    shown = replace(grid, read=image or grid.read)
-    shown = shown if drawing.is_layered else as_stored(shown)
-    polygons = place_drawing(
-        drawing, path, shown, image and shown.read, 0 if objects else background
-    )
-    polygons.report(shown.shape)
-    labels = Raster(path, polygons, shown.shape, grid.axes, by_window=True)
-    return labels if drawing.is_layered else upright(labels, grid.orientation), drawing.colors
+    if drawing is not None:
+        ends, classes = burn(drawing, path, image, background)
+        colors = drawing.colors
+    read = partial(_read_on_data, ends.read, image.read) if only_on_data else ends.read
+    _warn_of_lost_labels(path, read, ends.shape, classes, background)
+    return replace(ends, read=partial(_read_labels, read, classes), n_bands=1), colors
 
 
 def _json_in(path: Path) -> Any:
@@ -86,14 +88,82 @@ def _json_in(path: Path) -> Any:
     return json.loads(label_sets.read_bytes()) if label_sets.exists() else {}
 
 
-def _painted(
-    content: dict[str, Any], path: Path, grid: Raster, background: Any, objects: bool
-) -> tuple[Raster, dict[Any, Colour]]:
-    """Return Labkit's labels on an image, which it shows as it is stored, and their colours."""
-    if objects:
-        raise ValueError("Labkit paints classes, and does not number objects. Leave out --objects.")
-    labels = with_axes_of(from_labkit(content, path, background), as_stored(grid))
-    labels = upright(labels, grid.orientation)
-    if labels.shape != grid.shape:
-        raise ValueError(f"Labkit painted on {labels.shape} pixels, not on {in_words(grid)}.")
-    return labels, {class_name(n): to_colour(rgb) for n, rgb in content.get("colors", {}).items()}
+def _from_labkit(
+    content: dict[str, Any], path: Path, image: Raster, background: Any
+) -> tuple[Raster, NDArray[Any]]:
+    """Return the ends and the classes of Labkit's strokes.
+
+    A ``.labeling`` file lists each class's pixels. A TIFF holds indices into the sets of classes
+    that its ``.labels`` file lists.
+    """
+    if "labelSets" in content:
+        indices, sets = open_raster(path).values(), content["labelSets"]
+        shape = indices.shape
+        painted = {
+            name: np.flatnonzero(np.array([name in names for names in sets])[indices.astype(int)])
+            for name in set().union(*sets)
+        }
+    else:
+        shape = tuple(int(last) + 1 for last in content["interval"]["max"][::-1])
+        painted = {
+            name: np.ravel_multi_index(tuple(np.array(pixels).T[::-1]), shape)
+            for name, pixels in content["labels"].items()
+            if pixels
+        }
+    names = sorted((name for name in painted if len(painted[name])), key=class_name)
+    classes, code_of = label_table(set(map(class_name, names)), background, path)
+    codes = np.full((*shape, 2), code_of[background], np.min_scalar_type(len(classes)))
+    for end, order in enumerate([names[::-1], names]):
+        for name in order:
+            codes[..., end].flat[painted[name]] = code_of[class_name(name)]
+    ends = Raster(path, codes.__getitem__, shape, plain_axes(len(shape)), 2, by_window=True)
+    # Labkit shows an image as it is stored.
+    ends = upright(with_axes_of(ends, as_stored(image)), image.orientation)
+    if ends.shape != image.shape:
+        raise ValueError(f"Labkit painted on {ends.shape} pixels, not on {in_words(image)}.")
+    return ends, classes
+
+
+def _read_on_data(ends: Read, image: Read, window: Window) -> NDArray[Any]:
+    codes = ends(window)
+    if not codes.any():  # Most of a large scene has no labels, and need not be read.
+        return codes
+    return np.where(np.ma.getmaskarray(image(window)).any(axis=-1, keepdims=True), 0, codes)
+
+
+def _read_labels(ends: Read, classes: NDArray[Any], window: Window) -> NDArray[Any]:
+    """Return the class of each pixel, masked where it has none or several."""
+    lowest, highest = np.split(ends(window), 2, axis=-1)
+    table = np.insert(classes, 0, "" if classes.dtype == object else 0)
+    codes = np.where(lowest == highest, lowest, 0)
+    return np.ma.masked_array(table[codes], codes == 0)
+
+
+def _warn_of_lost_labels(
+    path: Path, ends: Read, shape: tuple[int, ...], classes: NDArray[Any], background: Any
+) -> None:
+    """Name the classes that overlap, and those that label nothing."""
+    overlaps: Counter[tuple[int, int]] = Counter()
+    present = set()
+    for window in blocks(shape, BLOCK_SIDE):
+        lowest, highest = np.moveaxis(ends(window), -1, 0)
+        is_clear = lowest == highest
+        present.update(np.unique(lowest[is_clear & (lowest > 0)]).tolist())
+        found, counts = np.unique(
+            [lowest[~is_clear], highest[~is_clear]], return_counts=True, axis=1
+        )
+        overlaps.update(dict(zip(map(tuple, found.T.tolist()), counts.tolist(), strict=True)))
+    names = dict(enumerate(classes.tolist(), start=1))
+    if pairs := [f"{names[a]!r} and {names[b]!r} in {n}" for (a, b), n in overlaps.most_common(5)]:
+        warnings.warn(
+            f"In {path} different classes overlap: {', '.join(pairs)} pixel(s). Those pixels are "
+            "left unlabelled; to keep them, remove one class there.",
+            stacklevel=3,
+        )
+    absent = [name for code, name in names.items() if code not in present]
+    if lost := [name for name in absent if str(name) != str(background)]:
+        warnings.warn(
+            f"The classes {lost[:10]} of {path} label no pixel: they lie under other classes, or "
+            "where there is no data.",
+            stacklevel=3,
+        )

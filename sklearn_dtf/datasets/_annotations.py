@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 import re
 import unicodedata
 import warnings
@@ -54,8 +53,7 @@ class Drawing:
 
 def from_labelme(content: dict[str, Any], objects: bool) -> Drawing:
     """With ``objects``, here as in the other readers, the labels are numbers for the objects."""
-    shapes = np.empty(len(content["shapes"]), object)
-    shapes[:] = [_labelme_shape(shape) for shape in content["shapes"]]
+    shapes = np.fromiter(map(_labelme_shape, content["shapes"]), object)
     labels = _labels([shape["label"] for shape in content["shapes"]])
     if objects:  # Shapes of one class and group are the parts of one object.
         numbers: dict[Any, Any] = {}
@@ -95,8 +93,9 @@ def from_geojson(content: Any, column: str | None, objects: bool) -> Drawing:
     if objects:  # Beside QuPath's detections, its annotations only say where it looked for them.
         features = [feature for feature in features if _is_detection(feature)] or features
     geometries = [feature.get("geometry") for feature in features]
-    shapes = np.empty(len(features), object)
-    shapes[:] = [outline and require("shapely.geometry").shape(outline) for outline in geometries]
+    shapely = require("shapely")
+    shapes = [shapely.geometry.shape(outline) if outline else None for outline in geometries]
+    shapes = shapely.force_2d(np.fromiter(shapes, object))
     rows = [feature.get("properties") or {} for feature in features]
     names = dict.fromkeys(name for row in rows for name in row)
     columns = {name: [row.get(name) for row in rows] for name in names}
@@ -104,7 +103,6 @@ def from_geojson(content: Any, column: str | None, objects: bool) -> Drawing:
     in_pixels = not crs and _is_from_qupath(columns)
     labels, colors = _classes(columns, column) if features and not objects else _numbers(shapes)
     planes = [(outline or {}).get("plane", {}) for outline in geometries] if in_pixels else None
-    shapes = require("shapely").force_2d(shapes)
     return Drawing(
         shapes if planes is None else _without_children(shapes, labels, planes),
         labels,
@@ -165,12 +163,11 @@ def from_gis(path: Path, column: str | None, layer: str | None, objects: bool) -
     if layer not in layers and (layer is not None or len(layers) != 1):
         option = remedy(python="layer=", command="--layer")
         raise ValueError(f"it has the layers {layers}. Choose one with {option}.")
-    options = {"layer": layer or layers[0]}
-    info = pyogrio.read_info(source, **options)
-    if info["encoding"].upper() != "UTF-8":  # The file names none, and pyogrio would guess.
-        options["encoding"] = "UTF-8"
+    info = pyogrio.read_info(source, layer=layer or layers[0])
+    # Any other encoding is pyogrio's guess for a file that names none.
+    encoding = None if info["encoding"].upper() == "UTF-8" else "UTF-8"
     meta, _, shapes, values = pyogrio.raw.read(
-        source, force_2d=True, datetime_as_string=True, **options
+        source, layer=layer or layers[0], encoding=encoding, force_2d=True, datetime_as_string=True
     )
     columns = {name: cells.tolist() for name, cells in zip(meta["fields"], values, strict=True)}
     if info["driver"] == "CSV" and not objects:
@@ -181,9 +178,8 @@ def from_gis(path: Path, column: str | None, layer: str | None, objects: bool) -
     # A GeoPackage without a coordinate system has one of this name.
     crs = None if re.match(r'\w+\["Undefined', meta["crs"] or "") else meta["crs"]
     shapes = require("shapely").from_wkb(shapes, on_invalid="fix")
-    in_pixels = crs is None and _is_from_qupath(columns)
     labels, colors = _numbers(shapes) if objects else _classes(columns, column)
-    return Drawing(shapes, labels, colors, crs=crs, in_pixels=in_pixels)
+    return Drawing(shapes, labels, colors, crs=crs)
 
 
 def _numbers_or_text(cells: list[Any], column: str) -> list[Any]:
@@ -211,29 +207,26 @@ def _is_from_qupath(columns: Columns) -> bool:
 def _classes(columns: Columns, column: str | None) -> tuple[list[Any], dict[Any, Colour]]:
     """Return each feature's label, and the colours that the features give their classes."""
     column = _class_column(columns, column)
-    if "classification" in columns:
-        columns = columns | {"classification": list(map(_unpacked, columns["classification"]))}
-    names = list(map(_class_of, columns[column]))
-    given = [name for name in names if name is not None and name == name]
-    if not any(isinstance(name, str) for name in given) and not all(
-        isinstance(name, int | float) and name % 1 == 0 for name in given
-    ):
+    labels, colors = _labels(list(map(_class_of, columns[column]))), {}
+    if odd := [label for label in labels if not isinstance(label, int | str | None)]:
         raise ValueError(
-            f"its column {column!r} holds {given[:3]}, but classes are whole numbers or strings. "
-            f"Name another of {list(columns)} with {_column_option()}."
+            f"its column {column!r} holds {odd[:3]}, but classes are whole numbers or strings. "
+            f"Name another of {list(columns)} with {remedy(python='column=', command='--column')}."
         )
-    labels, colors = _labels(names), {}
     for shown in (columns.get("color", ()), columns.get("classification", ())):
-        for label, colour in zip(labels, shown, strict=False):
-            if isinstance(colour, dict):
-                packed = colour.get("colorRGB")  # In the versions of QuPath before 0.4.
-                colour = colour.get("color") if packed is None else f"#{packed & 0xFFFFFF:06x}"
-            elif not str(colour).startswith("#"):
-                continue
-            if label is not None and label not in colors:
+        for label, colour in zip(labels, map(_colour_of, shown), strict=False):
+            if colour and label is not None and label not in colors:
                 with suppress(ValueError):
                     colors[label] = to_colour(colour)
     return labels, colors
+
+
+def _colour_of(value: Any) -> Any:
+    """Return a cell's ``#rrggbb``, the colour in QuPath's classification, or else ``None``."""
+    if not isinstance(value, dict):
+        return value if str(value).startswith("#") else None
+    packed = value.get("colorRGB")  # In the versions of QuPath before 0.4.
+    return value.get("color") if packed is None else f"#{packed & 0xFFFFFF:06x}"
 
 
 def _class_of(value: Any) -> Any:
@@ -241,16 +234,6 @@ def _class_of(value: Any) -> Any:
     if isinstance(value, dict):
         return value.get("name") or ": ".join(value.get("names", []))
     return value
-
-
-def _column_option() -> str:
-    return remedy(python="column=", command="--column")
-
-
-def _unpacked(value: Any) -> Any:
-    """Return QuPath's classification as an object, also from a format that has only text."""
-    is_packed = isinstance(value, str) and re.fullmatch(r'\{.*"names?"\s*:.*\}', value, re.DOTALL)
-    return json.loads(value) if is_packed else value
 
 
 def _class_column(columns: Columns, column: str | None) -> str:
@@ -269,16 +252,17 @@ def _class_column(columns: Columns, column: str | None) -> str:
     if len(likely) != 1:
         raise ValueError(
             f"it has the columns {list(columns)}. Name the one that holds the class with "
-            f"{_column_option()}{f', in place of {column!r}' if column else ''}."
+            + remedy(python="column=", command="--column")
+            + (f", in place of {column!r}." if column else ".")
         )
     return likely[0]
 
 
 def _labels(values: list[Any]) -> list[Any]:
-    """Return whole numbers, or text in one spelling if any is text, and ``None`` for no class."""
-    values = [None if value != value else value for value in values]
+    """Return numbers, or text in one spelling if any is text, and ``None`` for no class."""
+    values = [None if value != value else value for value in values]  # NaN is an empty cell.
     if not any(isinstance(value, str) for value in values):
-        return [int(value) if isinstance(value, float) else value for value in values]
+        return [int(n) if isinstance(n, float) and n.is_integer() else n for n in values]
     names = [None if value is None else class_name(value) or None for value in values]
     distinct = {name for name in names if name}
     spellings = Counter(name.casefold() for name in distinct)

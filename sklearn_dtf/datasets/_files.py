@@ -12,8 +12,7 @@ import numpy as np
 
 from .._images.description import Description, describe
 from ._formats import extension, is_annotation
-from ._label_files import Labels, indexed, read_labels
-from ._legend import Legend
+from ._label_files import Labels, Legend, indexed, read_labels
 from ._listing import (
     PREDICTED,
     Files,
@@ -24,8 +23,7 @@ from ._listing import (
     natural_order,
     stem_of,
 )
-from ._mask_checks import is_photograph
-from ._masks import AS_SHOWN, NumbersAreNoClassesError
+from ._masks import NumbersAreNoClassesError, is_photograph
 from ._pairing import pair_files
 from ._pixel_size import PixelSize
 from ._pixel_size import pixel_size as stated_pixel_size
@@ -35,7 +33,6 @@ from ._saving import save_objects
 from ._whole_files import SIDECARS, hidden_folder, move_into_place, written_whole
 
 __all__ = [
-    "AS_SHOWN",
     "PREDICTED",
     "SIDECARS",
     "Files",

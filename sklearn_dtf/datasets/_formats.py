@@ -1,5 +1,6 @@
-"""The one reader of each format, by the file's extension."""
+"""The one reader of each format, by the file's extension; and those that NumPy is enough for."""
 
+import gzip
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -13,27 +14,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Window
-from ._arrays import DELIMITERS, open_npy, open_text
 from ._gdal import open_with_gdal
 from ._nifti import open_nifti
 from ._pillow import open_picture
-from ._record import Raster, Read, masked
+from ._record import Raster, Read, masked, plain_axes
 from ._tiff import open_tiff
 
 PathLike = str | os.PathLike[str]
 
 TIFF = (".tif", ".tiff", ".btf", ".tf8", ".svs", ".qptiff", ".lsm", ".stk")
-PICTURES = {
-    **dict.fromkeys([".jpg", ".jpeg", ".jpe", ".jfif"], open_picture),
-    **dict.fromkeys([".png", ".gif", ".webp", ".avif", ".tga", ".pbm"], open_picture),
-    **dict.fromkeys(TIFF, open_tiff),
-    ".bmp": open_with_gdal,  # Pillow unpacks a BMP of 8 bits as one of 1, if it has two colours.
-}
-FORMATS = PICTURES | {".nii": open_nifti, ".nii.gz": open_nifti, ".npy": open_npy}
-FORMATS |= dict.fromkeys([".jp2", ".j2k", ".pgm", ".ppm", ".pnm"], open_with_gdal)
+NIFTI = (".nii", ".nii.gz")
+PICTURES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".gif", ".webp", ".avif", ".tga", ".pbm")
+"""Not BMP: Pillow unpacks one of 8 bits as one of 1, if it has two colours."""
+FORMATS = (*TIFF, *NIFTI, *PICTURES, ".npy", ".bmp", ".jp2", ".j2k", ".pgm", ".ppm", ".pnm")
 """What is taken from a folder. Any other file must be asked for by its extension."""
-TEXT = {end + packed: open_text for end in DELIMITERS for packed in ("", ".gz")}
+DELIMITERS = {".txt": (None, "spaces or tabs"), ".csv": (",", "commas"), ".tsv": ("\t", "tabs")}
+TEXT = (*DELIMITERS, *(f"{end}.gz" for end in DELIMITERS))
 ARRAYS = (".npy", *TEXT)
+MOST_COLOURS = 4
+"""A ``.npy`` file does not name its axes: a last one that is no longer is taken for channels."""
 ANNOTATIONS = (
     *(".json", ".geojson", ".geojson.gz", ".geojsonl", ".zip"),
     *(".labeling", ".gpkg", ".shp", ".fgb"),
@@ -70,44 +69,95 @@ def is_annotation(path: Path) -> bool:
 
 def conversions(paths: Iterable[Path]) -> str:
     """Return sentences, each after a space, on how to convert the formats that are not read."""
-    found = {extension(path): path.name for path in paths}
+    found = set(map(extension, paths))
     return "".join(
-        f" {advice} ({found[min(known)]})."
+        f" {advice} ({min(known)})."
         for ends, advice in CONVERSIONS.items()
-        if (known := found.keys() & ends.split())
+        if (known := found & set(ends.split()))
     )
 
 
 def open_raster(path: Path) -> Raster:
     """Return a file's record, as it is stored."""
-    with _blaming(path):
-        raster = (FORMATS | TEXT).get(extension(path), open_with_gdal)(path)
+    readers = {
+        TIFF: open_tiff,
+        NIFTI: open_nifti,
+        PICTURES: open_picture,
+        TEXT: _open_text,
+        (".npy",): _open_npy,
+    }
+    reader = next((readers[ends] for ends in readers if extension(path) in ends), open_with_gdal)
+    with blaming(path, "an image"):
+        raster = reader(path)
     return replace(raster, read=partial(_read, path, raster.read))
 
 
 def _read(path: Path, read: Read, window: Window) -> NDArray[Any]:
-    with _blaming(path):
+    with blaming(path, "an image"):
         values = read(window)
     return masked(values, np.isnan(np.ma.getdata(values))) if values.dtype.kind == "f" else values
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path, kind: str) -> Iterator[None]:
+    """Turn a reader's failure into a ``ValueError`` that names the file, once, and a remedy."""
     if not path.exists():
-        raise FileNotFoundError(f"Expected an image file, but there is none at {path}.")
+        raise FileNotFoundError(f"Expected {kind}, but there is no file {path}.")
     try:
         yield
     except (ImportError, MemoryError, PermissionError, Warning):
         raise
     except Exception as error:  # Decoders report damage with many types of exception.
-        cause = (
-            f"it is a folder. Give a pattern such as {path / '*.tif'}" if path.is_dir() else error
+        cause = re.sub(rf"""['"]?{re.escape(str(path))}(?![/\\])['"]?""", "(this file)", str(error))
+        if path.is_dir():
+            cause = f"it is a folder. Give a pattern such as {path / '*.tif'}"
+        elif isinstance(error, KeyError):
+            cause = f"it lacks {cause}"
+        elif isinstance(error, UnicodeError):
+            cause = (
+                "its encoding is not UTF-8. Save it as UTF-8; for a shapefile, name the encoding, "
+                "such as 1252, in a .cpg file beside it"
+            )
+        raise ValueError(
+            f"Could not read {path} as {kind}: {cause.rstrip('.')}.{conversions([path])}"
+        ) from error
+
+
+def _open_npy(path: Path) -> Raster:
+    if path.name.endswith("_seg.npy") and b"'|O'" in np.fromfile(path, np.uint8, 128).tobytes():
+        raise ValueError(
+            "Cellpose's _seg.npy is a pickle, which could run code. In Cellpose, save the masks as "
+            "PNG or TIFF."
         )
-        raise unreadable(path, "an image", cause) from error
+    shape, n_bands, bands = np.load(path, mmap_mode="r").shape, 1, None
+    if len(shape) > 2 and shape[-1] <= MOST_COLOURS:
+        shape, n_bands, bands = shape[:-1], shape[-1], "bands"
+    read = partial(_read_npy, path)
+    return Raster(path, read, shape, plain_axes(len(shape)), n_bands, bands, by_window=True)
 
 
-def unreadable(path: Path, kind: str, cause: object) -> ValueError:
-    """Return an error that names the file once, though a library's message has it too."""
-    told = re.sub(rf"""['"]?{re.escape(str(path))}(?![/\\])['"]?""", "(this file)", str(cause))
-    advice = [f" {text}." for ends, text in CONVERSIONS.items() if extension(path) in ends.split()]
-    return ValueError(f"Could not read {path} as {kind}: {told.rstrip('.')}.{''.join(advice)}")
+def _read_npy(path: Path, window: Window) -> NDArray[Any]:
+    values = np.array(np.load(path, mmap_mode="r")[window])
+    return values if values.ndim > len(window) else values[..., None]
+
+
+def _open_text(path: Path) -> Raster:
+    """Read a matrix of numbers, with one row of pixels to a line."""
+    delimiter, name = DELIMITERS[extension(path).removesuffix(".gz")]
+    try:
+        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read()
+        if delimiter == "," and ";" in text:  # CSV where the comma is the decimal mark.
+            text = text.translate(str.maketrans(",;", ".,"))
+        # A spreadsheet saves empty cells as far as any was ever used, and its #N/A is no comment.
+        lines = [line.rstrip(", \t") for line in text.split("\n")]
+        if not any(lines):
+            raise ValueError("it is empty.")
+        values = np.loadtxt(lines, comments=None, delimiter=delimiter, quotechar='"', ndmin=2)
+    except ValueError as error:
+        raise ValueError(
+            "expected UTF-8 text without headings, with equally many numbers in each line, parted "
+            f"by {name}, but: {error}"
+        ) from error
+    return Raster(path, values[..., None].__getitem__, values.shape, "YX", by_window=True)

@@ -1,7 +1,7 @@
-"""The labels of a mask or an annotation file, on the pixels of its image."""
+"""The labels of a mask or an annotation file on its image, and whether a set of them agrees."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,26 @@ from .._images.image import whole
 from .._images.lazy import is_dask
 from .._images.sequences import load
 from .._validation.labels import distinct_labels
+from .._validation.wording import remedy
 from ._annotation_files import open_annotations
 from ._formats import absolute, is_annotation, open_raster
 from ._grids import on_image
-from ._mask_checks import check_lossless, check_not_smoothed
-from ._masks import AS_SHOWN, AnyPalette, mask_labels, whole_numbers, with_class_axis
+from ._masks import (
+    NumbersAreNoClassesError,
+    Palette,
+    check_lossless,
+    check_not_smoothed,
+    mask_labels,
+    whole_numbers,
+    with_class_axis,
+)
 from ._reading import Sources, as_array, is_large, open_image
-from ._record import Colour, Raster, masked, plain_axes
+from ._record import Colour, Raster, masked, plain_axes, require
 
 SIGNED = [[1], [-32768]]
 """The scaling with which ImageJ stores signed integers."""
+WHITES = ({1}, {255}, {65535})
+"""What a mask of one class and its background holds besides 0."""
 
 
 @dataclass(frozen=True)
@@ -47,17 +57,18 @@ def read_labels(
     path: Path,
     image_files: Sources | None = None,
     lazy: bool | None = None,
-    palette: AnyPalette = None,
+    palette: Palette | None = None,
     *,
+    as_shown: bool = False,
     background: Any = None,
     objects: bool = False,
     **choice: Any,
 ) -> Labels:
     """Read a mask or an annotation file; with ``lazy=None``, as a Dask array if it is large.
 
-    With the palette ``AS_SHOWN``, a mask's labels are its names, or else its colours: as
-    ``"#rrggbb"``, or for ``objects`` as one number each. ``background`` is the label of what is
-    undrawn or transparent. ``choice`` names the column and the layer of a vector file.
+    With ``as_shown``, a mask's labels are its names, or else its colours: as ``"#rrggbb"``, or for
+    ``objects`` as one number each. ``background`` is the label of what is undrawn or transparent.
+    ``choice`` names the column and the layer of a vector file.
     """
     path, image = absolute(path), None if image_files is None else open_image(image_files)
     if is_annotation(path):
@@ -66,21 +77,20 @@ def read_labels(
         drawn, colors = open_annotations(
             path, image, background=background, objects=objects, **choice
         )
-        return Labels(path, as_array(drawn, is_large(drawn) if lazy is None else lazy), colors)
+        return Labels(path, as_array(drawn, lazy), colors)
     mask = open_raster(path)
-    by_name = palette is AS_SHOWN and bool(mask.names)
-    mask = _interpreted(mask, image, lazy, None if by_name else palette)
+    if as_shown or palette or not _can_stay_unread(mask, image, lazy):
+        mask = _interpreted(mask, image, palette, as_shown and not mask.names)
     mask = on_image(mask, image)
-    values = as_array(mask, palette is None and (is_large(mask) if lazy is None else lazy))
-    if palette is None:
-        shown = _shown(mask, values.dtype)
+    if as_shown and not objects:
+        labels = _as_text(mask)
+    elif as_shown or palette:
+        labels = Labels(path, as_array(mask, lazy=False), {})
+    else:
+        shown = _shown(mask)
         has_palette = mask.table is not None and mask.table.shape[1] == 3
         colors = mask.colors or (shown if has_palette else {})
-        labels = Labels(path, values, colors, mask.names, shown)
-    elif palette is AS_SHOWN and not objects:
-        labels = _as_text(mask, values)
-    else:
-        labels = Labels(path, values, {})
+        labels = Labels(path, as_array(mask, lazy), colors, mask.names, shown)
     return labels if background is None else _with_background(labels, background)
 
 
@@ -92,41 +102,51 @@ def indexed(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
     return found.tolist(), places
 
 
+def _can_stay_unread(mask: Raster, image: Raster | None, lazy: bool | None) -> bool:
+    """Tell whether a mask is wanted by window, and its integers are the labels as they stand."""
+    return (
+        (is_large(mask) if lazy is None else lazy)
+        and mask.by_window
+        and not (mask.has_bands or mask.transparent or mask.is_inverted)
+        and mask.is_lossy is False
+        and mask.scaling is None
+        and (image is None or len(image.shape) == len(mask.shape))
+        and mask.dtype.kind in "iu"
+    )
+
+
 def _interpreted(
-    mask: Raster, image: Raster | None, lazy: bool | None, palette: AnyPalette
+    mask: Raster, image: Raster | None, palette: Palette | None, by_colour: bool
 ) -> Raster:
-    """Return the record of a mask's labels, which are in memory unless they are plain and many."""
-    is_plain = palette is None and not (mask.has_bands or mask.transparent or mask.is_inverted)
-    is_plain &= mask.by_window and mask.is_lossy is False and mask.scaling is None
-    is_plain &= image is None or len(image.shape) == len(mask.shape)
-    # Integers are the labels as they stand. Anything else is known only from the whole mask.
-    if is_plain and (is_large(mask) if lazy is None else lazy) and mask.dtype.kind in "iu":
-        return mask
+    """Return the record of a mask's labels, in memory."""
     mask = mask.holding(mask.read(whole(mask.shape)))
     check_lossless(mask)
     if image is not None:
         mask = with_class_axis(mask, image.shape)
-    labels = mask_labels(mask, palette)
+    labels = mask_labels(mask, by_colour or palette is not None)
     if mask.scaling is not None and mask.scaling.tolist() == SIGNED:
         labels = (labels.astype(np.int32) + SIGNED[1][0]).astype(np.int16)
     if labels.dtype.kind == "f":
         labels = whole_numbers(labels)
-    if palette in (None, AS_SHOWN) and labels.dtype.kind in "iu" and not mask.names:
+    if palette is not None:
+        labels = palette.labels(labels, mask.path)
+    elif labels.dtype.kind in "iu" and not mask.names:
         check_not_smoothed(labels, mask.path)
     return mask.holding(labels[..., None], axes=plain_axes(labels.ndim), bands=None, spacing=None)
 
 
-def _shown(mask: Raster, dtype: np.dtype[Any]) -> dict[int, Colour]:
+def _shown(mask: Raster) -> dict[int, Colour]:
+    """Return the colour in which a viewer shows each number of a mask of up to 8 bits."""
     table = mask.table
     if table is None:
-        greys = {"bool": [0, 255], "uint8": range(256)}.get(dtype.name, [])
+        greys = {"bool": [0, 255], "uint8": range(256)}.get(mask.dtype.name, [])
         return {label: (grey,) * 3 for label, grey in enumerate(greys)}
     return dict(enumerate(map(tuple, np.broadcast_to(table, (len(table), 3)).tolist())))
 
 
-def _as_text(mask: Raster, numbers: NDArray[Any]) -> Labels:
+def _as_text(mask: Raster) -> Labels:
     """Return the names of a mask's numbers or, if it has none, the colours that they pack."""
-    found, places = indexed(numbers)
+    found, places = indexed(mask.values())
     if mask.names:
         texts = [mask.names.get(number, str(number)) for number in found]
         colours = [mask.colors.get(number) for number in found]
@@ -138,15 +158,80 @@ def _as_text(mask: Raster, numbers: NDArray[Any]) -> Labels:
 
 
 def _with_background(labels: Labels, label: Any) -> Labels:
-    values = labels.values
-    is_text = values.dtype == object
+    """Return the labels with the masked pixels filled in."""
+    is_text = labels.values.dtype == object
     if isinstance(label, str) and not is_text:
         raise ValueError(f"The labels of {labels.path} are numbers, so --background must be one.")
-    dtype = np.result_type(values.dtype, object if is_text else np.min_scalar_type(label))
-    fill = partial(_filled, label=str(label) if is_text else label, dtype=dtype)
-    values = values.map_blocks(fill, meta=fill(values._meta)) if is_dask(values) else fill(values)
+    dtype = np.result_type(labels.values.dtype, object if is_text else np.min_scalar_type(label))
+    ma = require("dask.array").ma if is_dask(labels.values) else np.ma
+    values = ma.filled(labels.values.astype(dtype), str(label) if is_text else label)
     return replace(labels, values=values)
 
 
-def _filled(values: Any, label: Any, dtype: np.dtype[Any]) -> Any:
-    return np.ma.filled(values.astype(dtype), label)
+class Legend:
+    """What each number stands for in the masks that have been checked so far.
+
+    The masks of one set must store each class as the same number.
+    """
+
+    def __init__(self) -> None:
+        self._numbers: dict[Any, tuple[Any, Path]] = {}
+        self._colours: dict[Any, tuple[Any, Path]] = {}
+        self._names: dict[Any, tuple[str, Path]] = {}
+        self._foregrounds: dict[frozenset[Any], Path] = {}
+
+    def check(self, mask: Labels) -> None:
+        """Refuse a mask whose names or palette disagree with those of an earlier one."""
+        path, found = mask.path, sorted(mask.found)
+        if foreground := mask.found - {0}:
+            self._foregrounds.setdefault(foreground, path)
+        for label in filter(mask.names.__contains__, found):
+            name, other = self._names.setdefault(label, (mask.names[label], path))
+            if name != mask.names[label]:
+                raise NumbersAreNoClassesError(
+                    f"The label {label} is {name!r} in {other}, but {mask.names[label]!r} in "
+                    f"{path}. Save all masks with the same classes."
+                )
+        for label in filter(mask.shown.__contains__, found):
+            colour = mask.shown[label]
+            number, other = self._numbers.setdefault(colour, (label, path))
+            if mask.shown.get(number) != colour:
+                raise NumbersAreNoClassesError(
+                    f"The masks differ in their palettes or bit depths: {other} stores the colour "
+                    f"{colour} as {number}, but {path} as {label}. If the colours are the classes, "
+                    "pass palette={(red, green, blue): label, ...}."
+                )
+        for label in filter(mask.colors.__contains__, found if mask.shown else ()):
+            colour, other = self._colours.setdefault(label, (mask.colors[label], path))
+            if colour != mask.colors[label]:
+                advice = remedy(
+                    python="pass palette={(red, green, blue): label, ...}",
+                    command="save them as RGB, and if the numbers are, as grey",
+                )
+                raise ValueError(
+                    f"The masks differ in their palettes: {other} shows the label {label} as "
+                    f"{colour}, but {path} as {mask.colors[label]}. If the colours are the "
+                    f"classes, {advice}."
+                )
+
+    @property
+    def has_two_whites(self) -> bool:
+        """Whether some masks hold 0 and 1, others 0 and 255, and none holds more."""
+        return len(self._foregrounds) > 1 and all(labels in WHITES for labels in self._foregrounds)
+
+    def check_whites(self) -> None:
+        """Refuse two whites. Call it after all masks, since one that holds both settles it."""
+        if self.has_two_whites:
+            (low, first), (high, second), *_ = sorted(
+                (int(*labels), path) for labels, path in self._foregrounds.items()
+            )
+            advice = remedy(
+                python=f"pass palette={{(0, 0, 0): 0, (1, 1, 1): 1, (255, 255, 255): {high}}}, "
+                "with 1 in place of the last if they are one class",
+                command=f"give --ignore-label {high}, or --ignore-label none if it is a class",
+            )
+            raise ValueError(
+                f"{first} holds the label {low}, and {second} holds {high}; no mask holds both. If "
+                f"they are one class, save all masks alike. If {high} marks unlabelled pixels, "
+                f"{advice}."
+            )

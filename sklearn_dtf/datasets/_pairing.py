@@ -31,7 +31,7 @@ from ._listing import (
     masks_beside_pictures,
     stem_of,
 )
-from ._mask_checks import is_photograph
+from ._masks import is_photograph
 
 BAND_NUMBER = re.compile(r"_00\d\d$|[_.\- ](b|band_?)\d\d?a?$")
 """As nnU-Net numbers the files of one image, from ``_0000``, or as satellites do, from ``_B1``."""

@@ -1,7 +1,6 @@
 """The polygons, lines and points of a drawing, on the pixels of its image."""
 
 import warnings
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,10 @@ from numpy.typing import NDArray
 
 from .._images.image import Window
 from ._annotations import VOID, Drawing
-from ._gdal import FILTERS_LOCK, blocks
-from ._grids import in_words
-from ._record import Raster, Read, moved, reproject, require
+from ._gdal import FILTERS_LOCK
+from ._grids import as_stored, in_words, upright
+from ._record import Raster, moved, reproject, require
 
-BLOCK_SIDE = 2048
 LEAST_EXTENT = 3
 """In pixels. Several shapes that together span less were drawn in degrees."""
 FAR_AWAY = -1e15
@@ -24,76 +22,37 @@ MOST_TESTED_PIXELS = 2**16
 
 
 @dataclass(frozen=True)
-class Polygons:
-    """Shapes in pixel coordinates, in the order in which they are drawn."""
+class _Burner:
+    """Reads a window of the lowest and the highest code that shapes put on each pixel."""
 
-    path: Path
     tree: Any
+    """The shapes, in pixels and in the order of their codes or, if they are layered, of drawing."""
     codes: NDArray[Any]
-    """The place in ``classes`` of each shape's class, from 1; 0 leaves pixels unlabelled."""
     planes: NDArray[np.intp]
     """Each shape's index along the axes before the last two."""
-    classes: NDArray[Any]
     is_layered: bool
-    image: Read | None
-    """Where it has no data, there is no label."""
     ground: int
     """The code of the pixels that no shape covers."""
 
     def __call__(self, window: Window) -> NDArray[Any]:
-        lowest, highest = self._burn(window)
-        return decoded(np.where(lowest == highest, lowest, 0), self.classes)
-
-    def report(self, shape: tuple[int, ...]) -> None:
-        """Warn of classes that overlap, and of those that label nothing."""
-        overlaps: Counter[tuple[int, int]] = Counter()
-        present = {self.ground}
-        for window in blocks(shape, BLOCK_SIDE):
-            lowest, highest = self._burn(window)
-            lowest, highest = lowest[lowest > 0], highest[lowest > 0]
-            clear = lowest == highest
-            present.update(np.unique(lowest[clear]).tolist())
-            pairs, counts = np.unique([lowest[~clear], highest[~clear]], axis=1, return_counts=True)
-            overlaps.update(dict(zip(map(tuple, pairs.T.tolist()), counts.tolist(), strict=True)))
-        names = dict(enumerate(self.classes.tolist(), start=1))
-        if overlaps:
-            listed = [
-                f"{names[a]!r} and {names[b]!r} in {n}" for (a, b), n in overlaps.most_common(5)
-            ]
-            warnings.warn(
-                f"In {self.path} different classes overlap: {', '.join(listed)} pixel(s). Those "
-                "pixels are left unlabelled; to keep them, cut one polygon out of the other.",
-                stacklevel=3,
-            )
-        if lost := [name for code, name in names.items() if code not in present]:
-            warnings.warn(
-                f"The classes {lost[:10]} of {self.path} label no pixel: their shapes lie under "
-                "those of other classes, or where there is no data.",
-                stacklevel=3,
-            )
-
-    def _burn(self, window: Window) -> NDArray[Any]:
-        """Return the lowest and the highest code on each pixel that has data, and 0 elsewhere."""
         *_, rows, columns = window
         starts = np.array([part.start for part in window])
-        burnt = np.full(
-            (2, *([part.stop for part in window] - starts)), self.ground, self.codes.dtype
-        )
+        shape = tuple([part.stop for part in window] - starts)
+        ends = np.full((2, *shape), self.ground, self.codes.dtype)
         box = require("shapely").box(columns.start, rows.start, columns.stop, rows.stop)
         near = np.sort(self.tree.query(box))
         planes = self.planes[near] - starts[:-2]
-        place = require("rasterio").Affine(1, 0, columns.start, 0, 1, rows.start)
-        for plane in set(map(tuple, planes.tolist())) & set(np.ndindex(burnt.shape[1:-2])):
+        place = require("rasterio").Affine.translation(columns.start, rows.start)
+        for plane in set(map(tuple, planes.tolist())) & set(np.ndindex(shape[:-2])):
             here = near[(planes == plane).all(axis=1)]
             shapes = list(zip(self.tree.geometries[here], self.codes[here].tolist(), strict=True))
+            # The last shape on a pixel gives it its code.
             for end, order in enumerate([shapes if self.is_layered else shapes[::-1], shapes]):
                 with FILTERS_LOCK:
                     require("rasterio.features").rasterize(
-                        order, out=burnt[(end, *plane)], transform=place
+                        order, out=ends[(end, *plane)], transform=place
                     )
-        if self.image is not None and (len(near) or self.ground):
-            burnt *= ~np.ma.getmaskarray(self.image(window)).any(axis=-1)
-        return burnt
+        return np.moveaxis(ends, 0, -1)
 
 
 def label_table(labels: Any, background: Any, path: Path) -> tuple[NDArray[Any], dict[Any, int]]:
@@ -114,18 +73,29 @@ def label_table(labels: Any, background: Any, path: Path) -> tuple[NDArray[Any],
     return np.array(classes, np.uint8 if is_byte else None), code_of
 
 
-def decoded(codes: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
-    """Return the class of each code from 1 as one band, masked where the code is 0."""
-    table = np.concatenate(
-        [np.full(1, "" if classes.dtype == object else 0, classes.dtype), classes]
-    )
-    return np.ma.masked_array(table[codes], codes == 0)[..., None]
+def burn(
+    drawing: Drawing, path: Path, image: Raster, background: Any
+) -> tuple[Raster, NDArray[Any]]:
+    """Return the lowest and the highest code on each pixel of an image, and the classes."""
+    # Of the programs that draw shapes, only labelme turns an image upright.
+    grid = image if drawing.is_layered else as_stored(image)
+    shapes, labels, planes = _on_grid(drawing, path, grid)
+    drawn = set(labels) - ({VOID} if drawing.is_layered else set())
+    classes, code_of = label_table(drawn, background, path)
+    codes = np.array([code_of.get(label, 0) for label in labels], np.min_scalar_type(len(classes)))
+    parts, owners = require("shapely").get_parts(shapes, return_index=True)
+    order = np.argsort(owners if drawing.is_layered else codes[owners], kind="stable")
+    tree, owners = require("shapely").STRtree(_visible(parts[order])), owners[order]
+    read = _Burner(tree, codes[owners], planes[owners], drawing.is_layered, code_of[background])
+    ends = Raster(path, read, grid.shape, grid.axes, 2, by_window=True)
+    return ends if drawing.is_layered else upright(ends, image.orientation), classes
 
 
-def place_drawing(
-    drawing: Drawing, path: Path, grid: Raster, image: Read | None, background: Any
-) -> Polygons:
-    """Return the shapes that have a class and touch the image; name the others."""
+def _on_grid(drawing: Drawing, path: Path, grid: Raster) -> tuple[NDArray[Any], ...]:
+    """Return the shapes in pixels, their labels and their planes.
+
+    A warning names those that are left out, since they have no class or lie outside the image.
+    """
     shapely, shapes = require("shapely"), drawing.shapes
     labels = np.array(drawing.labels, object)
     has_class = np.array([label is not None for label in labels], bool)
@@ -161,16 +131,7 @@ def place_drawing(
             f"classes are {sorted(set(labels[outside]))[:10]}.",
             stacklevel=3,
         )
-    drawn = set(labels[inside]) - ({VOID} if drawing.is_layered else set())
-    classes, code_of = label_table(drawn, background, path)
-    parts, owners = shapely.get_parts(shapes[inside], return_index=True)
-    codes = np.array([code_of.get(label, 0) for label in labels[inside]], int)[owners]
-    order = np.argsort(owners if drawing.is_layered else codes, kind="stable")
-    codes = codes.astype(np.uint8 if len(classes) < 256 else np.int32)
-    tree, planes = shapely.STRtree(_visible(parts)[order]), planes[inside][owners][order]
-    return Polygons(
-        path, tree, codes[order], planes, classes, drawing.is_layered, image, code_of[background]
-    )
+    return shapes[inside], labels[inside], planes[inside]
 
 
 def _planes(drawing: Drawing, path: Path, grid: Raster) -> NDArray[np.intp]:

@@ -101,8 +101,9 @@ def measured(raster: Raster, lazy: bool) -> Raster:
     return replace(raster, read=partial(_read_scaled, raster.read, raster.scaling))
 
 
-def as_array(raster: Raster, lazy: bool) -> Any:
-    if not lazy:
+def as_array(raster: Raster, lazy: bool | None) -> Any:
+    """Return the values in memory, or as a Dask array; with ``lazy=None``, if they are many."""
+    if not (is_large(raster) if lazy is None else lazy):
         values = raster.values()
         return values if values.flags.c_contiguous else values.copy(order="C")
     empty = raster.values(whole((1,) * len(raster.shape)))[:0]

@@ -84,7 +84,7 @@ def test_annotations_are_labels_however_the_text_was_saved(tmp_path, photo, name
 
 def test_text_in_a_code_page_is_refused_with_the_remedy(tmp_path, photo):
     content = labelme(("forêt", "point", [[3, 3]]))
-    with pytest.raises(ValueError, match=r"encoding of .*a.json.*Save it as UTF-8"):
+    with pytest.raises(ValueError, match=r"a.json.*encoding.*Save it as UTF-8"):
         load_scene(photo, save_json(tmp_path / "a.json", content, "cp1252"))
 
 

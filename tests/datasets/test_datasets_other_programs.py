@@ -167,7 +167,7 @@ def test_labkits_tiff_has_its_classes_beside_it(tmp_path):
     indices[0, 0] = 3
     save_json(tmp_path / "mask.tif.labels", {"labelSets": sets})
     image, mask = save(tmp_path / "a.png", PHOTO), save(tmp_path / "mask.tif", indices)
-    with pytest.warns(UserWarning, match="overlap in 1 pixel"):
+    with pytest.warns(UserWarning, match="overlap: 'cell' and 'ground' in 1 pixel"):
         labels = load_folder(image, mask)[1][0]
     assert_array_equal(labels.filled(""), np.array(["", "cell", "ground"])[LABELS])
 

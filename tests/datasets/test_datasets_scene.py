@@ -27,7 +27,7 @@ from PIL import Image
 from shapely import box
 
 from sklearn_dtf import DecisionTreeField
-from sklearn_dtf.datasets import _polygons, _reading, load_scene, save_labels
+from sklearn_dtf.datasets import _annotation_files, _reading, load_scene, save_labels
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -48,7 +48,7 @@ def scene(tmp_path):
 def by_window(monkeypatch):
     monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", 100)
     monkeypatch.setattr(_reading, "CHUNK_PIXELS", 400)
-    monkeypatch.setattr(_polygons, "BLOCK_SIDE", 20)
+    monkeypatch.setattr(_annotation_files, "BLOCK_SIDE", 20)
 
 
 def in_system(shapes, crs):
