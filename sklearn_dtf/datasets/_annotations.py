@@ -87,8 +87,6 @@ def _labelme_shape(shape: dict[str, Any]) -> Any:
 def from_geojson(content: Any, column: str | None, objects: bool) -> Drawing:
     """Read a collection, one feature, or the bare list of them that QuPath can export."""
     features = content if isinstance(content, list) else content.get("features", [content])
-    if n_odd := sum(feature.get("type") != "Feature" for feature in features):
-        raise ValueError(f'{n_odd} of its features lack "type": "Feature".')
     features = list(_flattened(features))
     if objects:  # Beside QuPath's detections, its annotations only say where it looked for them.
         features = [feature for feature in features if _is_detection(feature)] or features

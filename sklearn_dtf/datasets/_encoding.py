@@ -10,9 +10,9 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.image import Window, load_masked, relative
+from .._images.image import Window, load_masked, relative, whole
 from .._images.lazy import is_dask
-from .._validation.labels import UNLABELLED, check_classes, distinct_labels
+from .._validation.labels import check_classes, distinct_labels
 from ._record import Colour, Raster, to_colour
 
 PIECE_VALUES = 2**22
@@ -44,6 +44,18 @@ class Spool:
                 piece = np.memmap(self._file, dtype, "r", offset, shape)
                 values[relative(both, window)] = piece[relative(both, place)]
         return values
+
+
+def indexed(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+    """Return the sorted labels of a map, and each pixel's place among them; -1 if it is masked."""
+    used = np.ma.compressed(labels)
+    # Label maps are mostly long runs, and text is slow to look up.
+    starts = np.flatnonzero(np.concatenate([[True], used[1:] != used[:-1]])[: len(used)])
+    found = distinct_labels(used[starts])
+    lengths = np.diff(starts, append=len(used))
+    places = np.full(labels.shape, -1)
+    places[~np.ma.getmaskarray(labels)] = np.searchsorted(found, used[starts]).repeat(lengths)
+    return found.tolist(), places
 
 
 def encode_reals(grid: Raster, array: Any, classes: Any, spool: Spool) -> Raster:
@@ -85,17 +97,11 @@ def encode_label_map(
     found: dict[Any, int] = {}
     has_gaps = False
     for window, values in _pieces(array, len(array.shape)):
-        labelled = ~np.ma.getmaskarray(values)
-        used = np.ma.getdata(values)[labelled]
-        # Label maps are mostly long runs, and text is slow to look up.
-        starts = np.flatnonzero(np.concatenate([[True], used[1:] != used[:-1]])[: len(used)])
-        present = distinct_labels(used[starts])
-        codes = np.array([found.setdefault(label, len(found)) for label in present.tolist()], int)
-        indices = np.full(values.shape, UNLABELLED, np.min_scalar_type(-1 - len(found)))
-        runs = codes.astype(indices.dtype)[np.searchsorted(present, used[starts])]
-        indices[labelled] = runs.repeat(np.diff(starts, append=len(used)))
+        present, places = indexed(values)
+        codes = [found.setdefault(label, len(found)) for label in present]
+        indices = np.array([*codes, -1], np.min_scalar_type(-1 - len(found)))[places]
         spool.add(window, indices[..., None])
-        has_gaps |= not labelled.all()
+        has_gaps |= np.ma.is_masked(values)
     labels = sorted(found) if classes is None else check_classes(list(classes), None).tolist()
     if unknown := found.keys() - set(labels):
         raise ValueError(f"The labels {sorted(unknown)[:5]} are not among classes.")
@@ -110,7 +116,6 @@ def encode_label_map(
             "pass classes=model.classes_.",
             stacklevel=3,
         )
-    shown = _colours(colors, numbers, classes is not None)
     dtype, no_data = _smallest_type(set(numbers.values()), has_gaps, types)
     table = np.array([*(numbers[label] for label in found), no_data or 0], dtype)
     return replace(
@@ -118,21 +123,19 @@ def encode_label_map(
         read=lambda window: table[spool.read(window)],
         no_data=no_data,
         names=names,
-        colors=shown,
+        colors={} if colors is None else _colours(colors, numbers, classes is not None),
         highest_label=max(numbers.values(), default=0),
     )
 
 
 def _colours(colors: Any, numbers: dict[Any, int], are_listed: bool) -> dict[int, Colour]:
     """Return the colour of each number in the file."""
-    if colors is None:
-        return {}
     if not isinstance(colors, Mapping):
-        colors, values = list(colors), numbers.values()
+        colors = list(colors)
         if len(colors) == len(numbers):
             colors = dict(zip(numbers, colors, strict=True))
         elif not are_listed and all(n in range(len(colors)) for n in numbers):
-            colors = {n: colors[n] for n in values}
+            colors = {n: colors[n] for n in numbers.values()}
         else:
             raise ValueError(
                 f"colors has {len(colors)} colours for {len(numbers)} classes. Give one for each, "
@@ -142,10 +145,7 @@ def _colours(colors: Any, numbers: dict[Any, int], are_listed: bool) -> dict[int
         raise ValueError(
             f"colors names {list(colors)[:5]}, but the labels are {list(numbers)[:5]}."
         )
-    try:
-        return {numbers[label]: to_colour(rgb) for label, rgb in colors.items() if label in numbers}
-    except ValueError as error:
-        raise ValueError(f"colors has an entry that is no colour: {error}") from None
+    return {numbers[label]: to_colour(rgb) for label, rgb in colors.items() if label in numbers}
 
 
 def _smallest_type(
@@ -167,8 +167,7 @@ def _pieces(array: Any, ndim: int) -> Iterator[tuple[Window, NDArray[Any]]]:
     if not is_dask(array):
         rows = max(PIECE_VALUES // math.prod(array.shape[1:]), 1)
         for start in range(0, array.shape[0], rows):
-            window = tuple(slice(0, n) for n in array.shape[1:ndim])
-            window = (slice(start, min(start + rows, array.shape[0])), *window)
+            window = (slice(start, min(start + rows, array.shape[0])), *whole(array.shape[1:ndim]))
             yield window, load_masked(array[window])
         return
     import dask

@@ -5,14 +5,16 @@ step along each is.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._images.description import Description, describe
+from ._encoding import indexed
 from ._formats import extension, is_annotation
-from ._label_files import Labels, Legend, indexed, read_labels
+from ._grids import steps_in_world
+from ._label_files import Labels, Legend, read_labels
 from ._listing import (
     PREDICTED,
     Files,
@@ -25,12 +27,10 @@ from ._listing import (
 )
 from ._masks import NumbersAreNoClassesError, is_photograph
 from ._pairing import pair_files
-from ._pixel_size import PixelSize
-from ._pixel_size import pixel_size as stated_pixel_size
-from ._reading import as_array, description, is_large, measured, open_image
+from ._pixel_size import PixelSize, stated_size
+from ._reading import as_array, is_large, measured, open_image
 from ._record import MICRONS, to_hex
-from ._saving import save_objects
-from ._whole_files import SIDECARS, hidden_folder, move_into_place, written_whole
+from ._saving import SIDECARS, hidden_folder, move_into_place, save_objects, written_whole
 
 __all__ = [
     "PREDICTED",
@@ -112,7 +112,7 @@ class ImageReader:
         self.has_open_axis = not is_told and sum(n > 1 for n in raster.shape) > 2
         self._channel_axis = channel_axis if self.has_open_axis else None
         self._axes = self._spatial_axes()
-        self.pixel_size = stated_pixel_size(raster)
+        self.pixel_size = stated_size(raster)
         if pixel_size is not None:
             self.pixel_size = self._overruled(*pixel_size)
 
@@ -141,41 +141,45 @@ class ImageReader:
 
     @property
     def layout(self) -> Layout:
-        raster, size = self.raster, self.pixel_size
-        shape = tuple(raster.shape[axis] for axis in self._axes)
-        n_channels = raster.n_bands * math.prod(raster.shape) // max(math.prod(shape), 1)
-        # Steps without a unit still tell a voxel's proportions.
-        steps = size.steps if size else raster.spacing or [None] * len(raster.shape)
-        spacing = [steps[axis] for axis in self._axes if raster.axes[axis] != "T"]
-        lengths = tuple(step for step in spacing if step)
-        if len(lengths) < len(shape):
-            return Layout(shape, n_channels)
-        return Layout(shape, n_channels, -1, lengths, size.unit if size else None)
-
-    def read(self) -> Any:
-        """Return the image as ``layout`` describes it; a Dask array if it is large."""
-        layout, lazy = self.layout, is_large(self.raster)
-        microns = self.pixel_size.microns if self.pixel_size else None
-        described = replace(description(self.raster), pixel_size=microns)
-        image = describe(as_array(measured(self.raster, lazy), lazy), described)
-        if self._channel_axis == 0:
-            image = np.moveaxis(image, 0, -1)
-        # An array that is left as it is keeps its file's orientation and band names.
-        if image.shape[: layout.ndim] == layout.shape and image.ndim <= layout.ndim + 1:
-            return image
-        return image.reshape(*layout.shape, layout.n_channels)
+        return self._layout(self._axes)
 
     @property
     def is_time_lapse(self) -> bool:
         return self.raster.axes[self._axes[0]] == "T"
 
+    def read(self) -> Any:
+        """Return the image as ``layout`` describes it; a Dask array if it is large."""
+        layout, lazy = self.layout, is_large(self.raster)
+        image = as_array(measured(self.raster, lazy), lazy)
+        if self._channel_axis == 0:
+            image = np.moveaxis(image, 0, -1)
+        if image.shape[: layout.ndim] != layout.shape or image.ndim > layout.ndim + 1:
+            image = image.reshape(*layout.shape, layout.n_channels)
+        return describe(image, self._description(self._axes))
+
     def frames(self) -> tuple[list[Any], Layout]:
         """Return the frames of a time lapse, and the layout of each."""
-        layout, size, microns = self.layout, self.pixel_size, None
-        layout = replace(layout, shape=layout.shape[1:])
-        if size is not None:
-            microns = tuple(size.microns[axis] for axis in self._axes[1:])
-            if len(sides := tuple(filter(None, size.steps))) == layout.ndim:
-                layout = replace(layout, spacing=sides, unit=size.unit)
-        described = Description(layout.shape, None, self.raster.band_names, microns)
-        return [describe(frame, described) for frame in self.read()], layout
+        axes = self._axes[1:]
+        frames = [describe(frame, self._description(axes)) for frame in self.read()]
+        return frames, self._layout(axes)
+
+    def _layout(self, axes: list[int]) -> Layout:
+        raster, size = self.raster, self.pixel_size
+        shape = tuple(raster.shape[axis] for axis in axes)
+        others = [n for axis, n in enumerate(raster.shape) if axis not in self._axes]
+        n_channels = raster.n_bands * math.prod(others)
+        # Steps without a unit still tell a voxel's proportions.
+        steps = size.steps if size else raster.spacing or [None] * len(raster.shape)
+        lengths = tuple(step for axis in axes if raster.axes[axis] != "T" and (step := steps[axis]))
+        if len(lengths) < len(shape):
+            return Layout(shape, n_channels)
+        return Layout(shape, n_channels, -1, lengths, size.unit if size else None)
+
+    def _description(self, axes: list[int]) -> Description:
+        steps, size = steps_in_world(self.raster), self.pixel_size
+        return Description(
+            tuple(self.raster.shape[axis] for axis in axes),
+            None if steps is None else steps[axes],
+            self.raster.band_names,
+            None if size is None else tuple(size.microns[axis] for axis in axes),
+        )

@@ -49,6 +49,8 @@ CONVERSIONS = {
     ".qpdata .qpproj": "QuPath's own files are not read: export the objects as GeoJSON",
     ".json .xml": "Of annotations as JSON or XML, only labelme's, Labkit's and GeoJSON are read: "
     "export those of COCO, CVAT, VIA, ASAP or Label Studio as PNG masks",
+    ".npy": "An array of Python objects, such as Cellpose's _seg.npy, is not read, since it could "
+    "run code: save the masks as PNG or TIFF",
     ".heic .heif .psd .xcf": "This format of pictures is not read: export it as PNG",
 }
 
@@ -124,11 +126,6 @@ def blaming(path: Path, kind: str) -> Iterator[None]:
 
 
 def _open_npy(path: Path) -> Raster:
-    if path.name.endswith("_seg.npy") and b"'|O'" in np.fromfile(path, np.uint8, 128).tobytes():
-        raise ValueError(
-            "Cellpose's _seg.npy is a pickle, which could run code. In Cellpose, save the masks as "
-            "PNG or TIFF."
-        )
     shape, n_bands, bands = np.load(path, mmap_mode="r").shape, 1, None
     if len(shape) > 2 and shape[-1] <= MOST_COLOURS:
         shape, n_bands, bands = shape[:-1], shape[-1], "bands"

@@ -4,7 +4,7 @@ import re
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -45,16 +45,12 @@ def open_dataset(name: Any, *arguments: Any, **options: Any) -> Any:
         return rasterio.open(name, *arguments, **options)
 
 
-@contextmanager
-def if_known(name: Any) -> Iterator[Any]:
-    """Give a file that another library reads, or ``None`` if GDAL lacks its codec."""
+def if_known(name: Any) -> Any:
+    """Open a file that another library reads. As a context, it is ``None`` if GDAL cannot."""
     try:
-        file = open_dataset(name)
+        return open_dataset(name)
     except require("rasterio.errors").RasterioIOError:
-        yield None
-    else:
-        with file:
-            yield file
+        return nullcontext()
 
 
 def open_with_gdal(path: Path) -> Raster:
@@ -71,41 +67,37 @@ def open_with_gdal(path: Path) -> Raster:
                 table = table[:, :1]  # The format has no other way to be grey.
         bands: Any = None if file.count == 1 else "colours" if kinds[0] == "red" else "bands"
         shown: dict[str, Any] = {"table": table, "is_lossy": _is_lossy(file), "by_window": True}
-        raster = Raster(path, partial(_read, path), file.shape, "YX", file.count, bands, **shown)
+        raster = Raster(
+            path, partial(read_window, path), file.shape, "YX", file.count, bands, **shown
+        )
         return described(raster, file)
 
 
-def _read(path: Path, window: Window) -> NDArray[Any]:
+def read_window(path: Path, window: Window) -> NDArray[Any]:
     with open_dataset(path) as file:
         if len(set(file.dtypes)) == 1:
             return np.moveaxis(file.read(window=_box(window)), 0, -1)
         return np.dstack([file.read(band, window=_box(window)) for band in file.indexes])
 
 
-def placed(raster: Raster) -> Raster:
-    """Add the place and the no-data that a world file, or another beside the picture, gives."""
-    with if_known(raster.path) as file:
-        return (
-            raster if file is None or not _placed(raster, file).place else described(raster, file)
-        )
-
-
-def _placed(raster: Raster, file: Any) -> Raster:
+def place_of(file: Any) -> dict[str, Any]:
+    """Return a file's georeferencing, as arguments of ``rasterio.open``; empty if it has none."""
     place: dict[str, Any] = {"rpcs": file.rpcs} if file.rpcs else {}
     if file.gcps[0]:
         place |= {"gcps": file.gcps[0], "crs": file.gcps[1] or require("rasterio.crs").CRS()}
     elif file.crs or not file.transform.is_identity:
         place |= {"transform": file.transform, "crs": file.crs}
-        unit = unit_name(file.crs.units_factor[0]) if file.crs else None
-        spacing = (None,) * (len(raster.shape) - 2) + file.res[::-1]
-        raster = replace(raster, spacing=spacing, unit=unit)
-    # The place is that of the pixels as they are stored.
-    return replace(raster, place=place, orientation=UPRIGHT) if place else raster
+    return place
 
 
 def described(raster: Raster, file: Any) -> Raster:
     """Add the place, the no-data, the scale and the names that GDAL finds for a file."""
-    raster, tags = _placed(raster, file), file.tags(1)
+    if place := place_of(file):  # It is that of the pixels as they are stored.
+        raster = replace(raster, place=place, orientation=UPRIGHT)
+    if "transform" in place:
+        unit = unit_name(file.crs.units_factor[0]) if file.crs else None
+        spacing = (None,) * (len(raster.shape) - 2) + file.res[::-1]
+        raster = replace(raster, spacing=spacing, unit=unit)
     is_same = (file.shape, file.count) == (raster.shape, raster.n_bands)
     scaling = np.array([file.scales, file.offsets], np.float32)
     if (scaling.T != (1, 0)).any() and file.count in (1, raster.n_bands):
@@ -124,8 +116,8 @@ def described(raster: Raster, file: Any) -> Raster:
         raster,
         read=_Masking(raster.read, raster.path, values, has_alpha, has_mask, bool(raster.place)),
         no_data=file.nodata,
-        names=raster.names or _numbered(tags, "CLASS", str),
-        colors=raster.colors or _numbered(tags, "COLOR", to_colour, "#[0-9a-f]{6}"),
+        names=raster.names or _numbered(file.tags(1), "CLASS", str),
+        colors=raster.colors or _numbered(file.tags(1), "COLOR", to_colour, "#[0-9a-f]{6}"),
     )
 
 
@@ -176,16 +168,15 @@ class _Masking:
     def _declared(self, stored: NDArray[Any]) -> NDArray[np.bool_]:
         fills = np.broadcast_to(np.array(self.no_data, float), stored.shape[-1])
         missing = np.stack([matches_fill(stored[..., n], v) for n, v in enumerate(fills)], axis=-1)
-        if len(fills) > 1 and is_also_data(fills[0], stored.dtype) and missing.any():
-            everywhere = missing.all(axis=-1, keepdims=True)
-            if (missing != everywhere).any():
-                warnings.warn(
-                    f"{self.path} has its no-data value {fills[0]:g} in only some bands of some "
-                    "pixels, which are taken as data. If they have none, give the file a mask "
-                    "band, or a no-data value that no measurement can have.",
-                    stacklevel=2,
-                )
-                missing &= everywhere
+        everywhere = missing.all(axis=-1, keepdims=True)
+        if is_also_data(fills[0], stored.dtype) and (missing != everywhere).any():
+            warnings.warn(
+                f"{self.path} has its no-data value {fills[0]:g} in only some bands of some "
+                "pixels, which are taken as data. If they have none, give the file a mask band, "
+                "or a no-data value that no measurement can have.",
+                stacklevel=2,
+            )
+            missing &= everywhere
         return missing
 
 

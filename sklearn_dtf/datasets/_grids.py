@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from .._images.image import Window, whole
 from .._images.orientation import Turn
@@ -61,22 +62,21 @@ def on_image(mask: Raster, image: Raster | None) -> Raster:
     shown = as_stored(image) if extension(image.path) in TIFF else image
     if mask.nifti is not None or image.nifti is not None:
         mask = with_axes_of(mask, shown)
-    orientation = mask.orientation
     fits_stored = mask.shape[-2:] == as_stored(image).shape[-2:]
     is_drawn_as_stored = fits_stored and (shown is not image or mask.shape[-2:] != image.shape[-2:])
-    if orientation == UPRIGHT != image.orientation and is_drawn_as_stored:
-        orientation = image.orientation
+    if mask.orientation == UPRIGHT and image.orientation != UPRIGHT and is_drawn_as_stored:
+        mask = replace(mask, orientation=image.orientation)
         warnings.warn(
             f"{mask.path} is taken to be drawn without the EXIF rotation of {image.path.name}, as "
             "ImageJ shows it, and is turned with it. To leave no doubt, remove the image's "
             "orientation tag, or save the image again as you saw it.",
             stacklevel=2,
         )
-    return _placed(upright(mask, orientation), image)
+    return _placed(upright(mask, mask.orientation), image)
 
 
 def with_axes_of(mask: Raster, image: Raster) -> Raster:
-    """Reverse the axes of a mask if only one of the two is a NIfTI file, and it then fits."""
+    """Give a mask its image's axes, where they differ by NIfTI's order or by a lone slice."""
     sides, wanted = ([n for n in raster.shape if n > 1] for raster in (mask, image))
     # An array does not say which axis is x, so it is reversed only if it fits no other way.
     is_array = extension(mask.path) in ARRAYS or extension(image.path) in ARRAYS
@@ -146,12 +146,18 @@ def _located(points: NDArray[Any], grid: Raster, raster: Raster) -> NDArray[np.f
     """
     ndim = len(grid.shape)
     if len(raster.shape) == ndim and raster.nifti is not None and grid.nifti is not None:
-        matrix = np.linalg.pinv(raster.nifti.get_best_affine()) @ grid.nifti.get_best_affine()
-        return (points - 0.5) @ matrix[:ndim, :ndim].T + matrix[:ndim, 3] + 0.5
+        matrix, offset = _between_volumes(grid, raster)
+        return (points - 0.5) @ matrix.T + offset + 0.5
     if len(raster.shape) == ndim == 2 and raster.transform and grid.transform:
         on_map = reproject(moved(points[:, ::-1], grid.transform), grid.crs, raster.crs)
         return moved(on_map, ~raster.transform)[:, ::-1]
     return None
+
+
+def _between_volumes(grid: Raster, raster: Raster) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the matrix and the offset that turn one NIfTI file's indices into another's."""
+    affine = np.linalg.pinv(raster.nifti.get_best_affine()) @ grid.nifti.get_best_affine()
+    return affine[: len(grid.shape), : len(grid.shape)], affine[: len(grid.shape), 3]
 
 
 def _resampled(raster: Raster, grid: Raster, corners: NDArray[np.float64]) -> Raster:
@@ -172,8 +178,15 @@ def _read_resampled(raster: Raster, grid: Raster, window: Window) -> NDArray[Any
     values = raster.read(tuple(map(slice, starts.tolist(), stops.tolist())))
     pixels = values.reshape(-1, values.shape[-1])
     numbers = np.arange(1, len(pixels) + 1, dtype=np.uint32).reshape(values.shape[:-1])
-    move = _warped if raster.nifti is None else _resliced
-    numbers = move(numbers, raster, starts, grid, window)
+    if raster.nifti is None:
+        numbers = _warped(numbers, raster, starts, grid, window)
+    else:
+        matrix, offset = _between_volumes(grid, raster)
+        offset = offset + matrix @ [part.start for part in window] - starts
+        shape = [part.stop - part.start for part in window]
+        numbers = ndimage.affine_transform(
+            numbers, matrix, offset, shape, order=0, mode="grid-constant"
+        )
     return masked(pixels[np.maximum(numbers, 1) - 1], numbers[..., None] == 0)
 
 
@@ -193,24 +206,6 @@ def _warped(
             dst_transform=grid.transform * shift(columns.start, rows.start),
             dst_crs=grid.crs or crs,
         )[0]
-
-
-def _resliced(
-    numbers: NDArray[np.uint32], raster: Raster, starts: Any, grid: Raster, window: Window
-) -> NDArray[np.uint32]:
-    """Do the same for a part of a NIfTI volume."""
-    shape = tuple(part.stop - part.start for part in window)
-    volume = require("nibabel").Nifti1Image(np.atleast_3d(numbers), _affine_from(raster, starts))
-    target = (*shape, 1)[:3], _affine_from(grid, [part.start for part in window])
-    resample = require("nibabel.processing").resample_from_to
-    return resample(volume, target, order=0, mode="grid-constant").dataobj.reshape(shape)
-
-
-def _affine_from(raster: Raster, starts: Any) -> NDArray[np.float64]:
-    """Return the affine of the part of a volume that begins at these indices."""
-    shift = np.eye(4)
-    shift[: len(starts), 3] = starts
-    return raster.nifti.get_best_affine() @ shift
 
 
 def steps_in_world(raster: Raster) -> NDArray[np.float64] | None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._images.image import whole
 from .._images.lazy import is_dask
@@ -14,6 +13,7 @@ from .._images.sequences import load
 from .._validation.labels import distinct_labels
 from .._validation.wording import remedy
 from ._annotation_files import open_annotations
+from ._encoding import indexed
 from ._formats import absolute, is_annotation, open_raster
 from ._grids import on_image
 from ._masks import (
@@ -92,14 +92,6 @@ def read_labels(
         colors = mask.colors or (shown if has_palette else {})
         labels = Labels(path, as_array(mask, lazy), colors, mask.names, shown)
     return labels if background is None else _with_background(labels, background)
-
-
-def indexed(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
-    """Return the sorted labels of a map, and each pixel's place among them; -1 if it is masked."""
-    used = np.ma.compressed(labels)
-    found, places = distinct_labels(used), np.full(labels.shape, -1)
-    places[~np.ma.getmaskarray(labels)] = np.searchsorted(found, used)
-    return found.tolist(), places
 
 
 def _can_stay_unread(mask: Raster, image: Raster | None, lazy: bool | None) -> bool:

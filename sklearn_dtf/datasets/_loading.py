@@ -160,25 +160,22 @@ class FileSequence(LazySequence):
 
     def __getitem__(self, key: Any) -> Any:
         item = super().__getitem__(key)
-        is_subset = isinstance(item, LazySequence)
-        return (
-            FileSequence(self._read, self._files, self._images, item._indices)
-            if is_subset
-            else item
-        )
+        if isinstance(item, LazySequence):
+            return FileSequence(self._read, self._files, self._images, item._indices)
+        return item
 
 
 def _read_image(images: list[Files], index: int) -> Any:
-    image, (path, *_), (first, *_) = read_image(images[index], lazy=False), images[index], images[0]
+    raster, path, first = open_image(images[index]), images[index][0], images[0][0]
     if index and all(extension(file) in NIFTI for file in (path, first)):
         with suppress(ValueError, OSError):  # A damaged first file is no fault of this one.
-            if _turn(open_image(path), open_image(first)):
+            if _turn(raster, open_image(first)):
                 warnings.warn(
                     f"The axes of {path} have another orientation than those of {first.name}. A "
                     "model puts that right for this array, but not for one computed from it.",
                     stacklevel=2,
                 )
-    return image
+    return read_image(raster, lazy=False)
 
 
 def _turn(raster: Raster, first: Raster) -> Turn | None:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +39,10 @@ class Palette:
             colours = np.array(list(palette))
         except (TypeError, ValueError):
             colours = np.empty(0)
-        labels = np.arange(len(colours), dtype=np.min_scalar_type(len(colours) - 1))
-        if isinstance(palette, Mapping):
-            # As objects, long names take no more memory than short ones.
-            are_names = all(isinstance(label, str) for label in palette.values())
-            labels = np.array(list(palette.values()), object if are_names else None)
+        given = list(palette.values()) if isinstance(palette, Mapping) else range(len(colours))
+        are_names = all(isinstance(label, str) for label in given)
+        are_labels = are_names or all(isinstance(label, Real | np.bool_) for label in given)
         are_colours = colours.shape[1:] == (3,) and np.isin(colours, range(256)).all()
-        are_labels = labels.ndim == 1 and (labels.dtype.kind in "biuf" or are_names)
         if not (are_colours and are_labels and len(np.unique(_pack(colours))) == len(colours)):
             raise ValueError(
                 "palette must be a list of distinct (red, green, blue) colours from 0 to 255, or a "
@@ -52,7 +50,9 @@ class Palette:
                 f"{palette!r}"
             )
         self._colours, order = np.unique(_pack(colours), return_index=True)
-        self._labels = labels[order]
+        dtype = np.min_scalar_type(len(given) - 1) if isinstance(given, range) else None
+        # As objects, long names take no more memory than short ones.
+        self._labels = np.array(given, object if are_names else dtype)[order]
 
     def labels(self, colours: NDArray[Any], path: Path) -> NDArray[Any]:
         """Return the label of each packed colour that is not masked."""
@@ -71,11 +71,10 @@ def with_class_axis(mask: Raster, shape: tuple[int, ...]) -> Raster:
     """Find the channels of a mask whose file does not name them, by the shape of its image."""
     if mask.has_bands or mask.shape == shape or len(mask.shape) < 3:
         return mask
-    values = mask.values()
     if mask.shape == (1, *shape):
-        return mask.holding(values[0, ..., None])
+        return mask.holding(mask.values()[0, ..., None])
     for axis in (-1, 0):
-        moved = np.moveaxis(values, axis, -1)
+        moved = np.moveaxis(mask.values(), axis, -1)
         if moved.shape[:-1] in (shape, shape[:-1], shape[1:]) and _is_one_hot(moved):
             return mask.holding(moved, bands="bands")
     return mask

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._images.image import Window
 from .._validation.wording import remedy
-from ._pixel_size import pixel_size
+from ._pixel_size import stated_size
 from ._record import Raster, read_legend, require, write_legend
 
 UNITS = {"meter": "m", "mm": "mm", "micron": "um"}
@@ -83,7 +83,7 @@ def write_nifti(raster: Raster) -> None:
 
 def _steps(raster: Raster) -> tuple[str | None, list[float]]:
     """Return NIfTI's name of the unit, and the diagonal of the affine for another format's size."""
-    size = pixel_size(raster)
+    size = stated_size(raster)
     unit, steps = None, raster.spacing if raster.unit is None else None
     if size:
         unit = {short: name for name, short in UNITS.items()}.get(size.unit, "micron")

@@ -15,10 +15,11 @@ from . import _gdal
 from ._record import MICRONS, UPRIGHT, Raster, colour_table, read_legend, require, write_legend
 
 ORIENTATION = 274
+JPEG = ("JPEG", "MPO")
 PACKED_GREY = {"L;2": 85, "L;4": 17}
 """The factor by which Pillow stretches grey values of two and four bits."""
 DEEP_COLOUR = {"RGB;16B": 3, "RGBA;16B": 4, "LA;16B": 2}
-"""The number of channels of the layouts whose low byte Pillow would drop."""
+"""The number of channels of the layouts whose low byte Pillow would drop. GDAL reads both kinds."""
 
 
 def open_picture(path: Path) -> Raster:
@@ -43,7 +44,7 @@ def open_picture(path: Path) -> Raster:
         legend = ", ".join(f'"{key}": {info.get(key, "null")}' for key in ("classes", "colors"))
         raster = Raster(
             path,
-            partial(_read, path, layout),
+            partial(_gdal.read_window if layout in PACKED_GREY | DEEP_COLOUR else _read, path),
             image.size[::-1],
             "YX",
             n_bands,
@@ -53,29 +54,28 @@ def open_picture(path: Path) -> Raster:
             # The method of the base class reads the header alone; that of PNG decodes the pixels.
             orientation=require("PIL.Image").Image.getexif(image).get(ORIENTATION, UPRIGHT),
             table=table,
-            is_lossy=_gdal.is_lossy(path) if image.format in ("WEBP", "AVIF") else _is_jpeg(image),
+            is_lossy=_gdal.is_lossy(path)
+            if image.format in ("WEBP", "AVIF")
+            else image.format in JPEG,
             transparent=transparent,
             **read_legend(f"{{{legend}}}"),
         )
-    return _gdal.placed(raster)
+    with _gdal.if_known(path) as dataset:  # A world file may lie beside the picture.
+        is_map = dataset is not None and _gdal.place_of(dataset)
+        return _gdal.described(raster, dataset) if is_map else raster
 
 
-def _read(path: Path, layout: str | None, window: Window) -> NDArray[Any]:
+def _read(path: Path, window: Window) -> NDArray[Any]:
     with _open(path) as image:
-        if getattr(image, "is_animated", False) and not _is_jpeg(image):
+        if getattr(image, "is_animated", False) and image.format not in JPEG:
             warnings.warn(
                 f"{path} has several frames, of which only the first is read. For a volume, save "
                 "them as the pages of a TIFF.",
                 stacklevel=2,
             )
-        if layout in DEEP_COLOUR:
-            values = require("imagecodecs").png_decode(path.read_bytes())
-            return values[window][..., : DEEP_COLOUR[layout]]
         values = np.array(image.convert("RGB") if image.mode in COLOUR_SPACES else image)
     if values.dtype == bool:
         values = values.view(np.uint8) != 0  # Pillow stores True as the byte 255.
-    elif layout in PACKED_GREY:
-        values //= PACKED_GREY[layout]
     return np.atleast_3d(values)[window]
 
 
@@ -118,7 +118,3 @@ def _open(path: Path) -> Any:
                 command="Save it as a tiled TIFF.",
             )
         ) from None
-
-
-def _is_jpeg(image: Any) -> bool:
-    return image.format in ("JPEG", "MPO")

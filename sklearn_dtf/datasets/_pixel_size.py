@@ -30,7 +30,7 @@ class PixelSize:
         return tuple(step and step * MICRONS[self.unit] for step in self.steps)
 
 
-def pixel_size(raster: Raster) -> PixelSize | None:
+def stated_size(raster: Raster) -> PixelSize | None:
     """Return the size of a pixel, or ``None`` if the file states no length of what it shows."""
     pairs = zip(raster.spacing or (), raster.axes, strict=False)
     steps, unit = tuple(None if axis == "T" else step for step, axis in pairs), raster.unit

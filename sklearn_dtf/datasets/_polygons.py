@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._images.image import Window
 from ._annotations import VOID, Drawing
 from ._gdal import FILTERS_LOCK
-from ._grids import as_stored, in_words, upright
+from ._grids import as_stored, in_words, transposed, upright
 from ._record import Raster, moved, reproject, require
 
 LEAST_EXTENT = 3
@@ -79,6 +79,7 @@ def burn(
     """Return the lowest and the highest code on each pixel of an image, and the classes."""
     # Of the programs that draw shapes, only labelme turns an image upright.
     grid = image if drawing.is_layered else as_stored(image)
+    grid = grid if image.nifti is None else transposed(grid)
     shapes, labels, planes = _on_grid(drawing, path, grid)
     drawn = set(labels) - ({VOID} if drawing.is_layered else set())
     classes, code_of = label_table(drawn, background, path)
@@ -88,6 +89,7 @@ def burn(
     tree, owners = require("shapely").STRtree(_visible(parts[order])), owners[order]
     read = _Burner(tree, codes[owners], planes[owners], drawing.is_layered, code_of[background])
     ends = Raster(path, read, grid.shape, grid.axes, 2, by_window=True)
+    ends = ends if image.nifti is None else transposed(ends)
     return ends if drawing.is_layered else upright(ends, image.orientation), classes
 
 

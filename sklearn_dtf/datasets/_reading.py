@@ -16,7 +16,7 @@ from .._images.description import Description, describe
 from .._images.image import Window, whole
 from ._formats import TIFF, absolute, extension, open_raster
 from ._grids import as_band_of, steps_in_world, upright
-from ._pixel_size import pixel_size
+from ._pixel_size import stated_size
 from ._record import Raster, Read, look_up, require
 
 MOST_VALUES_IN_MEMORY = 2**26
@@ -67,15 +67,14 @@ def open_image(files: Sources, stored: bool = False) -> Raster:
     )
 
 
-def read_image(files: Sources, lazy: bool | None = None, stored: bool = False) -> Any:
+def read_image(raster: Raster, lazy: bool | None = None) -> Any:
     """Return an image with any channels last; with ``lazy=None``, a Dask array if it is large."""
-    raster = open_image(files, stored)
     lazy = is_large(raster) if lazy is None else lazy
     return describe(as_array(measured(raster, lazy), lazy), description(raster))
 
 
 def description(raster: Raster) -> Description:
-    size = pixel_size(raster)
+    size = stated_size(raster)
     microns = size.microns if size else None
     return Description(raster.shape, steps_in_world(raster), raster.band_names, microns)
 

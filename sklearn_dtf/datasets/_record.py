@@ -175,7 +175,7 @@ def to_colour(colour: Any) -> Colour:
     if values.dtype.kind == "f" and values.max(initial=0) <= 1:
         values = np.round(255 * values)
     if values.shape not in ((3,), (4,)) or not np.isin(values[:3], range(256)).all():
-        raise ValueError(f"{colour!r} is not (red, green, blue) from 0 to 255, nor '#rrggbb'.")
+        raise ValueError(f"{colour!r} is no colour: (red, green, blue) up to 255, or '#rrggbb'.")
     return tuple(values[:3].astype(int).tolist())
 
 

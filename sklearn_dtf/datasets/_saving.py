@@ -1,8 +1,12 @@
-"""Write labels or marginals to a file that lies on its source."""
+"""Write labels or marginals to a file that lies on its source, and appears whole or not at all."""
 
+import re
+import secrets
+import shutil
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +27,6 @@ from ._pillow import write_png
 from ._reading import open_image
 from ._record import Raster, plain_axes
 from ._tiff import write_tiff
-from ._whole_files import written_whole
 
 WRITERS = {
     ".png": write_png,
@@ -35,6 +38,10 @@ WRITERS = {
 LABEL_TYPES = (np.uint8, np.uint16, np.int16, np.int32, np.uint32, np.int64, np.uint64)
 """In the order in which other programs take them."""
 OBJECT_TYPES = (np.uint16, np.uint32)
+SIDECARS = (".aux.xml", ".msk", ".ovr", ".labels")
+"""What GDAL and Labkit keep beside a file, under the file's whole name."""
+ABOUT_PIXELS = re.compile(rb"<(PAMRasterBand|SRS|GeoTransform|GCPList)")
+"""An ``.aux.xml`` without these holds only notes."""
 
 
 def save_labels(
@@ -108,7 +115,8 @@ def _save(
         raise ValueError("labels is a list of one map, as predict returns it. Pass labels[0].")
     array = as_source(labels, "labels")
     source = None if like is None else _open_source(like, path)
-    grid = _grid(array, source)
+    _check_one_image(array, 3 if source is None else max(len(source.shape), 3))
+    grid = _grid_alone(array) if source is None else _grid_like(array, source)
     if writer is write_tiff and grid.place and len(grid.shape) == 2:
         writer = write_geotiff
     keeps_place = writer is write_geotiff or (
@@ -150,27 +158,39 @@ def _open_source(like: Any, path: Path) -> Raster:
     return source
 
 
-def _grid(array: Any, like: Raster | None) -> Raster:
-    """Return a record with the spatial axes of the array, and their place, after a check."""
-    shape, is_real = tuple(array.shape), array.dtype.kind == "f"
-    most_axes = (3 if like is None else max(len(like.shape), 3)) + is_real
+def _check_one_image(array: Any, most_axes: int) -> None:
+    if array.dtype.kind == "f":  # Marginals have an axis of classes too.
+        most_axes += 1
+    shape = tuple(array.shape)
     if not 2 <= len(shape) <= most_axes or 0 in shape or array.dtype.kind not in "biufUSO":
         raise ValueError(
             f"labels has the shape {shape} and the type {array.dtype}; expected one image's label "
             "map, of two or three axes, or its marginals."
         )
-    if like is None:
-        ndim = min(len(shape), 3)
-        if is_real and len(shape) == 3:
-            ndim -= is_dask(array) or np.ma.allclose(load(array[:1]).sum(axis=-1), 1, atol=0.02)
-        return Raster(Path(), array.__getitem__, shape[:ndim], plain_axes(ndim))
-    every = list(range(len(like.shape)))
-    options = [every, *([a for a in every if a != lone] for lone in every if like.shape[lone] == 1)]
-    # A file may not tell its channels from its axes, as pages of a TIFF or in a NumPy array.
-    options += [every[1:]] * (like.axes[0] not in "XYZT" or not like.spacing)
-    options += [every[:-1]] * (not like.spacing)
-    for wanted in (shape, shape[:-1])[: 1 + is_real]:
-        for kept in options:
+
+
+def _grid_alone(array: Any) -> Raster:
+    """Return a record with an array's spatial axes. Fractions that add up to 1 are marginals."""
+    are_flat_marginals = (
+        len(array.shape) == 3
+        and array.dtype.kind == "f"
+        and (is_dask(array) or np.ma.allclose(load(array[:1]).sum(axis=-1), 1, atol=0.02))
+    )
+    shape = tuple(array.shape)[: 2 if are_flat_marginals else 3]
+    return Raster(Path(), array.__getitem__, shape, plain_axes(len(shape)))
+
+
+def _grid_like(array: Any, like: Raster) -> Raster:
+    """Return a record with those of an image's axes that the array has, and with their place."""
+    shape, every = tuple(array.shape), range(len(like.shape))
+    # Labels may lack the axis of a lone slice, or one of channels that the file does not tell from
+    # space, as pages of a TIFF or in a NumPy array.
+    lone = [axis for axis in every if like.shape[axis] == 1]
+    first = [0] if like.axes[0] not in "XYZT" or not like.spacing else []
+    last = [] if like.spacing else [every[-1]]
+    for wanted in [shape, shape[:-1]] if array.dtype.kind == "f" else [shape]:
+        for lacking in [None, *lone, *first, *last]:
+            kept = [axis for axis in every if axis != lacking]
             if len(kept) > 1 and tuple(like.shape[axis] for axis in kept) == wanted:
                 axes = "".join(like.axes[axis] for axis in kept)
                 spacing = like.spacing and tuple(like.spacing[axis] for axis in kept)
@@ -187,3 +207,44 @@ def _are_labels(array: Any) -> bool:
         return True
     rows = (np.ma.filled(load_masked(array[n : n + 64]), 0) for n in range(0, array.shape[0], 64))
     return not is_dask(array) and all((row % 1 == 0).all() for row in rows)
+
+
+@contextmanager
+def hidden_folder(parent: Path) -> Iterator[Path]:
+    """Give a temporary folder with the rights of its parent.
+
+    Those of ``tempfile`` are private, and on Windows a file stays so when it is moved out.
+    """
+    folder = parent / f".partial-{secrets.token_hex(6)}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Give a path to write to, in a hidden folder, and move it to ``path`` if no error comes."""
+    # Beside its final place, the file can be moved there in one step.
+    with hidden_folder(path.parent) as folder:
+        yield folder / path.name
+        move_into_place(folder / path.name, path)
+
+
+def move_into_place(written: Path, path: Path) -> None:
+    """Move a file with its sidecars. Those of an earlier file are renamed, never deleted."""
+    for end in SIDECARS:
+        old, new = Path(f"{path}{end}"), Path(f"{written}{end}")
+        if old.exists() and (
+            end != ".aux.xml" or new.exists() or ABOUT_PIXELS.search(old.read_bytes())
+        ):
+            kept = old.rename(f"{old}.{secrets.token_hex(4)}.old")
+            warnings.warn(
+                f"{old} describes an earlier {path.name}, and would be shown for the new one. It "
+                f"is now named {kept.name}; delete it if you do not need it.",
+                stacklevel=2,
+            )
+        if new.exists():
+            new.replace(old)
+    written.replace(path)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from .._images.image import Window, whole
 from . import _gdal
-from ._pixel_size import pixel_size
+from ._pixel_size import stated_size
 from ._record import (
     MICRONS,
     UPRIGHT,
@@ -290,8 +290,8 @@ def write_tiff(raster: Raster) -> None:
     axes = raster.axes if raster.axes in ("TYX", "TZYX", "ZTYX") else "TZYX"[-len(raster.shape) :]
     steps = {axis: step for axis, step in zip(axes, raster.spacing or (), strict=False) if step}
     is_big = math.prod(raster.shape) * raster.n_bands * dtype.itemsize > 2**32 - 2**25
-    imagej = dtype.char in "BHf" and ".ome." not in raster.path.name.lower()
-    imagej = imagej and not is_big and axes != "ZTYX"
+    needs_ome = is_big or axes == "ZTYX" or ".ome." in raster.path.name.lower()
+    imagej = dtype.char in "BHf" and not needs_ome
     ome = not imagej and dtype not in (np.int64, np.uint64)
     metadata: dict[str, Any] = {"axes": axes.replace("Y", "CY") if raster.has_bands else axes}
     options: dict[str, Any] = {"photometric": "minisblack", "bigtiff": is_big, "extratags": []}
@@ -321,7 +321,7 @@ def write_tiff(raster: Raster) -> None:
                 values = raster.read((*(slice(n, n + 1) for n in plane), rows, slice(0, width)))
                 yield zlib.compress(values[..., band].tobytes())
 
-    shape = (*planes, *[raster.n_bands] * raster.has_bands, height, width)
+    shape = (*planes, raster.n_bands, height, width) if raster.has_bands else raster.shape
     require("tifffile").imwrite(
         raster.path, strips(), shape=shape, dtype=dtype, rowsperstrip=n_rows, compression="zlib",
         imagej=imagej, ome=ome, metadata=metadata, **options,
@@ -330,7 +330,7 @@ def write_tiff(raster: Raster) -> None:
 
 def _ome_sizes(raster: Raster, steps: dict[str, float]) -> dict[str, Any]:
     """Return the steps in microns, or only their proportions if they are no true lengths."""
-    size = pixel_size(raster)
+    size = stated_size(raster)
     factor, unit = (MICRONS[raster.unit or size.unit], "µm") if size else (1 / steps["X"], "pixel")
     sizes = {f"PhysicalSize{axis}": step * factor for axis, step in steps.items()}
     return sizes | {f"{key}Unit": unit for key in sizes}

@@ -9,6 +9,7 @@ from _writing import PHOTO, save, save_raster
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sklearn_dtf._images.description import description_of
 from sklearn_dtf.datasets import load_folder
 from sklearn_dtf.datasets._files import (
     ImageReader,
@@ -177,3 +178,12 @@ def test_a_given_pixel_size_overrules_the_file(given_size, spacing):
     assert layout.spacing == pytest.approx(spacing)
     with pytest.raises(ValueError, match=r"2 sides, but a\.tif has 3 axes"):
         ImageReader((Path("a.tif"),), pixel_size=((1, 1), "um"))
+
+
+@pytest.mark.parametrize(("given_size", "microns"), [(None, 0.5), (((200,), "nm"), 0.2)])
+def test_pages_that_are_taken_for_channels_keep_their_pixel_size(given_size, microns):
+    resolution = {"resolution": (20_000, 20_000), "resolutionunit": "CENTIMETER"}
+    path = save(Path("a.tif"), np.stack([GREY] * 5), photometric="minisblack", **resolution)
+    image = ImageReader((path,), channel_axis=0, pixel_size=given_size).read()
+    assert image.shape == (*GREY.shape, 5)
+    assert description_of(image).pixel_size == pytest.approx((microns, microns))

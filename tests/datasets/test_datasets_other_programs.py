@@ -76,6 +76,13 @@ def test_a_nifti_of_one_slice_lies_on_a_picture_and_an_array_keeps_its_axes(tmp_
     assert_array_equal(load_folder(save(tmp_path / "a.npy", labels.T), nifti)[1][0], labels.T)
 
 
+@pytest.mark.parametrize("shape", [(20, 20), (20, 30), (1, 20, 30)])
+def test_shapes_lie_on_a_nifti_image_with_x_first(tmp_path, shape):
+    nifti = save(tmp_path / "a.nii", marked(shape).T)
+    drawn = save_json(tmp_path / "a.geojson", [qupath("cell", 10, 2, 18, 6)])
+    assert_array_equal(load_folder(nifti, drawn)[1][0].filled("") == "cell", marked(shape).T)
+
+
 @pytest.mark.parametrize("orientation", range(2, 9))
 @pytest.mark.parametrize("shape", [(20, 20), (20, 30)])
 def test_labels_lie_on_a_tiff_with_an_orientation(tmp_path, orientation, shape):

@@ -8,14 +8,14 @@ import tifffile
 from _writing import LABELS, save, save_raster
 
 from sklearn_dtf.datasets import save_labels
-from sklearn_dtf.datasets._pixel_size import pixel_size
+from sklearn_dtf.datasets._pixel_size import stated_size
 from sklearn_dtf.datasets._reading import open_image
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def microns(path):
-    size = pixel_size(open_image(path))
+    size = stated_size(open_image(path))
     return size and pytest.approx(size.microns, rel=2e-3)
 
 
@@ -76,7 +76,7 @@ def test_a_stack_from_bio_formats_has_no_depth(tmp_path):
             file.write(LABELS, **described(text, 20_000, "CENTIMETER"))
     save_labels(tmp_path / "a.tif", np.stack([LABELS] * 5), like=tmp_path / "stack.tif")
     for name in ("stack.tif", "a.tif"):
-        assert pixel_size(open_image(tmp_path / name)).microns == (None, 0.5, 0.5)
+        assert stated_size(open_image(tmp_path / name)).microns == (None, 0.5, 0.5)
 
 
 def test_dots_per_inch_do_not_become_a_voxel_size(tmp_path):
@@ -99,18 +99,20 @@ def test_dots_per_inch_do_not_become_a_voxel_size(tmp_path):
 )
 def test_a_map_has_its_size_on_the_ground(tmp_path, crs, step, corner, metres):
     place = rasterio.Affine(step, 0, corner[0], 0, -step, corner[1])
-    size = pixel_size(open_image(save_raster(tmp_path / "a.tif", LABELS, crs=crs, transform=place)))
+    size = stated_size(
+        open_image(save_raster(tmp_path / "a.tif", LABELS, crs=crs, transform=place))
+    )
     assert (size.steps, size.unit) == (pytest.approx(metres, rel=1e-3), "m")
 
 
 def test_a_local_system_without_a_unit_has_no_size(tmp_path):
     crs = 'LOCAL_CS["site",UNIT["unknown",1]]'
     path = save_raster(tmp_path / "a.png", LABELS, crs=crs, driver="PNG")
-    assert pixel_size(open_image(path)) is None
+    assert stated_size(open_image(path)) is None
 
 
 def test_a_continent_in_mercator_has_no_one_size(tmp_path):
     place = rasterio.Affine(1e5, 0, 0, 0, -1e5, 9e6)
     path = save_raster(tmp_path / "a.tif", LABELS, crs="EPSG:3857", transform=place)
     with pytest.warns(UserWarning, match="a.tif distorts areas.*equal-area"):
-        assert pixel_size(open_image(path)) is None
+        assert stated_size(open_image(path)) is None

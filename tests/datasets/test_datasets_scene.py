@@ -276,8 +276,8 @@ def test_spellings_of_one_name_are_joined_or_named(tmp_path, scene):
         load_scene(scene, save_vectors(tmp_path / "b.gpkg", shapes, name=["water", "Water"]))
 
 
-def test_a_feature_that_gdal_would_pass_over_is_named(tmp_path, scene):
-    drawn = save_features(tmp_path / "a.geojson", BOXES, [{"class": 1}, {"class": 2}])
+def test_a_feature_that_gdal_would_pass_over_is_read(tmp_path, scene):
+    properties = [{"class": name, "objectType": "annotation"} for name in NAMES]
+    drawn = save_features(tmp_path / "a.geojson", BOXES, properties)
     drawn.write_text(drawn.read_text().replace('"Feature"', '"Shape"', 1))
-    with pytest.raises(ValueError, match="1 of its features lack"):
-        load_scene(scene, drawn)
+    assert_array_equal(load_scene(scene, drawn)[1][0].filled(""), ON_DATA)

@@ -106,13 +106,13 @@ def test_any_format_reads_the_same_small_and_large(tmp_path_factory, write, dtyp
     if pixels.dtype.kind == "f":
         pixels[2, 1:4] = np.nan
     files = write(tmp_path_factory.mktemp("sizes"), pixels)
-    small = _reading.read_image(files)
+    small = _reading.read_image(_reading.open_image(files))
     assert_array_equal(np.ma.filled(small, np.nan), pixels, strict=True)
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         patch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", 1)
         patch.setattr(_reading, "CHUNK_PIXELS", 400)
-        large = _reading.read_image(files)
+        large = _reading.read_image(_reading.open_image(files))
         assert_same(large, small, ...)
         assert_same(large, small, tuple(data.draw(st.slices(n)) for n in size))
 
@@ -125,3 +125,13 @@ def test_any_mask_reads_the_same_small_and_large(tmp_path, name):
     small = read_labels(path, lazy=False).values
     assert_array_equal(small, labels)
     assert_same(read_labels(path, lazy=True).values, small, ...)
+
+
+@pytest.mark.parametrize("background", [7, 300, -1])
+def test_the_background_fills_a_mask_small_and_large(tmp_path, background):
+    labels = np.uint8(np.indices((20, 30))[1] // 10)
+    path = save_raster(tmp_path / "a.tif", labels, nodata=0)
+    for lazy in (False, True):
+        found = read_labels(path, lazy=lazy, background=background)
+        assert found.found == {background, 1, 2}
+        assert_array_equal(found.values, np.where(labels, labels.astype(int), background))
