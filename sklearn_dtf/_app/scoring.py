@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._images.label_pairs import PIXELS_AT_ONCE, count_objects
+from .._images.label_pairs import PIXELS_AT_ONCE, count_objects, count_pair
 from .._images.sequences import load
 from .._score_table import ScoreTable
 from .._validation.wording import about_file
@@ -99,8 +99,9 @@ def _compare_folders(arguments: Namespace) -> tuple[list[Comparison], Any, list[
     elif arguments.objects and (folder / PREDICTED).exists():
         raise ValueError(f"{folder} holds classes, but no objects. Run predict with --objects.")
     pairing, images = pair_files(folder, arguments.labels), []
+    truth = TrueLabels(pairing.labels_of, arguments, goes_on=True)
     failures = [f"{path.name}: it has no prediction in {folder}." for path in pairing.strays]
-    truth = TrueLabels(pairing.labels_of, arguments, failures)
+    failures += truth.failures
     for files, summary in truth.summaries.items():
         try:
             images.append(_compare(truth, files, arguments.objects))
@@ -163,11 +164,9 @@ def _count_pairs(true: Any, predicted: Any) -> Iterator[tuple[Any, Any, int]]:
     for start in range(0, len(true), n_rows):
         labels, rows = indexed(load(true[start : start + n_rows]))
         predictions, columns = indexed(load(predicted[start : start + n_rows]))
-        predictions.append(None)  # Masked pixels have the index -1.
-        cells = rows * len(predictions) + columns % len(predictions)
-        for cell, n_pixels in zip(*np.unique(cells[rows >= 0], return_counts=True), strict=True):
-            row, column = divmod(cell, len(predictions))
-            yield labels[row], predictions[column], int(n_pixels)
+        pairs, _ = count_pair(rows, columns, None, -1, "the labels")  # Masked pixels have -1.
+        for row, column, n_pixels in zip(pairs.true, pairs.predicted, pairs.sizes, strict=True):
+            yield labels[row], None if column < 0 else predictions[column], int(n_pixels)
 
 
 def _report(

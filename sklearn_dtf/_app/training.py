@@ -114,21 +114,20 @@ def _train_on_files(truth: TrueLabels, arguments: Namespace) -> Model:
 
     X = LazySequence(lambda index: images[index].read(), range(len(images)))
     y = LazySequence(label_map, range(len(images)))
-    params: dict[str, Any] = {"n_jobs": arguments.jobs}
-    if not arguments.objects:
-        params["ignore_label"] = truth.ignored
-        if truth.ignored not in truth.styles:
-            params["classes"] = classes
-            if arguments.ignore_label is not None and arguments.background is None:
-                _refuse_canvas(Targets(y, len(y), images[0].layout.ndim, None, None, "y"), truth)
+    # A map of objects comes masked where it is ignored, and the segmenter makes its own classes.
+    params: dict[str, Any] = {} if arguments.objects else {"ignore_label": truth.ignored}
+    if not arguments.objects and truth.ignored not in truth.styles:
+        params["classes"] = classes
+        if arguments.ignore_label is not None and arguments.background is None:
+            _refuse_canvas(Targets(y, len(y), images[0].layout.ndim, None, None, "y"), truth)
     first = images[0].files
     bands = f", with {len(first)} files for the bands of an image" if len(first) > 1 else ""
     say(f"Learning from {listed(image.files[0] for image in images)}{bands}...")
-    field = new_field(layouts, arguments.features or FEATURES[0], **params)
+    field = new_field(layouts, arguments.features or FEATURES[0], n_jobs=arguments.jobs, **params)
     with worded_for_command(list(layouts)):
-        estimator = (ObjectSegmenter(field) if arguments.objects else field).fit(X, y)
-    if arguments.objects:
-        return Model(estimator, band_endings=band_endings(first))
+        if arguments.objects:
+            return Model(ObjectSegmenter(field).fit(X, y), band_endings=band_endings(first))
+        field.fit(X, y)
     are_drawn = is_annotation(truth.holding(classes[0])) and arguments.background is None
     if are_drawn and field.label_style_ != "dense":
         warnings.warn(f"The model learned from the drawn pixels only. {BACKGROUND}", stacklevel=2)

@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from collections import ChainMap
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -55,24 +56,19 @@ class TrueLabels:
 
     The labels are the files' numbers. If those are no classes, since the masks are in colour or
     number a class differently, they are the names or the colours, as ``"#rrggbb"``. A file that
-    cannot be read is an error, unless there is a list ``failures`` to add it to.
+    cannot be read is an error, unless ``goes_on``: then ``failures`` says why.
     """
 
     def __init__(
-        self, paths: dict[Files, Path], arguments: Namespace, failures: list[str] | None = None
+        self, paths: dict[Files, Path], arguments: Namespace, goes_on: bool = False
     ) -> None:
-        self._paths, self._arguments = paths, arguments
-        self._as_shown = False
+        self._paths, self._arguments, self._as_shown = paths, arguments, False
         try:
-            self.summaries, unread = self._survey(failures is not None)
+            self.summaries, self.failures = self._survey(goes_on)
         except NumbersAreNoClassesError:
             self._as_shown = True
-            self.summaries, unread = self._survey(failures is not None)
-        if failures is not None:
-            failures += unread
-        self.styles: Styles = {}
-        for summary in self.summaries.values():
-            self.styles = summary.styles | self.styles
+            self.summaries, self.failures = self._survey(goes_on)
+        self.styles: Styles = dict(ChainMap(*(file.styles for file in self.summaries.values())))
         self._check_one_kind()
         self.ignored = self._label_to_ignore()
         if not arguments.objects:
@@ -107,9 +103,15 @@ class TrueLabels:
             )
 
     def _read(self, image: Files) -> Labels:
-        options = ("column", "layer", "background", "objects")
-        given = {name: getattr(self._arguments, name) for name in options}
-        return read_labels(self._paths[image], image, as_shown=self._as_shown, **given)
+        return read_labels(
+            self._paths[image],
+            image,
+            as_shown=self._as_shown,
+            background=self._arguments.background,
+            objects=self._arguments.objects,
+            column=self._arguments.column,
+            layer=self._arguments.layer,
+        )
 
     def _survey(self, goes_on: bool) -> tuple[dict[Files, Summary], list[str]]:
         legend, summaries, failures = Legend(), {}, []

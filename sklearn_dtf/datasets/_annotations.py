@@ -147,11 +147,9 @@ def _without_children(shapes: NDArray[Any], labels: list[Any], planes: list[Any]
 def from_gis(path: Path, column: str | None, layer: str | None, objects: bool) -> Drawing:
     """Read a layer of any vector format that GDAL knows."""
     pyogrio = require("pyogrio")
-    source: Path | bytes = path
-    if not require("pyogrio.util").vsi_path(str(path)).endswith(str(path)):
-        if path.suffix.lower() not in (".gpkg", ".fgb"):
-            raise ValueError("pyogrio takes the ! or ; in its path for part of a URL. Rename it.")
-        source = path.read_bytes()
+    # pyogrio takes a ! or ; in a path for part of a URL, unless the path is one of GDAL's own.
+    is_kept = require("pyogrio.util").vsi_path(str(path)).endswith(str(path))
+    source = path if is_kept else f"/vsisubfile/0,{path}"
     layers = [name for name, kind in pyogrio.list_layers(source) if kind is not None]
     if not layers:
         raise ValueError(

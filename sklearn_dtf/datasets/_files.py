@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._images.description import Description, describe
+from .._images.description import describe
 from ._encoding import indexed
 from ._formats import extension, is_annotation
-from ._grids import steps_in_world
 from ._label_files import Labels, Legend, read_labels
 from ._listing import (
     PREDICTED,
@@ -28,7 +27,7 @@ from ._listing import (
 from ._masks import NumbersAreNoClassesError, is_photograph
 from ._pairing import pair_files
 from ._pixel_size import PixelSize, stated_size
-from ._reading import as_array, is_large, measured, open_image
+from ._reading import as_array, description, is_large, measured, open_image
 from ._record import MICRONS, to_hex
 from ._saving import SIDECARS, hidden_folder, move_into_place, save_objects, written_whole
 
@@ -155,13 +154,12 @@ class ImageReader:
             image = np.moveaxis(image, 0, -1)
         if image.shape[: layout.ndim] != layout.shape or image.ndim > layout.ndim + 1:
             image = image.reshape(*layout.shape, layout.n_channels)
-        return describe(image, self._description(self._axes))
+        return describe(image, description(self.raster, self._axes, self.pixel_size))
 
     def frames(self) -> tuple[list[Any], Layout]:
         """Return the frames of a time lapse, and the layout of each."""
-        axes = self._axes[1:]
-        frames = [describe(frame, self._description(axes)) for frame in self.read()]
-        return frames, self._layout(axes)
+        described = description(self.raster, self._axes[1:], self.pixel_size)
+        return [describe(frame, described) for frame in self.read()], self._layout(self._axes[1:])
 
     def _layout(self, axes: list[int]) -> Layout:
         raster, size = self.raster, self.pixel_size
@@ -174,12 +172,3 @@ class ImageReader:
         if len(lengths) < len(shape):
             return Layout(shape, n_channels)
         return Layout(shape, n_channels, -1, lengths, size.unit if size else None)
-
-    def _description(self, axes: list[int]) -> Description:
-        steps, size = steps_in_world(self.raster), self.pixel_size
-        return Description(
-            tuple(self.raster.shape[axis] for axis in axes),
-            None if steps is None else steps[axes],
-            self.raster.band_names,
-            None if size is None else tuple(size.microns[axis] for axis in axes),
-        )

@@ -126,11 +126,11 @@ def blaming(path: Path, kind: str) -> Iterator[None]:
 
 
 def _open_npy(path: Path) -> Raster:
-    shape, n_bands, bands = np.load(path, mmap_mode="r").shape, 1, None
+    shape, read = np.load(path, mmap_mode="r").shape, partial(_read_npy, path)
     if len(shape) > 2 and shape[-1] <= MOST_COLOURS:
-        shape, n_bands, bands = shape[:-1], shape[-1], "bands"
-    read = partial(_read_npy, path)
-    return Raster(path, read, shape, plain_axes(len(shape)), n_bands, bands, by_window=True)
+        axes = plain_axes(len(shape) - 1)
+        return Raster(path, read, shape[:-1], axes, shape[-1], "bands", by_window=True)
+    return Raster(path, read, shape, plain_axes(len(shape)), by_window=True)
 
 
 def _read_npy(path: Path, window: Window) -> NDArray[Any]:

@@ -168,16 +168,17 @@ class _Masking:
     def _declared(self, stored: NDArray[Any]) -> NDArray[np.bool_]:
         fills = np.broadcast_to(np.array(self.no_data, float), stored.shape[-1])
         missing = np.stack([matches_fill(stored[..., n], v) for n, v in enumerate(fills)], axis=-1)
+        if not (is_also_data(fills[0], stored.dtype) and missing.any()):
+            return missing
         everywhere = missing.all(axis=-1, keepdims=True)
-        if is_also_data(fills[0], stored.dtype) and (missing != everywhere).any():
+        if (missing != everywhere).any():
             warnings.warn(
                 f"{self.path} has its no-data value {fills[0]:g} in only some bands of some "
                 "pixels, which are taken as data. If they have none, give the file a mask band, "
                 "or a no-data value that no measurement can have.",
                 stacklevel=2,
             )
-            missing &= everywhere
-        return missing
+        return missing & everywhere
 
 
 def is_lossy(name: Any) -> bool | None:

@@ -22,6 +22,7 @@ from ._label_files import Legend, read_labels
 from ._listing import Files, band_files
 from ._masks import Palette
 from ._pairing import list_images, pair_files
+from ._pixel_size import stated_size
 from ._reading import as_array, description, is_large, measured, open_image, read_image
 from ._record import MICRONS, Raster, Read, masked
 
@@ -135,15 +136,13 @@ class FileSequence(LazySequence):
     @property
     def spacing(self) -> tuple[float, ...] | None:
         rasters = [open_image(self._images[index]) for index in self._indices]
-        told: dict[Path, Any] = {}
+        unit = next((size.unit for size in map(stated_size, rasters) if size), "um")
+        told = {}
         for raster in rasters:
-            if raster.spacing and all(raster.spacing) and "T" not in raster.axes:
+            steps = _steps(raster, unit)
+            if steps and all(steps) and "T" not in raster.axes:
                 turn = _turn(raster, rasters[0])  # A model turns each image as the first lies.
-                axes = turn.axes if turn else range(len(raster.shape))
-                # The sizes are in the first file's unit, if both have one.
-                units = raster.unit or "", rasters[0].unit or ""
-                factor = MICRONS[units[0]] / MICRONS[units[1]] if {*units} <= MICRONS.keys() else 1
-                told[raster.path] = tuple(factor * (raster.spacing[axis] or 0) for axis in axes)
+                told[raster.path] = tuple(steps[axis] for axis in turn.axes) if turn else steps
         if len({len(size) for size in told.values()}) != 1:
             return None
         sizes = np.array(list(told.values()))
@@ -176,6 +175,13 @@ def _read_image(images: list[Files], index: int) -> Any:
                     stacklevel=2,
                 )
     return read_image(raster, lazy=False)
+
+
+def _steps(raster: Raster, unit: str) -> tuple[float | None, ...] | None:
+    """Return a pixel's sides in a unit. Those that are no lengths still tell its proportions."""
+    if (size := stated_size(raster)) is None:
+        return None if raster.unit in MICRONS else raster.spacing
+    return tuple(step and step * (MICRONS[size.unit] / MICRONS[unit]) for step in size.steps)
 
 
 def _turn(raster: Raster, first: Raster) -> Turn | None:

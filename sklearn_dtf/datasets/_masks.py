@@ -94,7 +94,8 @@ def mask_labels(mask: Raster, by_colour: bool) -> NDArray[Any]:
         )
     pixels = look_up(mask.table, stored) if by_colour and mask.table is not None else stored
     values = np.ma.getdata(pixels)
-    hidden: Any = np.ma.getmaskarray(stored).all(axis=-1)
+    is_masked = np.ma.is_masked(stored)
+    hidden: Any = np.ma.getmask(stored).all(axis=-1) if is_masked else np.zeros(mask.shape, bool)
     for value in mask.transparent:
         hidden |= (np.ma.getdata(stored) == value).all(axis=-1)
     n_channels = values.shape[-1]

@@ -16,7 +16,7 @@ from .._images.description import Description, describe
 from .._images.image import Window, whole
 from ._formats import TIFF, absolute, extension, open_raster
 from ._grids import as_band_of, steps_in_world, upright
-from ._pixel_size import stated_size
+from ._pixel_size import PixelSize, stated_size
 from ._record import Raster, Read, look_up, require
 
 MOST_VALUES_IN_MEMORY = 2**26
@@ -73,10 +73,18 @@ def read_image(raster: Raster, lazy: bool | None = None) -> Any:
     return describe(as_array(measured(raster, lazy), lazy), description(raster))
 
 
-def description(raster: Raster) -> Description:
-    size = stated_size(raster)
-    microns = size.microns if size else None
-    return Description(raster.shape, steps_in_world(raster), raster.band_names, microns)
+def description(
+    raster: Raster, axes: Sequence[int] = (), size: PixelSize | None = None
+) -> Description:
+    """Return what a file says of all its axes, or of some. ``size`` overrules what it states."""
+    axes = list(axes or range(len(raster.shape)))
+    steps, size = steps_in_world(raster), size or stated_size(raster)
+    return Description(
+        tuple(raster.shape[axis] for axis in axes),
+        None if steps is None else steps[axes],
+        raster.band_names,
+        None if size is None else tuple(size.microns[axis] for axis in axes),
+    )
 
 
 def is_large(raster: Raster) -> bool:

@@ -11,7 +11,7 @@ import pytest
 import rasterio
 import rasterio.warp
 import tifffile
-from _writing import CRS, LABELS, PHOTO, save, save_raster
+from _writing import CRS, LABELS, PHOTO, save, save_raster, save_vectors
 from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 from shapely import box
@@ -270,8 +270,17 @@ def test_notes_beside_a_file_stay_and_its_statistics_are_set_aside(tmp_path):
     assert [path.read_bytes() for path in tmp_path.glob("*.old")] == [statistics]
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", ["!maps/a.gpkg", "maps/a;b.gpkg"])
 def test_a_geopackage_may_have_any_path(tmp_path, name):
     (tmp_path / name).parent.mkdir()
     save_labels(tmp_path / name, LABELS)
     assert_array_equal(load_scene(save(tmp_path / "a.png", PHOTO), tmp_path / name)[1][0], LABELS)
+
+
+def test_a_shapefile_may_lie_in_any_folder(tmp_path):
+    (tmp_path / "maps").mkdir()
+    save_vectors(tmp_path / "maps/a.shp", [box(10, 2, 18, 6)], encoding="cp1252", name=["forêt"])
+    folder = (tmp_path / "maps").rename(tmp_path / "new!;maps")
+    labels = load_scene(save(tmp_path / "a.png", PHOTO), folder / "a.shp")[1][0]
+    assert_array_equal(labels.filled("") == "forêt", marked(LABELS.shape))

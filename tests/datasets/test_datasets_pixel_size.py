@@ -7,7 +7,7 @@ import rasterio
 import tifffile
 from _writing import LABELS, save, save_raster
 
-from sklearn_dtf.datasets import save_labels
+from sklearn_dtf.datasets import load_folder, save_labels
 from sklearn_dtf.datasets._pixel_size import stated_size
 from sklearn_dtf.datasets._reading import open_image
 
@@ -116,3 +116,12 @@ def test_a_continent_in_mercator_has_no_one_size(tmp_path):
     path = save_raster(tmp_path / "a.tif", LABELS, crs="EPSG:3857", transform=place)
     with pytest.warns(UserWarning, match="a.tif distorts areas.*equal-area"):
         assert stated_size(open_image(path)) is None
+
+
+def test_the_spacing_of_a_folder_is_a_true_size(tmp_path):
+    for dpi in (72, 300):
+        save(tmp_path / f"photos/{dpi}.png", LABELS, dpi=(dpi, dpi))
+    assert load_folder(tmp_path / "photos", None)[0].spacing is None
+    place = rasterio.Affine(1e-4, 0, 10, 0, -1e-4, 60)
+    scene = save_raster(tmp_path / "a.tif", LABELS, crs="EPSG:4326", transform=place)
+    assert load_folder(scene, None)[0].spacing == pytest.approx((11.141, 5.580), rel=1e-3)
