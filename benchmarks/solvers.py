@@ -19,7 +19,7 @@ from scipy import ndimage
 
 from sklearn_dtf._graph.energies import ABSENT, Energies, Factors
 from sklearn_dtf._inference import gibbs_marginals, trws
-from sklearn_dtf._inference.chains import Chains
+from sklearn_dtf._inference.gibbs import Chains
 from sklearn_dtf.neighborhoods import nearest, rings
 
 Offsets = list[tuple[int, ...]]

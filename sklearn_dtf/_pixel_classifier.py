@@ -18,8 +18,8 @@ from ._images.table import read_rows, read_table
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
 from ._model.upsampling import Upsampler
 from ._persistence.state import from_plain, require, to_plain
+from ._prediction.jobs import check_out
 from ._prediction.out_of_fold import HeldOutImages
-from ._prediction.output import check_out
 from ._runtime.threads import SERIAL, Threads
 from ._training_set.folds import deal_rows
 from ._tuning.held_out import by_image

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .links import Links
+from .flat import Links
 
 class Blocks:
     def __init__(self, links: Links, free: NDArray[np.bool_], seed: int) -> None: ...

@@ -4,7 +4,7 @@ A factor is absent wherever its scope leaves the lattice, so a shift never wraps
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 
 from .._graph.energies import ABSENT, Energies
 from .._images.label_maps import MAX_CLASSES
-from .._runtime.padding import padded_zeros
+from .._runtime.padding import padded_rows, padded_zeros
 
 Floats: TypeAlias = NDArray[np.float32]
 Labels: TypeAlias = NDArray[np.int32]
-LossAndGradients: TypeAlias = tuple[float, Floats, list[Floats]]
 
 FORBIDDEN = np.float32(1e30)
 """An energy that no factor outweighs, and that sums of a few do not overflow."""
 
 WORK_PER_CALL = 100_000_000
 """Table entries that a kernel may visit before Python looks for an interrupt."""
+
+LINK = np.dtype([(name, np.intp) for name in ("first_other", "n_others", "reverse")])
 
 
 def count_classes(energies: Energies) -> int:
@@ -46,14 +47,6 @@ def flat_unary(energies: Energies, known: Labels | None = None) -> Floats:
     unary[cells] = FORBIDDEN
     unary[cells, labels[cells]] = 0
     return unary
-
-
-def flat_targets(labels: Labels, weights: Floats) -> tuple[Labels, Floats]:
-    """Return the labels and the weights of a loss, one for each cell."""
-    return (
-        np.ascontiguousarray(labels, np.int32).ravel(),
-        np.ascontiguousarray(weights, np.float32).ravel(),
-    )
 
 
 def flat_shifts(offsets: NDArray[np.integer], energies: Energies) -> NDArray[np.intp]:
@@ -114,3 +107,70 @@ class Pairs:
     def split(self, stacked: NDArray[np.floating]) -> list[Floats]:
         """Return each type's part of an array that is shaped like ``tables``."""
         return [stacked[start:stop].astype(np.float32) for start, stop in pairwise(self.starts)]
+
+
+@dataclass(frozen=True)
+class Links:
+    """Factors of any order as a sampler reads them: from the side of each of their cells.
+
+    There is one link for each position in the scope of each factor type.
+    """
+
+    records: NDArray[np.void]
+    """For each link: its part of ``others``, and for a pair the link of the other cell."""
+    others: NDArray[np.intp]
+    """Shifts to the factor's other cells."""
+    first_rows: Labels
+    """``(n_cells, n_links)``: where the ``rows`` of the cell's factor start, or ``ABSENT``."""
+    rows: Floats
+    """For each link, leaf and labeling of the other cells, the energies of the cell's classes
+    less that of the last class, which is left out."""
+    strengths: Floats
+    """For each row, how far the other cells of its factor can move those energies."""
+    bound: float
+    """The most that all factors together can add to such an energy, or take from it."""
+
+    @classmethod
+    def of(cls, energies: Energies) -> Self:
+        """Arrange the factors, of which there must be some."""
+        n_classes = count_classes(energies)
+        n_links = sum(len(kind.scope) for kind in energies.factors)
+        first_rows = np.empty((energies.unary.size // n_classes, n_links), np.int32)
+        records: list[tuple[int, int, int]] = []
+        others: list[int] = []
+        rows, strengths, n_rows = [], [], 0
+        for kind in energies.factors:
+            shifts, n_leaves = flat_shifts(kind.scope, energies), len(kind.tables)
+            for position, shift in enumerate(shifts):
+                table = np.moveaxis(kind.tables, position + 1, -1).reshape(n_leaves, -1, n_classes)
+                table, size = table - table[..., -1:], table.shape[1]
+                # Where a shift rolls round the end, the factor is absent anyway.
+                leaves = np.roll(kind.leaves.ravel(), shift)
+                starts = np.where(leaves == ABSENT, ABSENT, n_rows + leaves * size)
+                first_rows[:, len(records)] = starts
+                records.append((len(others), len(shifts) - 1, len(records) + 1 - 2 * position))
+                others += list(np.delete(shifts, position) - shift)
+                rows.append(table.reshape(-1, n_classes))
+                strengths.append(np.ptp(table, axis=1).max(axis=1).repeat(size))
+                n_rows += n_leaves * size
+        return cls(
+            np.array(records, LINK),
+            np.array(others, np.intp),
+            first_rows,
+            padded_rows(np.concatenate(rows)[:, :-1]),
+            np.concatenate(strengths, dtype=np.float32),
+            sum(float(np.abs(row).max()) for row in rows),
+        )
+
+    def period(self) -> int:
+        """Return the least number such that cells a multiple of it apart share no factor."""
+        shifts = self.others[self.others != 0]
+        return next(period for period in count(1) if (shifts % period).all())
+
+    def mean_pull(self) -> float:
+        """Return the sum of the strengths of a cell's factors, on average over the cells."""
+        pulls = (
+            self.strengths[starts[starts != ABSENT]].sum(dtype=float)
+            for starts in self.first_rows.T
+        )
+        return sum(pulls) / len(self.first_rows)

@@ -2,8 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .blocks import Blocks
-from .flat import Floats
-from .links import Links
+from .flat import Floats, Links
 
 N_CHAINS: int
 

@@ -8,10 +8,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._graph.energies import Energies
-from .flat import Floats, Labels, LossAndGradients
+from .flat import Floats, Labels
 from .gibbs import anneal, gibbs_marginals
-from .parallel_mean_field import mean_field, mean_field_loss
-from .sum_product import belief_propagation, belief_propagation_loss
+from .message_passing import (
+    LossAndGradients,
+    belief_propagation,
+    belief_propagation_loss,
+    mean_field,
+    mean_field_loss,
+)
 from .tree_reweighted import trws
 
 
@@ -31,15 +36,6 @@ class Method:
     converged_steps: int
     """The steps of a field that is fitted by pseudo-likelihood, which expects convergence.
     0 if the method chooses for itself."""
-
-
-@dataclass(frozen=True)
-class Decoder:
-    """A way to search for the labeling of least energy."""
-
-    decode: Callable[[Energies, int, Labels | None], Labels]
-    """``(energies, seed, known)`` to ``(d, h, w)`` labels."""
-    pairwise_only: bool
 
 
 def _mean_field(
@@ -71,7 +67,8 @@ METHODS: dict[str, Method] = {
     ),
     "gibbs": Method(_gibbs, None, pairwise_only=False, fitted_steps=None, converged_steps=0),
 }
-DECODERS: dict[str, Decoder] = {
-    "trws": Decoder(_trws, pairwise_only=True),
-    "annealing": Decoder(anneal, pairwise_only=False),
+DECODERS: dict[str, Callable[[Energies, int, Labels | None], Labels]] = {
+    "trws": _trws,
+    "annealing": anneal,
 }
+"""Searches for the labeling of least energy: ``(energies, seed, known)`` to ``(d, h, w)``."""

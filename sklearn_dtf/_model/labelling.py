@@ -80,7 +80,7 @@ class FieldLabeller:
         if self.decoder == "mpm":
             return self.marginals(crop, known, threads).argmax(axis=-1)
         view, energies, fixed = self.guided(crop, known, threads)
-        labels = DECODERS[self.decoder].decode(energies, self.field.inference.seed, fixed)
+        labels = DECODERS[self.decoder](energies, self.field.inference.seed, fixed)
         return self._labels_on_pixels(labels, view, known)
 
     def samples(self, crop: Crop, known: Known, n: int, seed: int) -> NDArray[Any]:

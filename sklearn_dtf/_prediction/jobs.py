@@ -1,24 +1,22 @@
 """Running a model over a batch, and giving the results the form that the batch had."""
 
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.filling import with_fill_value
-from .._images.image import Image, Window, whole
+from .._images.filling import can_hold, with_fill_value
+from .._images.image import Image, Window, relative, whole
 from .._images.images import Images
 from .._images.label_maps import LabelMap, Targets, count_items
-from .._images.lazy import LazySequence, is_dask
+from .._images.lazy import LazySequence, is_array, is_dask
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import SERIAL, Threads
-from .dask_arrays import run_lazily
-from .output import Output
-from .tiling import Compute, Tiler
+from .tiling import Compute, Tiler, assemble
 
 MARGINALS_TYPE = np.dtype(np.float32)
 
@@ -60,37 +58,48 @@ class Job:
         image = self.images[index]
         if is_dask(image.source) or image.turn is not None:
             return self._alone(index)
-        return _Windows(self, index, image)
+        return _Windows(self, self.computes[index], image)
 
     def _alone(self, index: int) -> Any:
         with Threads(self.n_jobs) as threads:
             return self._one(index, None, threads)
 
-    def _one(self, index: int, output: Output | None, threads: Threads) -> Any:
-        image, compute = self.images[index], self.computes[index]
-        known = known_labels(self.known, index, image)
-        if output is None and is_dask(image.source):
-            tiler, tail = self.tiler, self.tail
-            result = run_lazily(tiler, compute, image, known, tail, self.dtype, self.fill_value)
-            return image.turned_back(result)
-        write = None if output is None else partial(output.write, index, image)
+    def _one(self, index: int, output: "Output | None", threads: Threads) -> Any:
+        """Return an image's results, or write them to ``output``."""
+        image, compute, tiler = self.images[index], self.computes[index], self.tiler
+        known, region = known_labels(self.known, index, image), whole(image.shape)
         progress = self.progress if len(self.images) == 1 else QUIET
-        result = self.tiler.run(compute, image, known, write, threads, progress)
-        if result is not None and image.turn is not None:
+        if output is not None:
+            for core, part in tiler.parts(compute, image, known, region, threads, progress):
+                output.write(index, image, core, part)
+            return None
+        if is_dask(image.source):
+            result = tiler.run_lazily(compute, image, known, self.tail, self.dtype, self.fill_value)
+            return image.turned_back(result)
+        result = tiler.run(compute, image, known, region, threads, progress)
+        if image.turn is not None:
             result = image.turned_back(result).copy()
         return with_fill_value(result, self.fill_value)
 
 
 @dataclass(frozen=True)
 class _Windows:
+    """An image's results on any window, without a mask, from the pixels around it alone."""
+
     job: Job
-    index: int
+    compute: Compute
     image: Image
 
     def __getitem__(self, key: Window) -> NDArray[Any]:
-        job, window = self.job, whole(self.image.shape)[: 3 - len(key)] + key
-        with Threads(job.n_jobs) as threads:
-            return job.tiler.run_on_window(job.computes[self.index], self.image, window, threads)
+        tiler, shape = self.job.tiler, self.image.shape
+        window = whole(shape)[: 3 - len(key)] + key
+        whole_cells = tuple(
+            slice(part.start // step * step, min(-(-part.stop // step) * step, side))
+            for part, step, side in zip(window, tiler.channels.step.tolist(), shape, strict=True)
+        )
+        with Threads(self.job.n_jobs) as threads:
+            result = tiler.run(self.compute, self.image, None, whole_cells, threads)
+        return np.ma.filled(result, 0)[relative(window, whole_cells)[3 - self.image.ndim :]]
 
 
 def known_labels(known: Targets | None, index: int, image: Image) -> LabelMap | None:
@@ -107,11 +116,62 @@ def stack(results: Iterable[NDArray[Any]], n: int) -> Any:
     first = next(results)
     if is_dask(first):
         return np.stack([first, *results])
-    if n == 1:
-        return first[None]
-    stacked = np.empty((n, *first.shape), first.dtype)
-    for index, result in enumerate(chain([first], results)):
-        if np.ma.isMaskedArray(result) and not np.ma.isMaskedArray(stacked):
-            stacked = np.ma.MaskedArray(stacked, dtype=result.dtype, fill_value=result.fill_value)
-        stacked[index] = result
-    return stacked
+    layers = (result[None] for result in chain([first], results))
+    return assemble((n,), (((slice(at, at + 1),), layer) for at, layer in enumerate(layers)))
+
+
+class Output:
+    """The user's ``out``, written by one thread at a time.
+
+    To write a part of a chunk, a store such as Zarr rewrites all of it. Of two writes at once one
+    would be lost, even if they are for different images.
+    """
+
+    def __init__(self, out: Any, fill_value: Any) -> None:
+        self._out, self._fill_value, self._lock = out, fill_value, threading.Lock()
+
+    def write(self, index: int, image: Image, window: Window, part: NDArray[Any]) -> None:
+        shape, key = image.user_shape + part.shape[image.ndim :], window[3 - image.ndim :]
+        if image.turn is not None:
+            back = image.turn.back
+            shape, key, part = back.shape(shape), back.window(key, shape), back.apply(part)
+        with self._lock:
+            if is_array(self._out):
+                # An item of a stack may be a copy, so the stack itself is written to.
+                store, place = self._out, (index, *key)
+                check_out(store, shape, part, image.name, n_leading=1)
+            else:
+                store, place = self._out[index], key
+                check_out(store, shape, part, image.name)
+            if np.ma.isMaskedArray(store):
+                if can_hold(store.dtype, self._fill_value):
+                    store.fill_value = self._fill_value
+                    part = with_fill_value(part.astype(store.dtype), self._fill_value)
+            elif np.ma.is_masked(part):
+                # A plain array has no mask, so pixels without data keep what it holds.
+                part = np.where(np.ma.getmaskarray(part), store[place], np.ma.getdata(part))
+            store[place] = part
+
+
+def check_out(
+    out: Any, shape: tuple[int, ...], part: NDArray[Any], name: str, n_leading: int = 0
+) -> None:
+    found = tuple(out.shape)[n_leading:] if hasattr(out, "shape") else type(out).__name__
+    if found != shape:
+        raise ValueError(
+            f"out must hold an array of shape {shape} for {name}, got {found}. Pass one array for "
+            "each image."
+        )
+    if is_dask(out) or not isinstance(out.dtype, np.dtype):
+        raise ValueError(
+            f"out must hold arrays that can be written to, such as NumPy's, Zarr's or memory maps, "
+            f"got {type(out).__name__} for {name}."
+        )
+    values = np.ma.getdata(part)
+    if values.dtype.kind == out.dtype.kind == "f" or np.can_cast(values.dtype, out.dtype):
+        return
+    if values.dtype.kind in "OUS" or (values.astype(out.dtype) != values).any():
+        raise ValueError(
+            f"out has the type {out.dtype}, which cannot hold the results for {name}; "
+            f"use {values.dtype}."
+        )

@@ -1,7 +1,7 @@
 """Running a model over an image of any size, in overlapping tiles."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from .._features.channels import Channels
 from .._graph.lattice import Tile, blocks, in_cells, lattice_shape, window_shape
+from .._images.filling import with_fill_value
 from .._images.image import Crop, Image, Shape, Window, relative, whole
 from .._images.label_maps import LabelMap
 from .._model.fitted_field import Known
@@ -20,8 +21,8 @@ TILE_BYTES = 600_000_000
 
 Compute = Callable[[Crop, Known, Threads], NDArray[Any]]
 """From a crop, its known class indices and threads, to ``(d, h, w, ...)`` results."""
-Write = Callable[[Window, NDArray[Any]], None]
-"""Takes a tile's core and its results."""
+Parts = Iterator[tuple[Window, NDArray[Any]]]
+"""The core of each tile, and its results: on the user's axes, and masked where no data is."""
 
 
 @dataclass(frozen=True)
@@ -64,57 +65,96 @@ class Tiler:
         inference = self.n_planes + 8 * n_classes + 32 + n_pixels * (n_channels + 2 * n_classes + 6)
         return 4 * max(planes, inference)
 
-    def on_tile(
-        self, compute: Compute, image: Image, known: LabelMap | None, tile: Tile, threads: Threads
-    ) -> NDArray[Any]:
-        """Return the results on the tile's core, on the user's axes; masked where no data is."""
-        crop = image.read(tile.window, self.channels.normalize)
-        fixed = None if known is None else known.indices(tile.window, self.classes)
-        return on_user_axes(compute(crop, fixed, threads), crop.valid, tile.inner, image.ndim)
+    def parts(
+        self,
+        compute: Compute,
+        image: Image,
+        known: LabelMap | None,
+        region: Window,
+        threads: Threads,
+        progress: Progress = QUIET,
+    ) -> Parts:
+        """Yield the results on a region, tile by tile. The threads share the work of a lone one."""
+        tiles = self.tiles(image.shape, region)
+        inner, outer = (threads, SERIAL) if len(tiles) == 1 else (SERIAL, threads)
+
+        def on_tile(tile: Tile) -> tuple[Window, NDArray[Any]]:
+            crop = image.read(tile.window, self.channels.normalize)
+            fixed = None if known is None else known.indices(tile.window, self.classes)
+            return tile.core, _on_core(compute(crop, fixed, inner), crop, tile, image.ndim)
+
+        parts = outer.imap(on_tile, tiles)
+        return parts if len(tiles) == 1 else progress.track(parts, len(tiles), "tiles")
 
     def run(
         self,
         compute: Compute,
         image: Image,
-        known: LabelMap | None = None,
-        write: Write | None = None,
-        threads: Threads = SERIAL,
+        known: LabelMap | None,
+        region: Window,
+        threads: Threads,
         progress: Progress = QUIET,
-    ) -> Any:
-        """Return the results on the whole image, or hand them to ``write`` tile by tile."""
-        tiles = self.tiles(image.shape)
-        inner, outer = (threads, SERIAL) if len(tiles) == 1 else (SERIAL, threads)
-        parts = outer.imap(lambda tile: self.on_tile(compute, image, known, tile, inner), tiles)
-        if len(tiles) == 1 and write is None:
-            return next(parts)
-        out = None
-        for tile, part in zip(progress.track(tiles, len(tiles), "tiles"), parts, strict=True):
-            if write is not None:
-                write(tile.core, part)
-                continue
-            if out is None:
-                out = np.empty(image.user_shape + part.shape[image.ndim :], part.dtype)
-            if np.ma.is_masked(part) and not np.ma.isMaskedArray(out):
-                out = np.ma.array(out, mask=False)
-            out[tile.core[3 - image.ndim :]] = part
-        return out
-
-    def run_on_window(
-        self, compute: Compute, image: Image, window: Window, threads: Threads
     ) -> NDArray[Any]:
-        """Return the results on any window, without a mask, from the pixels around it alone."""
-        region = tuple(
-            slice(part.start // s * s, min(-(-part.stop // s) * s, n))
-            for part, s, n in zip(window, self.channels.step.tolist(), image.shape, strict=True)
-        )
-        axes, out = slice(3 - image.ndim, None), None
-        for tile in self.tiles(image.shape, region):
-            part = np.ma.filled(self.on_tile(compute, image, None, tile, threads), 0)
-            if out is None:
-                out = np.empty(window_shape(region)[axes] + part.shape[image.ndim :], part.dtype)
-            out[relative(tile.core, region)[axes]] = part
-        assert out is not None
-        return out[relative(window, region)[axes]]
+        """Return the results on a region as one array."""
+        axes = slice(3 - image.ndim, None)
+        parts = self.parts(compute, image, known, region, threads, progress)
+        placed = ((relative(core, region)[axes], part) for core, part in parts)
+        return assemble(window_shape(region)[axes], placed)
+
+    def run_lazily(
+        self,
+        compute: Compute,
+        image: Image,
+        known: LabelMap | None,
+        tail: tuple[int, ...],
+        dtype: np.dtype[Any],
+        fill_value: Any,
+    ) -> Any:
+        """Return the results on a Dask image as a Dask array, with one task for each tile.
+
+        Each pixel has results of shape ``tail``.
+        """
+        import dask
+        import dask.array as da
+
+        axes, tiles = slice(3 - image.ndim, None), self.tiles(image.shape)
+        overview = image.overview if self.channels.normalize else None
+        shared = dask.delayed((compute, image.without_data(), overview, fill_value), traverse=False)
+        grid = np.empty([len({tile.core[a].start for tile in tiles}) for a in range(3)], object)
+        for index, tile in zip(np.ndindex(grid.shape), tiles, strict=True):
+            fixed = None if known is None else known.indices(tile.window, self.classes)
+            beliefs = None if image.beliefs is None else image.beliefs[tile.window[axes]]
+            task = dask.delayed(_dask_task)(
+                shared, image.cut(tile.window), beliefs, fixed, dask.delayed(tile, traverse=False)
+            )
+            grid[index] = da.from_delayed(task, window_shape(tile.core)[axes] + tail, dtype)
+        return da.block(grid.reshape(grid.shape[axes] + (1,) * len(tail)).tolist())
+
+
+def _dask_task(
+    shared: tuple[Compute, Image, Any, Any], pixels: Any, beliefs: Any, known: Known, tile: Tile
+) -> NDArray[Any]:
+    compute, template, overview, fill_value = shared
+    crop = template.crop_of(pixels, beliefs, tile.window, overview)
+    part = _on_core(compute(crop, known, SERIAL), crop, tile, template.ndim)
+    return with_fill_value(part, fill_value)
+
+
+def assemble(shape: Shape, parts: Iterable[tuple[Window, NDArray[Any]]]) -> Any:
+    """Join parts as they come, so that they are not all held twice.
+
+    ``shape`` and each part's window are those of the leading axes.
+    """
+    joined: Any = None
+    for window, part in parts:
+        if part.shape[: len(shape)] == shape:
+            return part
+        if joined is None:
+            joined = np.empty(shape + part.shape[len(shape) :], part.dtype)
+        if np.ma.isMaskedArray(part) and not np.ma.isMaskedArray(joined):
+            joined = np.ma.MaskedArray(joined, dtype=part.dtype, fill_value=part.fill_value)
+        joined[window] = part
+    return joined
 
 
 def _window_lengths(cells: slice, side: int, margin: int, limit: int) -> NDArray[np.int64]:
@@ -132,13 +172,11 @@ def _placed(inner: Window, outer: Window) -> Window:
     )
 
 
-def on_user_axes(
-    values: NDArray[Any], valid: NDArray[np.bool_] | None, window: Window | None, ndim: int
-) -> NDArray[Any]:
-    """Cut a window from ``(d, h, w, ...)`` values, drop the added axes, and mask no data."""
-    index = (0,) * (3 - ndim) + (window or whole(values.shape[:3]))[3 - ndim :]
+def _on_core(values: NDArray[Any], crop: Crop, tile: Tile, ndim: int) -> NDArray[Any]:
+    """Cut the core from a crop's ``(d, h, w, ...)`` values, drop added axes, and mask no data."""
+    index = (0,) * (3 - ndim) + tile.inner[3 - ndim :]
     part = np.ascontiguousarray(values[index])
-    if valid is None:
+    if crop.valid is None:
         return part
-    mask = ~valid[index].reshape(part.shape[:ndim] + (1,) * (part.ndim - ndim))
+    mask = ~crop.valid[index].reshape(part.shape[:ndim] + (1,) * (part.ndim - ndim))
     return np.ma.array(part, mask=np.broadcast_to(mask, part.shape).copy())

@@ -17,8 +17,8 @@ from scipy.special import softmax
 from sklearn_dtf._graph.energies import ABSENT, Energies
 from sklearn_dtf._inference import R_HAT_THRESHOLD, anneal, gibbs_marginals, gibbs_samples
 from sklearn_dtf._inference.blocks import Blocks
-from sklearn_dtf._inference.chains import N_CHAINS, Chains
-from sklearn_dtf._inference.links import Links
+from sklearn_dtf._inference.flat import Links
+from sklearn_dtf._inference.gibbs import N_CHAINS, Chains
 
 TRIPLE = [(0, 0, 1), (0, -1, 0)]
 TINY = {
