@@ -1,4 +1,4 @@
-"""Dealing the labelled regions of label maps to folds, and showing the maps fold by fold."""
+"""Assigning the labelled regions of label maps to folds, and showing the maps fold by fold."""
 
 import math
 import warnings
@@ -132,7 +132,9 @@ def _in_blocks(regions: NDArray[np.int32], n_blocks: int) -> NDArray[np.int32]:
     return block
 
 
-def deal(counts: NDArray[Any], n_folds: int, rng: np.random.RandomState) -> NDArray[np.intp]:
+def assign_folds(
+    counts: NDArray[Any], n_folds: int, rng: np.random.RandomState
+) -> NDArray[np.intp]:
     """Give each region to the fold that has least of its classes so far, weighty regions first.
 
     A region without which some training set would lack a class gets ``NEVER``.
@@ -196,9 +198,9 @@ class RegionFolds:
         assert classes is not None
         by_image = [runs.counts(classes) for runs in images]
         counts = np.concatenate(by_image)
-        dealt = deal(counts, n_folds, rng)
-        _check_tested(counts, dealt, classes, n_folds)
-        parts = np.split(dealt, np.cumsum([len(part) for part in by_image])[:-1])
+        assigned = assign_folds(counts, n_folds, rng)
+        _check_tested(counts, assigned, classes, n_folds)
+        parts = np.split(assigned, np.cumsum([len(part) for part in by_image])[:-1])
         folds = [
             np.append(part, NO_LABEL).astype(np.int32)[runs.regions]
             for part, runs in zip(parts, images, strict=True)

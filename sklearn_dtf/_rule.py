@@ -350,7 +350,7 @@ default="frank_wolfe"
         state = _solved(*unsolved, small=True) if final else {"_unsolved": unsolved}
         self._check_names(X, reset=not resume)
         _forget(self, "_unsolved", *SOLVED)
-        vars(self).update(state, classes_=classes, n_features_in_=len(classes))
+        self.__dict__.update(state, classes_=classes, n_features_in_=len(classes))
         self.scope_, self._format = scope, FORMAT
         return self
 
@@ -359,7 +359,7 @@ default="frank_wolfe"
         if unsolved := vars(self).get("_unsolved"):
             evidence, *settings = unsolved
             # On a copy, since several threads may come here at once.
-            vars(self).update(_solved(evidence.copy(), *settings, small=False))
+            self.__dict__.update(_solved(evidence.copy(), *settings, small=False))
             _forget(self, "_unsolved")
 
     def __getattr__(self, name: str) -> Any:
@@ -394,7 +394,7 @@ default="frank_wolfe"
     def _name_classes(self, marginals: Marginals, X: Any, *, as_in_fit: bool) -> None:
         """Give the marginals their classes, and check ``class_weight`` against those."""
         if as_in_fit:
-            _check_state(vars(self))
+            _check_state(self.__dict__)
             self._check_names(X, reset=False)
             marginals.classes = self.classes_
         else:
@@ -486,7 +486,7 @@ def _forget(rule: IoUDecisionRule, *names: str) -> None:
 def _solved(evidence: Evidence, *settings: Any, small: bool) -> dict[str, Any]:
     """Return the attributes in `SOLVED`."""
     learned = learn(evidence, *settings)
-    state = {
+    state: dict[str, Any] = {
         "calibration_": learned.calibration,
         "validation_gain_": float(learned.gain),
         "n_iter_": learned.n_iter,

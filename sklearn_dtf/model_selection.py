@@ -119,7 +119,11 @@ class TunedIoUClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         if isinstance(self.cv, str) and self.cv == "prefit":
             check_is_fitted(self.estimator)
-            estimator, proba, rows = self.estimator, self.estimator.predict_proba(X), np.s_[:]
+            estimator, proba, rows = (
+                self.estimator,
+                self.estimator.predict_proba(X),
+                np.arange(len(y)),
+            )
         else:
             estimator = clone(self.estimator).fit(X, y, **for_estimator)
             largest_class = np.unique(y, return_counts=True)[1].max()
@@ -163,7 +167,7 @@ class TunedIoUClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Whatever the estimator takes.
+            The rows, as in `predict`.
 
         Returns
         -------
@@ -219,8 +223,8 @@ def split_regions(
 ) -> tuple[Any, Any, list[tuple[NDArray[np.intp], NDArray[np.intp]]]]:
     """Prepare a cross-validation that holds out whole strokes or polygons, also within one scene.
 
-    A region is a connected set of pixels with one label. The regions are dealt so that each test
-    set has a like share of every class. A class's only region is always trained on, and never
+    A region is a connected set of pixels with one label. Each test set gets regions with a similar
+    share of every class. A class's only region is always trained on, and never
     tested. Dense label maps are held out whole if there are at least ``n_splits``, else in blocks.
 
     Parameters
@@ -436,7 +440,7 @@ def _by_region(
     for model, part in parts or [(any_model, None)]:
         proba = _widened(load(model.predict_proba([image])[0]), model.classes_, classes)
         held_out = part is not None and ~np.ma.getmaskarray(y[part])
-        weights = (held_out + unlabelled / max(len(parts), 1)).astype(proba.dtype)
+        weights = np.where(unlabelled, 1 / max(len(parts), 1), held_out).astype(proba.dtype)
         total = total + proba * weights.reshape(*proba.shape[:-1], 1)
         covered = covered | held_out
     if not covered.all():

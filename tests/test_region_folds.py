@@ -59,7 +59,9 @@ def test_regions_stay_whole_and_classes_are_wherever_they_can_be(seed, shape):
     # Strokes and points, none of which touches another.
     full = np.ones((3,) * len(shape))
     regions = [ndimage.label(rng.random(shape) < 0.03, full)[0] for _ in range(n_images)]
-    regions = np.stack([own + 1000 * i * (own > 0) for i, own in enumerate(regions)])
+    regions = np.stack(
+        [np.where(numbers > 0, numbers + 1000 * i, 0) for i, numbers in enumerate(regions)]
+    )
     labels = rng.choice([0, 7, 9], regions.max() + 1, p=[0.7, 0.25, 0.05])[regions]
     labels[regions == 0] = -1
     with warnings.catch_warnings():
@@ -71,10 +73,10 @@ def test_regions_stay_whole_and_classes_are_wherever_they_can_be(seed, shape):
         assert_array_equal(shown(y, train), (regions > 0) & ~test)
         assert not set(regions[test]) & set(regions[~test])
     for label in np.unique(labels[regions > 0]):
-        own = labels == label
-        count = len(np.unique(regions[own]))
-        assert (tests.sum(axis=0)[own] == (count > 1)).all()
-        assert tests[:, own].any(axis=1).sum() == (count > 1) * min(count, n_splits)
+        of_class = labels == label
+        count = len(np.unique(regions[of_class]))
+        assert (tests.sum(axis=0)[of_class] == (count > 1)).all()
+        assert tests[:, of_class].any(axis=1).sum() == (count > 1) * min(count, n_splits)
 
 
 def test_each_fit_sees_the_image_itself_once():
@@ -83,11 +85,11 @@ def test_each_fit_sees_the_image_itself_once():
     params = {"sample_weight": split_regions([2.0], [strokes])[0]}
     results = cross_validate(Remembers(), X, y, cv=cv, params=params, return_estimator=True)
     for model in results["estimator"]:
-        assert [own is image for own in model.X_] == [True]
+        assert [seen is image for seen in model.X_] == [True]
         assert model.y_[0].count() == strokes.count() * 2 / 3
         assert model.weights_ == [2.0]
     best = GridSearchCV(Remembers(), {"unused": [0, 1]}, cv=cv).fit(X, y).best_estimator_
-    assert [own is image for own in best.X_] == [True]
+    assert [seen is image for seen in best.X_] == [True]
     assert_array_equal(best.y_[0].filled(9), scene()[1].filled(9))
 
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from .input.conversion import softmax
-from .objective import LARGEST_COEFFICIENT, Floats, Labelled, Labels, Pixels, Rule, affine_rule
-from .passes import decide
+from .objective import LARGEST_COEFFICIENT, Floats, Labelled, Objective, Pixels, Rule, affine_rule
+from .passes import decide, tally
 
 CALIBRATIONS = ("auto", None, "temperature", "sigmoid")
 
@@ -23,7 +23,10 @@ CLASS_SLOPE_PRIOR = 10.0
 """The same for a class's departure from the shared slope, which overfits more easily."""
 RAREST_SHARE = 1e-3
 """A class's error has the weight 1 / sqrt(its share + this)."""
+BY_CHANCE, BY_CHANCE_PER_PARAMETER = 10, 1.5
+"""On true probabilities, a map seldom saves more than the mean error of this many pixels."""
 MATCHING_SWEEPS = 3
+MATCHED_PIXELS = 1 << 16
 
 
 def calibrate(
@@ -51,7 +54,7 @@ def fit_calibration(name: str, pixels: Labelled) -> Floats | None:
     calibration = np.stack([np.ones(n_classes), np.zeros(n_classes)])
     # A labelled area may lack a class that the scene has, so such a class is left out.
     shown = np.flatnonzero(pixels.true_areas())
-    pixels = pixels.where(pixels.proba[shown].any(axis=0))
+    pixels = pixels.where(pixels.proba[shown].sum(axis=0) > 0)
     if len(pixels.labels) == 0:
         return calibration
     truth = (pixels.labels == shown[:, None]).astype(np.float32)
@@ -94,8 +97,7 @@ def fit_calibration(name: str, pixels: Labelled) -> Floats | None:
         bounds=np.column_stack([-limits, limits]),
         options={"ftol": 1e-6, "maxiter": 100},
     )
-    # By the Bayesian information criterion, chance alone explains this share of the error.
-    by_chance = (np.count_nonzero(limits) - 1) * np.log(len(weights)) / len(weights)
+    by_chance = (BY_CHANCE + BY_CHANCE_PER_PARAMETER * np.count_nonzero(limits)) / len(weights)
     if name == "auto" and result.fun > np.exp(-by_chance):
         return None
     calibration[0] = np.exp(result.x[0])
@@ -103,24 +105,37 @@ def fit_calibration(name: str, pixels: Labelled) -> Floats | None:
     return calibration
 
 
-def matching_factors(pixels: Pixels, labels: Labels) -> Rule:
-    """Return a factor for each class's probability that gives it the area it has in ``labels``.
+def fold_into_rule(rule: Rule, given: Pixels, calibrated: Pixels, objective: Objective) -> Rule:
+    """Return a rule on the ``given`` probabilities that decides as ``rule`` on ``calibrated`` ones.
 
-    A rule on calibrated probabilities thus becomes one on the probabilities as they are passed.
+    Keeping the intercepts is closer for a slight correction of many classes, and dropping them for
+    a strong one.
     """
-    assert pixels.weights is not None
-    n_classes, n_pixels = pixels.proba.shape
-    areas = np.bincount(labels, pixels.weights, n_classes)
-    logs = np.log(np.maximum(pixels.proba, np.finfo(np.float32).tiny))
-    log_factors, limit = np.zeros(n_classes, np.float32), np.log(LARGEST_COEFFICIENT)
+    assert given.weights is not None
+    some = np.s_[:: 1 + len(given.weights) // MATCHED_PIXELS]
+    proba, weights = np.ascontiguousarray(given.proba[:, some]), given.weights[some]
+    areas = np.bincount(decide(calibrated.proba, *rule)[some], weights, len(proba)).astype(float)
+    starts = [affine_rule(np.ones(len(proba))), rule]
+    return max(
+        (_matching_areas(start, proba, weights, areas) for start in starts),
+        key=lambda tried: objective.value(tally(*calibrated, decide(given.proba, *tried))),
+    )
+
+
+def _matching_areas(start: Rule, proba: NDArray[Any], weights: Floats, areas: Floats) -> Rule:
+    """Adjust the coefficients, class by class, until each class is given its area."""
+    coef, pixels = start.coef.copy(), np.arange(len(weights))
+    # With these least coefficients, a certain pixel keeps its class.
+    least = 1.01 * (start.intercept.max() - start.intercept) + 1 / LARGEST_COEFFICIENT
     for _ in range(MATCHING_SWEEPS):
-        for k in range(n_classes):
-            log_factors[k] = -np.inf
-            rival = decide(logs, np.ones_like(log_factors), log_factors)
-            # A pixel goes to class k once its log factor exceeds this.
-            needed = logs[rival, np.arange(n_pixels)] + log_factors[rival] - logs[k]
+        for k in range(len(coef)):
+            rival = decide(proba, *Rule(coef, start.intercept).keeping(np.arange(len(coef)) != k))
+            to_beat = coef[rival] * proba[rival, pixels] + start.intercept[rival]
+            # A pixel goes to class k once its coefficient exceeds this.
+            needed = (to_beat - start.intercept[k]) / np.maximum(proba[k], 1e-30)
             order = np.argsort(needed)
-            # Half way between the last pixel that the class takes, and the first that it leaves.
-            middles = pixels.weights[order].cumsum() - pixels.weights[order] / 2
-            log_factors[k] = np.interp(areas[k], middles, needed[order].clip(-limit, limit))
-    return affine_rule(np.exp(log_factors))
+            # The cut lies between the last pixel that the class takes and the first that it leaves.
+            middles = weights[order].cumsum() - weights[order] / 2
+            logs = np.log(needed[order].clip(least[k], LARGEST_COEFFICIENT))
+            coef[k] = np.exp(np.interp(areas[k], middles, logs))
+    return Rule(coef, start.intercept)

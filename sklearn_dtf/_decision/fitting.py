@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .calibration import calibrate, fit_calibration, matching_factors
+from .calibration import calibrate, fit_calibration, fold_into_rule
 from .evidence import Evidence
 from .input.conversion import yes_or_no
 from .objective import Classes, Floats, Labelled, Objective, Pixels, Rule, affine_rule
-from .passes import decide
 from .presence import FEWEST_IMAGES, Profile, fit_presence
 from .solver import Solver
 from .validation import per_image_gain, pooled_gain
@@ -80,7 +79,7 @@ class Problem:
             doubted = learned.absent | ~objective.allowed
             # The default rule is served from its coefficients alone.
             if learned.calibration is not None and self.solver.method == "frank_wolfe":
-                rule = matching_factors(self.pixels, decide(pixels.proba, *rule))
+                rule = fold_into_rule(rule, self.pixels, pixels, objective)
                 learned = replace(learned, calibration=None)
             rule = rule if doubted.all() else rule.needing_majority(doubted)
         return replace(learned, rule=rule, absent=None, n_iter=n_iter)

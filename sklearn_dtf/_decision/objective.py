@@ -30,6 +30,10 @@ class Pixels(NamedTuple):
     proba: NDArray[Any]
     weights: Floats | None = None
 
+    @property
+    def size(self) -> int:
+        return self.proba.size
+
     def mass(self) -> Floats:
         return class_mass(self.proba, self.weights)
 

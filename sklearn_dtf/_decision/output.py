@@ -40,7 +40,9 @@ def assemble(decided: Iterable[Decided], marginals: Marginals, ignore_label: Any
     if not any(result.size for result in results.values()):
         raise ValueError("X has no pixels; expected at least one.")
     if multilabel:
-        arrays = [np.moveaxis(result, 0, marginals.class_axis) for result in results.values()]
+        arrays = [
+            np.moveaxis(result, 0, marginals.class_axis).copy() for result in results.values()
+        ]
     else:
         void = void_label(classes, ignore_label)
         arrays = [with_fill_value(result[0, ...], void) for result in results.values()]

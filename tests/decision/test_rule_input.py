@@ -26,7 +26,7 @@ P.flags.writeable = Y.flags.writeable = False
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "VALUES_PER_CHUNK", 100)
-    monkeypatch.setattr(chunks, "CHUNKS_HELD", 0)
+    monkeypatch.setattr(chunks, "VALUES_HELD", 100)
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

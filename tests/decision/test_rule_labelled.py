@@ -5,15 +5,13 @@ import warnings
 
 import numpy as np
 import pytest
-from _marginals import Counted, noisy, scenes
+from _marginals import Counted, believed, noisy, scenes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.special import expit, softmax
 
 from sklearn_dtf import IoUDecisionRule, _rule
-from sklearn_dtf._decision.calibration import matching_factors
-from sklearn_dtf._decision.objective import Pixels
 from sklearn_dtf.metrics import dice_score, mean_iou_score
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -69,14 +67,12 @@ def test_the_named_method_decides_on_the_corrected_probabilities(method, scope):
     assert np.mean(rule.predict(new) != new.argmax(axis=-1)) > 0.05
 
 
-@settings(derandomize=True, deadline=None, max_examples=20)
-@given(st.integers(0, 99), st.integers(2, 6))
-def test_matching_finds_the_factors_of_a_rule_again(seed, n):
-    rng = np.random.default_rng(seed)
-    p, factors = noisy(3000, n, seed, signal=1)[0], rng.uniform(1, 3, n) * np.arange(1, n + 1)
-    labels = (p * factors).argmax(axis=1)
-    rule = matching_factors(Pixels(p.T.copy(), rng.uniform(0.5, 2, 3000)), labels)
-    assert np.mean((p * rule.coef).argmax(axis=1) == labels) > 0.98
+@pytest.mark.parametrize(("n", "bias"), [(2, 12), (3, 12), (4, -6), (25, 2)])
+def test_the_coefficients_undo_a_bias(n, bias):
+    p, y = noisy(40_000, n, signal=3)
+    biased = softmax(np.log(p) + np.linspace(0, bias, n), axis=-1)
+    best = IoUDecisionRule().fit(p).believed_score(p)
+    assert believed(p, IoUDecisionRule().fit(biased, y).predict(biased)) > best - 0.005
 
 
 def test_a_class_that_the_labelled_area_lacks_is_still_predicted():
@@ -213,12 +209,13 @@ def test_images_without_weight_teach_nothing(scope):
 
 
 def test_class_weights_steer_the_correction():
-    p, y = balanced(0)
+    (p, y), (true, _) = balanced(0), noisy((8, 40, 40), 3, 0, shares=SHARES)
     plain, rare = (
-        IoUDecisionRule(class_weight=weights).fit(p, y).class_report(p, y).actual
+        IoUDecisionRule(class_weight=weights).fit(p, y).predict(p)
         for weights in (None, {0: 0, 1: 1, 2: 0})
     )
-    assert rare[1] > plain[1] - 0.002
+    assert believed(true, rare, "iou", [0, 1, 0]) > believed(true, plain, "iou", [0, 1, 0]) - 0.002
+    assert np.sum(rare == 1) != np.sum(plain == 1)
 
 
 @pytest.mark.parametrize("scope", ["fitted", "batch", "image"])

@@ -86,7 +86,9 @@ def test_sorted_rows_with_missing_values_are_cross_validated():
 
 
 def test_one_grid_compares_the_methods():
-    tuned = TunedIoUClassifierCV(LogisticRegression(), IoUDecisionRule(working_set_size=32, random_state=0), cv=3)
+    tuned = TunedIoUClassifierCV(
+        LogisticRegression(), IoUDecisionRule(working_set_size=32, random_state=0), cv=3
+    )
     grid = {"rule__method": ["argmax", "greedy", "konno", "frank_wolfe"]}
     search = GridSearchCV(tuned, grid, scoring="jaccard_macro", cv=2, error_score="raise")
     argmax, *others = search.fit(*table(4000, [0.8, 0.14, 0.06])).cv_results_["mean_test_score"]

@@ -18,7 +18,7 @@ from ..._images.lazy import LazySequence, is_elsewhere
 VALUES_PER_CHUNK = 1 << 18
 """A chunk of this size stays in the processor's cache."""
 VALUES_PER_READ = 1 << 24
-CHUNKS_HELD = 32
+VALUES_HELD = 1 << 23
 
 Window = tuple[slice, ...]
 
@@ -108,10 +108,15 @@ def _grid(shape: tuple[int, ...], steps: Sequence[Any]) -> Iterator[Window]:
 
 
 def for_many_passes(convert: Callable[[Any], Any], parts: Sequence[Any]) -> Sequence[Any]:
-    """Return ``convert`` of each part: held if they are few, and else computed in each pass."""
-    if len(parts) <= CHUNKS_HELD:
-        return list(map(convert, parts))
-    return LazySequence(lambda index: convert(parts[index]), range(len(parts)))
+    """Return ``convert`` of each part. The first are held; the rest are computed in each pass."""
+    held: list[Any] = []
+    size = 0
+    while len(held) < len(parts) and size < VALUES_HELD:
+        held.append(convert(parts[len(held)]))
+        size += held[-1].size
+    return LazySequence(
+        lambda i: held[i] if i < len(held) else convert(parts[i]), range(len(parts))
+    )
 
 
 def spool(chunks: Iterable[Chunk]) -> Sequence[Chunk]:

@@ -149,7 +149,7 @@ def _label_maps(marginals: Marginals) -> Iterator[tuple[str, NDArray[Any]]]:
     if marginals.y is None:
         return
     for item in [None] if marginals.is_array else range(len(marginals)):
-        array = marginals.y if item is None else load_masked(marginals.y[item])
+        array: Any = marginals.y if item is None else load_masked(marginals.y[item])
         for region in regions(array, None):
             labels = load_masked(array[(*region, ...)])
             if marginals.kind == "multilabel":
