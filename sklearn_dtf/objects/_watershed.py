@@ -15,9 +15,9 @@ CORE_DEPTH = 0.5
 """An object's core is what lies deeper than this share of its greatest depth."""
 CORE_DIP = 0.2
 """Two cores are two objects if the probability between them is lower by so much."""
-NECK_DIP = 0.05
+NECK_DIP = 0.06
 """A neck parts two objects if it is narrower than both, by about this share."""
-BLUR = 0.8
+BLUR = 1.0
 """In pixels. It evens out the steps of a slanted outline, which would pass for necks."""
 SPECK = 0.15
 """What is smaller than this share of the typical object is a speck."""
