@@ -10,6 +10,7 @@ import copy
 import json
 import math
 import threading
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -27,6 +28,8 @@ FORMAT = 1
 MAX_LABEL = 255
 MAX_PIXELS = 100_000_000
 """Each update copies the strokes and labels every pixel, in memory."""
+LOCK_SECONDS = 30
+"""How long to wait for another window that is saving."""
 CHOICES: dict[str, tuple[Any, ...]] = {
     "features": FEATURES,
     "spread": (0, 1),
@@ -194,12 +197,17 @@ class Project:
 
     def save(self) -> None:
         """Write what has changed. What could not be written is kept for the next call."""
-        with self._saving:
+        from filelock import FileLock
+
+        with self._saving, ExitStack() as locks:
             unsaved = dict(self._unsaved)
             settings, styles = copy.copy(self.settings), dict(self.styles)
             if not unsaved and (settings, styles) == self._saved:
                 return
             self._file.parent.mkdir(exist_ok=True)  # This fails if the folder has been moved.
+            # Saving without the lock is better than not saving: some network drives have none.
+            with suppress(OSError, NotImplementedError):
+                locks.enter_context(FileLock(self._file.with_name(".lock"), LOCK_SECONDS))
             for name, change in unsaved.items():
                 self._write_strokes(name, self.strokes(name, change[0].shape))
                 with self._changing:
