@@ -56,8 +56,8 @@ def paint(project: Project) -> None:
             for point in np.linspace(start, end, 100):
                 strokes.paint(point, label, refresh=False)
     strokes.refresh()
-    widget.objects.setCurrentText("coin")
-    widget.objects.activated.emit(widget.objects.currentIndex())
+    widget.views.objects.setCurrentText("coin")
+    widget.views.objects.activated.emit(widget.views.objects.currentIndex())
     settle(widget)
     viewer.reset_view()
     viewer.screenshot(str(Path(__file__).with_name("napari.png")), canvas_only=False, flash=False)

@@ -2,48 +2,35 @@
 
 import warnings
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari.layers import Image, Labels
 from qtpy.QtCore import QEvent, QSize, QTimer
-from qtpy.QtWidgets import (
-    QCheckBox,
-    QFileDialog,
-    QFormLayout,
-    QLabel,
-    QMainWindow,
-    QProgressBar,
-    QPushButton,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QFileDialog, QPushButton, QVBoxLayout, QWidget
 
-from .._app.advice import Advice
-from .._app.class_styles import names_of
-from .._app.examples import FEATURES, UNPAINTED
-from .._app.file_labelling import describe_error
+from .._app.class_styles import default_style
+from .._app.examples import FEATURES
 from .._app.models import Model
 from .._app.project import Project, Settings
-from .background import Background, one_step
+from .background import Background
 from .class_list import ClassList, colormap
-from .controls import combo_box, key_of, row, text_label
+from .controls import combo_box, form, row
 from .export_panel import ExportPanel
 from .layer_choice import LayerChoice
 from .painting import Painting, Result
 from .project_panel import ProjectPanel
-from .result_layers import MARK, OBJECTS, RESULT, UNCERTAINTY, ResultLayers
+from .result_panel import MARK, ResultPanel
+from .uncertainty import Advice
 
 SPREADS = {"Find more like this": 0, "Cut this out": 1}
 FEATURE_NAMES = dict(zip(("Network and filters", "Filters only"), FEATURES, strict=True))
 EDITS = ("paint", "data", "scale", "translate", "rotate", "shear", "affine", "units")
+STOPPED = "Stopped. The next stroke starts a new update."
 LEAST_WINDOW = QSize(1200, 700)
 """In the window of napari's first start, the docks would leave no room for the image."""
 SETTLE_MILLISECONDS = 150
 """An undo is heard only as a redraw, as is each move of a slider: wait for the last of them."""
-ZOOM = 3
-"""How much "Go there" enlarges the view of the whole image."""
 
 
 class StrokesWidget(QWidget):
@@ -52,90 +39,84 @@ class StrokesWidget(QWidget):
         # The readers silence it for a moment, which another thread's filters can undo.
         warnings.filterwarnings("ignore", "Dataset has no geotransform")
         self._viewer, self._layers = napari_viewer, napari_viewer.layers
-        self._outputs = ResultLayers(self._layers)
         self._painting: Painting | None = None
-        self._is_new = True
-        self._request: tuple[Any, ...] = ()
-        self._strokes_key: str | None = None
-        self._result: Result | None = None
+        """That of the last update which was started."""
         self._opened: tuple[Model, str] | None = None
         self._advice: Advice | None = None
         self._pending_mark: Advice | None = None
         self._soon = QTimer(self, singleShot=True, timeout=self._update)
         self.panel: ProjectPanel | None = None
         self._add_controls()
-        self._updates = Background(self, self._show, partial(self._ended, self.status))
-        self._advising = Background(self, self._advise, partial(self._ended, self.hint))
-        self._counting = Background(self, self._show_objects, partial(self._ended, self.count))
-        self._updates.noted.connect(self._noted)
-        self._advising.noted.connect(self._advice_noted)
-        self._listen_to_all("connect")
+        self._connect_controls()
+        self._layers.events.connect(self._heard)  # The list passes on its layers' events.
         self._update()
 
     @property
     def is_busy(self) -> bool:
-        work = (self._updates, self._advising, self._counting, self.export, self.panel)
-        return self._soon.isActive() or any(part is not None and part.is_busy for part in work)
+        return self._soon.isActive() or any(work.is_busy for work in self.findChildren(Background))
 
     @property
     def _source(self) -> ProjectPanel | LayerChoice:
         return self.choice if self.panel is None else self.panel
 
     def _add_controls(self) -> None:
-        self.open = QPushButton("Open folder...", clicked=self._choose_folder)
-        self.open.setToolTip("Paint on the images of a folder. Your work is saved in it")
+        self.open = QPushButton(
+            "Open folder...",
+            clicked=self._choose_folder,
+            toolTip="Paint on the images of a folder. Your work is saved in it",
+        )
         self.leave = QPushButton("Close folder", clicked=self._close_project)
-        self.choice = LayerChoice(self._layers, lambda layer: bool(self._outputs.use_of(layer)))
-        self.choice.changed.connect(self._changed)
+        self.views = ResultPanel(self._viewer)
+        self.choice = LayerChoice(self._layers, self.views.is_output)
         self.classes = ClassList()
+        self.job, self.features = combo_box(SPREADS), combo_box(FEATURE_NAMES)
+        self._updates, self._advising = Background(self._show), Background(self._advise)
+        self.status, self.hint = self._updates.label, self._advising.label
+        self.go = QPushButton("Go there", clicked=self._follow_advice)
+        self.export = ExportPanel(self._current)
+        self._upper = form(
+            QWidget(),
+            row(self.open, self.leave),
+            self.choice,
+            self.classes,
+            ("Job", self.job),
+            ("Features", self.features),
+            self.views,
+            self._updates,
+            row(self._advising, self.go, wide=self._advising),
+        )
+        column = QVBoxLayout(self)
+        column.addWidget(self._upper, stretch=1)  # The buttons below stay put as texts change.
+        column.addWidget(self.export)
+
+    def _connect_controls(self) -> None:
+        self.choice.changed.connect(self._changed)
+        self.choice.refused.connect(self._refuse)
         self.classes.chosen.connect(self._class_chosen)
         self.classes.changed.connect(self._restyled)
         self.classes.remove.clicked.connect(self._remove_class)
-        self.job, self.features = combo_box(SPREADS), combo_box(FEATURE_NAMES)
-        self.uncertainty = QCheckBox("Show where it is least sure", toggled=self._views_changed)
-        self.objects, self.count = combo_box({"None": UNPAINTED}), text_label()
-        self.objects.activated.connect(self._objects_chosen)
-        for choice in (self.job, self.features):
-            choice.currentIndexChanged.connect(self._settings_changed)
-        # A bar that moves by itself redraws the window, which without a GPU slows updates fivefold.
-        self.progress = QProgressBar(textVisible=False)
-        self.stop = QPushButton("Stop", clicked=self._stop, toolTip="Cancel this update")
-        self.status, self.hint = text_label(), text_label()
-        self.go = QPushButton("Go there", clicked=self._follow_advice)
-        self.export = ExportPanel(self._current)
+        self.job.currentIndexChanged.connect(self._settings_changed)
+        self.features.currentIndexChanged.connect(self._settings_changed)
+        self.views.changed.connect(self._save)
+        self._updates.changed.connect(self._enable_controls)
+        self._updates.button.clicked.connect(lambda: self.status.setText(STOPPED))
         self.export.opened.connect(self._model_opened)
-        settings = QFormLayout()
-        settings.setFieldGrowthPolicy(QFormLayout.AllNonFixedFieldsGrow)
-        settings.addRow("Job", self.job)
-        settings.addRow("Features", self.features)
-        settings.addRow("Count objects of", row(self.objects, self.count))
-        settings.addRow(self.uncertainty)
-        column = QVBoxLayout(self)
-        column.addLayout(row(self.open, self.leave))
-        column.addWidget(self.choice)
-        column.addWidget(self.classes)
-        column.addLayout(settings)
-        column.addWidget(self.status)
-        column.addLayout(row(self.hint, self.go, wide=self.hint))
-        column.addLayout(row(self.progress, self.stop, wide=self.progress))
-        column.addStretch()  # The buttons below stay put as the texts above change.
-        column.addWidget(self.export)
+        self.export.batch.changed.connect(self._enable_controls)
 
     def _enable_controls(self) -> None:
         is_updating = self._soon.isActive() or self._updates.is_busy
-        is_working = self._updates.is_busy or self._advising.is_busy
+        has_model = bool(self._opened or (self.views.result and not is_updating))
         self.leave.setEnabled(self.panel is not None)
         self.choice.setVisible(self.panel is None)
-        self.progress.setVisible(is_working)
-        self.stop.setVisible(is_working)
         self.go.setVisible(self._advice is not None)
-        self.export.set_ready(bool(self._opened or (self._result and not is_updating)))
+        self.export.save.setEnabled(has_model)
+        self.export.folder.setEnabled(has_model and not self.export.batch.is_busy)
 
     def changeEvent(self, event: QEvent) -> None:
         # That is all that a widget hears when its dock is closed.
         if event.type() == QEvent.ParentChange and self.parent() is None:
-            self._listen_to_all("disconnect")
-            for work in (self._soon, self._updates, self._advising, self._counting, self.export):
+            self._layers.events.disconnect(self._heard)
+            for work in (*self.findChildren(Background), self._soon):
                 work.stop()
             if self.panel is not None:
                 self.panel.save_now()
@@ -143,17 +124,14 @@ class StrokesWidget(QWidget):
 
     def showEvent(self, event: QEvent) -> None:
         window = self.window()
-        if self._is_new and isinstance(window, QMainWindow):
+        if window.inherits("QMainWindow") and not event.spontaneous():
             room = window.screen().availableSize()
             window.resize(window.size().expandedTo(LEAST_WINDOW.boundedTo(room)))
-        self._is_new = False
-        super().showEvent(event)
 
     def hideEvent(self, event: QEvent) -> None:
         if self.panel is not None:  # The window may be closing.
             self.panel.keep()
             self.panel.save()
-        super().hideEvent(event)
 
     # Projects
 
@@ -163,12 +141,12 @@ class StrokesWidget(QWidget):
         settings = project.settings
         self.job.setCurrentIndex(self.job.findData(settings.spread))
         self.features.setCurrentIndex(self.features.findData(settings.features))
-        self.uncertainty.setChecked(settings.show_doubt)
-        self.classes.show_styles(project.styles)
-        self._outputs.settings = settings
+        self.views.uncertainty.setChecked(settings.show_doubt)
+        self.views.settings = settings
+        self.classes.show_styles(project.styles, None)
         self.panel = ProjectPanel(self._viewer, project)
-        self.panel.changed.connect(self._changed)
-        self.layout().insertWidget(1, self.panel)
+        self.panel.loading.changed.connect(self._changed)
+        self._upper.layout().insertRow(1, self.panel)
         is_there = settings.image in project.images
         self.panel.go_to(settings.image if is_there else next(iter(project.images)))
 
@@ -178,7 +156,7 @@ class StrokesWidget(QWidget):
             try:
                 self.open_project(Project.at(Path(name)) or Project(Path(name)))
             except (ValueError, OSError) as error:
-                self._refuse(describe_error(error))
+                self._refuse(str(error))
 
     def _close_project(self) -> bool:
         """Return whether all was saved. If not, the project stays open."""
@@ -190,63 +168,22 @@ class StrokesWidget(QWidget):
                 return False
             self.panel.leave()
             self.panel.deleteLater()
+            self._upper.layout().takeRow(self.panel)
             self.panel = None
-            self.classes.show_styles(dict(self.classes.styles))
-            self._outputs.settings = Settings()
-        self._result = None
+            self.classes.styles = dict(self.classes.styles)
+            self.views.settings = Settings()
         self._changed()
         return True
 
     def _settings_changed(self) -> None:
-        self._save_settings()
-        self._changed()
-
-    def _save_settings(self) -> None:
-        settings = self._outputs.settings
+        settings = self.views.settings
         settings.spread, settings.features = self.job.currentData(), self.features.currentData()
-        settings.show_doubt = self.uncertainty.isChecked()
+        self._save()
+        self._start_anew()
+
+    def _save(self) -> None:
         if self.panel is not None:
             self.panel.save()
-
-    # Views of the result, which need no update
-
-    def _views_changed(self) -> None:
-        self._save_settings()
-        if self.uncertainty.isChecked() and self._result and self._outputs.get(RESULT):
-            self._outputs.show_uncertainty(self._result.uncertainty, self._source.shown()[1])
-        else:
-            self._outputs.remove(UNCERTAINTY)
-
-    def _list_objects(self) -> None:
-        self.objects.clear()
-        self.objects.setEnabled(not (self._result and self._result.model.finds_objects))
-        styles = self.classes.styles
-        if self._result is not None:  # A class that is not painted yet cannot be counted.
-            labels = self._result.model.classes.keys()
-            styles = self._result.styles or {key: styles[key] for key in labels & styles.keys()}
-        for label, name in [(UNPAINTED, "None"), *sorted(names_of(styles).items())]:
-            self.objects.addItem(name, label)
-        self.objects.setCurrentIndex(max(self.objects.findData(self._outputs.settings.objects), 0))
-
-    def _objects_chosen(self) -> None:
-        self._outputs.settings.objects = self.objects.currentData()
-        self._save_settings()
-        self._count()
-
-    def _count(self) -> None:
-        label, result, painting = self.objects.currentData(), self._result, self._painting
-        is_shown = self._outputs.get(RESULT) is not None
-        if is_shown and result and painting and (label != UNPAINTED or result.model.finds_objects):
-            self.count.setText("Counting...")
-            self._counting.start(one_step(result.objects_of, label, painting.spacing))
-        else:
-            self._counting.stop()
-            self.count.clear()
-            self._outputs.remove(OBJECTS)
-
-    def _show_objects(self, objects: Any) -> None:
-        self._outputs.show_objects(objects, self._source.shown()[1])
-        self.count.setText(f"{objects.max():,} here")
 
     # Classes
 
@@ -261,185 +198,131 @@ class StrokesWidget(QWidget):
         """Take a class off the list, unless it has strokes: those would bring it back."""
         label = self.classes.label()
         try:
-            is_painted = label is not None and self._source.painting().has_strokes_of(label)
+            if label is None or self._source.painting().has_strokes_of(label):
+                raise ValueError("Choose a class without strokes, or erase them first.")
+            self.classes.drop(label)
         except (ValueError, OSError) as error:
-            return self.status.setText(describe_error(error))
-        if label is None or is_painted:
-            return self.status.setText("Choose a class without strokes, or erase them first.")
-        return self.classes.drop(label)
-
-    def _brush_changed(self, event: Any) -> None:
-        if key_of(event.source) == self._strokes_key:
-            self.classes.select(event.source.selected_label)
+            self.status.setText(str(error))
 
     def _restyled(self) -> None:
-        self._color(self._source.shown()[1])
-        if self._opened is None:
-            self._outputs.color(self.classes.styles)
-            self._list_objects()
-        if self.panel is not None:
-            self.panel.save()
-
-    def _color(self, strokes: Any) -> None:
-        if strokes is not None:
-            strokes.colormap = colormap(self.classes.styles)
+        if self.views.strokes is not None:
+            self.views.strokes.colormap = colormap(self.classes.styles)
+        self.views.restyle(self.classes.styles)
+        self._save()
 
     # The viewer's layers
 
-    def _listen_to_all(self, action: str) -> None:
-        getattr(self._layers.events.inserted, action)(self._inserted)
-        getattr(self._layers.events.removed, action)(self._removed)
-        for layer in self._layers:
-            self._listen(layer, action)
+    def _heard(self, event: Any) -> None:
+        """Take any event of the list of layers, or of one of them."""
+        layer = event.value if event.type in ("inserted", "removed") else event.sources[0]
+        if self.views.is_output(layer):
+            self._output_changed(layer, event.type)
+        elif isinstance(layer, Image | Labels):
+            self._input_changed(layer, event.type)
 
-    def _listen(self, layer: Any, action: str) -> None:
-        if isinstance(layer, Image | Labels):
-            calls = dict.fromkeys(EDITS, self._edited) | {"name": self.choice.list_layers}
-            calls |= {"set_data": self._redrawn, "selected_label": self._brush_changed}
-            for name, call in calls.items():
-                if name in layer.events:
-                    getattr(layer.events[name], action)(call)
-
-    def _inserted(self, event: Any) -> None:
-        self._listen(event.value, "connect")
-        if self.panel is None:
-            self.choice.inserted(event.value)
-        else:
-            self.choice.list_layers()
-
-    def _removed(self, event: Any) -> None:
-        layer, use = event.value, self._outputs.use_of(event.value)
-        self._listen(layer, "disconnect")
-        self.choice.removed(layer)
-        if self.panel is not None:
-            self.panel.removed(layer)
-        if use == RESULT:
-            self.status.setText(f'"{layer.name}" was deleted. The next stroke brings it back.')
-        elif use == UNCERTAINTY and self._source.shown()[1] is not None:
-            self.uncertainty.setChecked(False)
-
-    def _edited(self, event: Any) -> None:
-        layer = event.source
-        if self._outputs.use_of(layer) is None:
-            if event.type == "data":  # It may be the same array, with other values.
-                self.choice.forget()
-            if event.type == "paint" and key_of(layer) == self._strokes_key:
-                self._opened = None
-            self._changed()
-        elif event.type == "paint":
-            self._outputs.release(layer)
+    def _output_changed(self, layer: Any, change: str) -> None:
+        if change == "removed":
+            self.views.release(layer)
+            self.status.setText(f'"{layer.name}" was deleted. The next stroke starts an update.')
+        elif change == "paint":
+            self.views.release(layer)
             layer.name += " (edited)"
             self.status.setText(
                 f'You painted in a result, which is kept as "{layer.name}". To teach the model, '
                 "paint in the strokes' layer."
             )
 
-    def _redrawn(self, event: Any) -> None:
-        if key_of(event.source) == self._strokes_key and not self._soon.isActive():
+    def _input_changed(self, layer: Any, change: str) -> None:
+        is_strokes = layer == self.views.strokes
+        if change == "inserted" and self.panel is None:
+            self.choice.take_latest()
+        if change in ("inserted", "removed", "name"):
+            self.choice.list_layers()  # That starts an update, also in a project.
+        if change == "data":  # It may be the same array, with other values.
+            self.choice.last_painting = None
+        if is_strokes and change == "paint" and self._opened is not None:
+            self._opened = None
+            self._start_anew()
+        if change in EDITS:
+            self._changed()
+        if is_strokes and change == "set_data" and not self._soon.isActive():
             self._soon.start(SETTLE_MILLISECONDS)
-
-    def _changed(self) -> None:
-        self._soon.start(0)
-        self._enable_controls()
+        if is_strokes and change == "selected_label":
+            self.classes.select(layer.selected_label)
 
     # Updates
 
+    def _changed(self) -> None:
+        """Start an update soon, if the painting is another."""
+        self._soon.start(0)
+        self._enable_controls()
+
+    def _start_anew(self) -> None:
+        """Start an update soon, even for the same painting."""
+        self._painting = None
+        self._updates.stop()
+        self._changed()
+
     def _update(self) -> None:
-        self._follow(self._source.shown()[1])
+        self._soon.stop()
+        if (strokes := self._source.shown()[1]) != self.views.strokes:
+            self._painting = None
+            self.views.follow(strokes)
+            self.classes.show_styles(self.classes.styles, strokes and strokes.selected_label)
         try:
             painting = self._source.painting()
         except ValueError as error:
             return self._refuse(str(error))
-        spread, features = self.job.currentData(), self.features.currentData()
-        request = spread, features, id(self._opened)
-        if painting is self._painting and request == self._request:
-            return self._enable_controls()
         if painting is not self._painting:
-            self._outputs.remove(MARK)
-        self._painting, self._request = painting, request
-        if self._pending_mark is not None and self._pending_mark.name == painting.shown.name:
-            self._mark(self._pending_mark)
-        self._pending_mark = None
+            self._start(painting)
+        return self._enable_controls()
+
+    def _start(self, painting: Painting) -> None:
+        self._painting = painting
         self._forget_advice()
+        self.views.remove(MARK)
+        if self._pending_mark is not None and self._pending_mark.name == painting.shown.name:
+            self.views.mark(self._pending_mark)
+        self._pending_mark = None
         if self._opened is None:
+            spread, features = self.job.currentData(), self.features.currentData()
             self._updates.start(painting.update(spread, True, features, self._updates.note))
         else:
             self._updates.start(painting.apply(*self._opened, self._updates.note))
-        self._noted("Updating...", 0)
-        return self._enable_controls()
-
-    def _follow(self, strokes: Any) -> None:
-        """Move on to another layer of strokes. What was shown belongs to the last."""
-        key = None if strokes is None else key_of(strokes)
-        if key != self._strokes_key:
-            self._strokes_key, self._painting = key, None
-            self._outputs.remove(RESULT, UNCERTAINTY, MARK)
-            self._count()
-            if strokes is not None:
-                self._color(strokes)
-                self.classes.select(strokes.selected_label)
+        self.status.setText("Updating...")
+        self._updates.show_progress("", 0)
 
     def _refuse(self, message: str) -> None:
+        self._painting = None
         self._soon.stop()
         self._updates.stop()
         self._forget_advice()
-        self._painting = None
         self.status.setText(message)
         self._enable_controls()
 
-    def _stop(self) -> None:
-        if self._updates.is_busy:
-            self._updates.stop()
-            self.status.setText("Stopped. The next stroke starts a new update.")
-        self._forget_advice()
-        self._enable_controls()
-
-    def _noted(self, text: str, share: float) -> None:
-        if self._updates.is_busy:
-            self.status.setText(text)
-            self.progress.setValue(round(100 * share))
-
-    def _show(self, result: Result | None) -> None:
-        if result is None:
-            return
-        painting, request = self._painting, self._request
+    def _show(self, result: Result) -> None:
+        painting = self._painting
         if self._soon.isActive():  # The layers may have changed, or only been redrawn.
-            self._soon.stop()
             self._update()
-        if painting is None or painting is not self._painting or request != self._request:
+        if painting is None or painting is not self._painting:
             return
-        self._result = result
-        self._outputs.show_labels(result.labels, self._source.shown()[1])
         if result.styles is None:
-            self.classes.include(result.model.field.classes_.tolist())
+            self.classes.include(result.model.classes)
             self._advising.start(painting.advice(result.model, self._advising.note))
-        self._outputs.color(result.styles or self.classes.styles)
+        self.views.show_result(result, self.classes.styles)
         self.status.setText(result.summary)
-        self._views_changed()
-        self._list_objects()
-        self._count()
-
-    def _ended(self, label: QLabel, error: BaseException | None) -> None:
-        if error is not None:
-            label.setText(describe_error(error))
-        self._enable_controls()
 
     # Advice
 
-    def _advice_noted(self, text: str, share: float) -> None:
-        if self._advising.is_busy:
-            self.progress.setValue(round(100 * share))
-            if self._advice is None:
-                self.hint.setText(text)
-
     def _advise(self, advice: Advice) -> None:
-        if self._painting is not None:
-            is_here = advice.name == self._painting.shown.name
-            where = "in this image" if is_here else f"on {advice.name}"
-            why = ", which has none yet" if advice.is_new else ""
-            self._advice = advice
-            self.hint.setText(f"A stroke would help most {where}{why}.")
-            self._enable_controls()
+        self._advice = advice
+        where = "in this image" if self._is_shown(advice) else f"on {advice.name}"
+        why = ", which has none yet" if advice.is_new else ""
+        self.hint.setText(f"A stroke would help most {where}{why}.")
+        self._enable_controls()
+
+    def _is_shown(self, advice: Advice) -> bool:
+        return self.panel is None or advice.name == self.panel.project.settings.image
 
     def _forget_advice(self) -> None:
         self._advising.stop()
@@ -447,37 +330,29 @@ class StrokesWidget(QWidget):
         self.hint.clear()
 
     def _follow_advice(self) -> None:
-        if (advice := self._advice) is None or self._painting is None:
-            return
-        if self.panel is None or advice.name == self._painting.shown.name:
-            self._mark(advice)
+        assert self._advice is not None
+        if self.panel is None or self._is_shown(self._advice):
+            self.views.mark(self._advice)
         else:
-            self._pending_mark = advice
-            self.panel.go_to(advice.name)
-
-    def _mark(self, advice: Advice) -> None:
-        strokes, dims = self._source.shown()[1], self._viewer.dims
-        self._outputs.mark(advice, strokes)
-        world = strokes.data_to_world(advice.place)
-        dims.set_point(range(dims.ndim - len(world), dims.ndim), world)
-        self._viewer.reset_view()
-        camera = getattr(self._viewer, "scene", self._viewer).camera  # It moved in napari 0.9.
-        camera.center = [dims.point[axis] for axis in dims.displayed]
-        camera.zoom *= ZOOM
+            self._pending_mark = self._advice
+            self.panel.go_to(self._advice.name)
 
     # Models
 
     def _model_opened(self, model: Model, name: str) -> None:
         self._opened = model, name
-        self._changed()
+        self._start_anew()
 
     def _current(self) -> tuple[Model, Project | None, str | None]:
-        is_counting = self.objects.isEnabled() and self.objects.currentData() != UNPAINTED
-        counted = self.objects.currentText() if is_counting else None
+        objects, result = self.views.objects, self.views.result
+        counted = objects.currentText() if objects.currentIndex() > 0 else None
         if self._opened is not None:
             return self._opened[0], None, counted
-        assert self._result is not None
-        model = self._result.model
-        styles = {label: self.classes.styles[label] for label in model.field.classes_.tolist()}
+        assert result is not None
+        # A class may have been removed since the last fit that succeeded.
+        styles = {
+            label: self.classes.styles.get(label, default_style(label))
+            for label in result.model.classes
+        }
         project = None if self.panel is None else self.panel.project
-        return replace(model, styles=styles), project, counted
+        return replace(result.model, styles=styles), project, counted

@@ -1,23 +1,23 @@
 """Save and open models, and label a folder."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from collections.abc import Callable
 from pathlib import Path
 
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QFileDialog, QProgressBar, QPushButton, QWidget
+from qtpy.QtWidgets import QFileDialog, QPushButton, QWidget
 
 from .._app.batch import Tally
 from .._app.command import FORMATS
-from .._app.file_labelling import describe_error
 from .._app.models import Model
 from .._app.project import Project
 from .._app.skops_files import load_model, save_model
 from .background import Background
-from .controls import combo_box, form, row, text_label
+from .controls import combo_box, form, row
 from .exporting import label_folder
+from .painting import without_share
 
 CAUSES_SHOWN = 3
+STOPPED = "Stopped. Label the folder again to go on."
 
 
 class ExportPanel(QWidget):
@@ -28,64 +28,41 @@ class ExportPanel(QWidget):
 
     def __init__(self, current: Callable[[], tuple[Model, Project | None, str | None]]) -> None:
         super().__init__()
-        self._current, self._is_ready, self._tally = current, False, ""
-        self._batch = Background(self, self._count, self._batch_ended)
-        self._files = Background(self, self._file_done, self._file_ended)
+        self._current = current
+        self.batch = Background(self._show_tally)
+        self.report = self.batch.label
+        self.batch.button.clicked.connect(lambda: self.report.setText(STOPPED))
         self.open = QPushButton("Open model...", clicked=self._open)
         self.save = QPushButton("Save model...", clicked=self._save)
         self.folder = QPushButton("Label folder...", clicked=self._label_folder)
         self.format = combo_box({"tif or nii.gz": None} | {end: end for end in FORMATS})
-        self.progress = QProgressBar(format="%v of %m")
-        self.cancel = QPushButton("Cancel", clicked=self._cancel)
-        self.report = text_label()
-        self._batch.noted.connect(self._noted)
-        layout = form(self)
-        layout.addRow(row(self.open, self.save))
-        layout.addRow("Format of labels", self.format)
-        layout.addRow(self.folder)
-        layout.addRow(row(self.progress, self.cancel, wide=self.progress))
-        layout.addRow(self.report)
-        self.set_ready(False)
-
-    @property
-    def is_busy(self) -> bool:
-        return self._batch.is_busy or self._files.is_busy
-
-    def set_ready(self, is_ready: bool) -> None:
-        """Say whether there is a model, and it is that of the present strokes."""
-        self._is_ready = is_ready
-        self.open.setEnabled(not self._files.is_busy)
-        self.save.setEnabled(is_ready and not self._files.is_busy)
-        self.folder.setEnabled(is_ready and not self._batch.is_busy)
-        self.progress.setVisible(self._batch.is_busy)
-        self.cancel.setVisible(self._batch.is_busy)
-
-    def stop(self) -> None:
-        self._batch.stop()
+        form(
+            self,
+            row(self.open, self.save),
+            ("Format of labels", self.format),
+            self.folder,
+            self.batch,
+        )
 
     def _open(self) -> None:
         kinds = "Models (*.skops);;All files (*)"
         if name := QFileDialog.getOpenFileName(self, "Open a model", "", kinds)[0]:
-            self._files.start(_open(Path(name)))
-            self.set_ready(self._is_ready)
+            try:
+                self.opened.emit(load_model(Path(name)), Path(name).name)
+                self.report.setText(f"Opened {name}.")
+            except (ValueError, OSError, ImportError, MemoryError) as error:
+                self.report.setText(str(error))
 
     def _save(self) -> None:
         model, project, _ = self._current()
         path = Path(project.folder.parent if project else "", "model.skops")
         if name := QFileDialog.getSaveFileName(self, "Save the model", str(path), "*.skops")[0]:
-            self._files.start(_save(model, Path(name)))
-            self.set_ready(self._is_ready)
-
-    def _file_done(self, step: tuple[Path, Model | None]) -> None:
-        path, opened = step
-        self.report.setText(f"{'Saved' if opened is None else 'Opened'} {path}.")
-        if opened is not None:
-            self.opened.emit(opened, path.name)
-
-    def _file_ended(self, error: BaseException | None) -> None:
-        if error is not None:
-            self.report.setText(describe_error(error))
-        self.set_ready(self._is_ready)
+            try:
+                save_model(model, Path(name))
+                self.report.setText(f"Saved {name}.")
+            except (ValueError, OSError) as error:
+                cause = getattr(error, "strerror", None) or error
+                self.report.setText(f"Could not save {name}: {cause}")
 
     def _label_folder(self) -> None:
         model, project, counted = self._current()
@@ -94,42 +71,12 @@ class ExportPanel(QWidget):
         title = "Where to make a folder for the labels"
         parent = source and QFileDialog.getExistingDirectory(self, title, str(Path(source).parent))
         if parent:
-            options = self.format.currentData(), project, self._batch.note, counted
-            self._batch.start(label_folder(model, Path(source), Path(parent), *options))
-            self.progress.setRange(0, 0)
-            self.cancel.setEnabled(True)
+            options = self.format.currentData(), project, without_share(self.batch.note), counted
+            self.batch.start(label_folder(model, Path(source), Path(parent), *options))
+            self.batch.show_progress(f"Reading {source}...", 0)
             self.report.clear()
-            self.set_ready(self._is_ready)
 
-    def _count(self, tally: Tally) -> None:
-        self.progress.setRange(0, tally.n_files)
-        self.progress.setValue(tally.n_labelled + len(tally.failures))
+    def _show_tally(self, tally: Tally) -> None:
+        self.batch.show_progress("", (tally.n_labelled + len(tally.failures)) / tally.n_files)
         causes = map(": ".join, tally.failures[:CAUSES_SHOWN])
-        self._tally = "\n".join([str(tally), *causes])
-        self.report.setText(self._tally)
-
-    def _noted(self, text: str, _: float) -> None:
-        self.report.setText(f"{self._tally}\n{text}")
-
-    def _cancel(self) -> None:
-        self._batch.finish()
-        self.cancel.setEnabled(False)
-
-    def _batch_ended(self, error: BaseException | None) -> None:
-        if error is not None and not isinstance(error, CancelledError):
-            self.report.setText(describe_error(error))
-        elif not self.cancel.isEnabled():
-            self.report.setText(f"Cancelled; label it again to go on. {self._tally}")
-        self.set_ready(self._is_ready)
-
-
-def _open(path: Path) -> Iterator[tuple[Path, Model]]:
-    yield path, load_model(path)
-
-
-def _save(model: Model, path: Path) -> Iterator[tuple[Path, None]]:
-    try:
-        save_model(model, path)
-    except OSError as error:
-        raise OSError(f"Could not save {path}: {error.strerror or error}.") from error
-    yield path, None
+        self.report.setText("\n".join([str(tally), *causes]))

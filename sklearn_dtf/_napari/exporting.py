@@ -1,6 +1,6 @@
 """The labels of a folder, in a folder of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -21,7 +21,7 @@ def label_folder(
     project: Project | None = None,
     watch: Watch = unwatched,
     objects: str | None = None,
-) -> Iterator[Tally]:
+) -> Generator[Tally, None, None]:
     """Label a file in each step, into ``parent``. The project's images agree with their strokes.
 
     The folder is new or empty, unless the same model has begun one. ``objects`` names the class

@@ -1,7 +1,8 @@
 """From the strokes at one moment to a model, the labels of the image shown, and advice."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
@@ -15,26 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import DecisionTreeField
-from .._app.advice import Advice, advise, candidates
 from .._app.class_styles import ClassStyle, Styles
 from .._app.examples import UNPAINTED, Example, Watch, fit_strokes, unwatched
 from .._app.file_labelling import MOST_PIXELS_FOR_OBJECTS
 from .._app.models import Model, kind_taken_by, read_frames, with_channels_for
-from .._app.project import Project
-from .._app.tile_labelling import label_tiles
+from .._app.project import Project, check_grid
 from .._app.trust import check_default_network
 from .._images.sequences import load
 from .._runtime.array_cache import CACHE, key_of
-from ..datasets._files import Spacing
+from ..datasets._files import Layout, Spacing
 from ..extractors._network_source import STORE
 from ..objects import split_objects
 from .disk_cache import remembered
-from .geometry import example_of, placement, times
-
-__all__ = ["Painting", "Result", "placement"]
-
-SAME_SHARE = -1
-"""Tells a watch what is being done, and leaves its bar as it is."""
+from .uncertainty import Advice, advise, candidates, label_tiles
 
 
 @dataclass(frozen=True)
@@ -43,17 +37,18 @@ class Result:
     labels: NDArray[Any]
     uncertainty: NDArray[np.float32] | None
     summary: str
+    spacing: Spacing | None
     styles: Styles | None = None
     """For a model from a file, whose classes are shown as 1, 2, ..."""
     objects: NDArray[Any] | None = None
     """Those that a model of objects has found."""
 
-    def objects_of(self, label: int, spacing: Spacing | None) -> NDArray[Any]:
+    def objects_of(self, label: int) -> NDArray[Any]:
         if self.objects is not None:
             return self.objects
         if self.labels.size > MOST_PIXELS_FOR_OBJECTS:
             raise ValueError(f"The limit is {MOST_PIXELS_FOR_OBJECTS:,} pixels.")
-        return split_objects(self.labels == label, spacing=spacing)
+        return split_objects(self.labels == label, spacing=self.spacing)
 
 
 @dataclass(frozen=True)
@@ -110,11 +105,10 @@ class Painting:
         with_uncertainty: bool = True,
         features: str = "filters",
         watch: Watch = unwatched,
-    ) -> Iterator[Result | None]:
-        """Fit unless that is done, and predict; in between, yield to any newer update."""
+    ) -> Generator[Result, None, None]:
+        """Fit unless that is done, and label the image."""
         if features not in self.fits:
             self.fits[features] = self._fit(features, watch)
-            yield None
         (fitted, n_images), layout = self.fits[features], self.shown.layout
         fitted = copy.copy(fitted).set_params(spread=spread)
         places, uncertainty = self._label(fitted, self.shown, watch)
@@ -126,9 +120,11 @@ class Painting:
         )
         labels = np.array([UNPAINTED, *fitted.classes_], self.shown.strokes.dtype)[places]
         model = Model(fitted, stored_values=self.project is None)
-        yield Result(model, labels, uncertainty if with_uncertainty else None, summary)
+        yield Result(
+            model, labels, uncertainty if with_uncertainty else None, summary, self.spacing
+        )
 
-    def apply(self, model: Model, name: str, watch: Watch) -> Iterator[Result]:
+    def apply(self, model: Model, name: str, watch: Watch) -> Generator[Result, None, None]:
         """Label the image with a model from a file, whatever is painted."""
         fitted, shown = model.field, self._masked(self.shown)
         if shown.layout.ndim != fitted.spatial_ndim_:
@@ -154,9 +150,9 @@ class Painting:
             f"Showing {name}, with the classes {', '.join(names)}.{_score(model)} A stroke goes "
             "back to your model."
         )
-        yield Result(model, tiles.places, tiles.uncertainty, summary, styles, objects)
+        yield Result(model, tiles.places, tiles.uncertainty, summary, self.spacing, styles, objects)
 
-    def advice(self, model: Model, watch: Watch) -> Iterator[Advice]:
+    def advice(self, model: Model, watch: Watch) -> Generator[Advice, None, None]:
         """Yield the most uncertain image so far after each of some. Then label the next ahead."""
         found, images = [], [] if self.project is None else list(self.project.images)
         names = candidates(images, self.project.painted(), self.shown) if self.project else []
@@ -175,7 +171,7 @@ class Painting:
         example = self.shown
         if self.project is not None and name != self.shown.name:
             example = self.project.example(name)
-        _, uncertainty = self._label(model.field, example, lambda text, _: watch(text, SAME_SHARE))
+        _, uncertainty = self._label(model.field, example, without_share(watch))
         return advise(example, uncertainty)
 
     def _fit(self, features: str, watch: Watch) -> tuple[DecisionTreeField, int]:
@@ -217,13 +213,18 @@ class Painting:
         return example
 
 
+def without_share(watch: Watch) -> Watch:
+    """Return a watch for a part of some work: it tells what is done, and leaves the bar alone."""
+    return lambda text, _: watch(text, -1)
+
+
 def _with_features_on_disk(work: Callable[[], Any], watch: Watch) -> Any:
     """Do some work, during which the network reports each window and keeps it on disk."""
     numbers = count(1)
 
     def store(key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         def watched() -> NDArray[Any]:
-            watch(f"Running the network, on part {next(numbers)}...", SAME_SHARE)
+            without_share(watch)(f"Running the network, on part {next(numbers)}...", 0)
             return compute()
 
         return CACHE.get(key, partial(remembered, key, watched))
@@ -245,3 +246,74 @@ def _score(model: Model) -> str:
     if not is_from_maps or np.isnan(score := model.field.validation_score_):
         return ""
     return f" Its held-out mean IoU was {score:.2f}."
+
+
+def example_of(image: Any, strokes: Any) -> Example:
+    """Read two layers, or raise a ``ValueError`` that says why they do not go together.
+
+    The strokes are a copy, since the user paints on.
+    """
+    shape, painted = grid(image), grid(strokes)
+    # napari lines layers up by their last axes, so only a first axis can be left over.
+    has_channels_first = not image.rgb and painted == shape[1:]
+    if painted != shape and not has_channels_first:
+        raise ValueError(
+            f'"{strokes.name}" has the shape {times(painted)}, but "{image.name}" has '
+            f"{times(shape)}. Choose another layer, or press New."
+        )
+    check_grid(painted, image.name)
+    corners = _corners(image, painted)
+    steps = (corners[1:] - corners[0]) / np.array(painted)[:, None]
+    if np.abs(corners - _corners(strokes, painted)).max() > np.linalg.norm(steps, axis=1).min() / 2:
+        raise ValueError(
+            f'"{strokes.name}" does not lie on "{image.name}". Give both the same scale and '
+            "position, or press New."
+        )
+    n_channels = math.prod(_finest(image).shape) // math.prod(painted)
+    layout = Layout(
+        painted, n_channels, 0 if has_channels_first else -1, _spacing(steps, image.units)
+    )
+    return Example(image.name, _finest(image), np.array(_finest(strokes)), layout)
+
+
+def grid(layer: Any) -> tuple[int, ...]:
+    """Return a layer's shape, without the colours."""
+    return tuple(_finest(layer).shape[: layer.ndim])
+
+
+def placement(layer: Any, ndim: int) -> dict[str, Any]:
+    """Return the attributes that lay a layer of ``ndim`` axes on the last axes of this one."""
+    return {
+        "scale": layer.scale[-ndim:],
+        "translate": layer.translate[-ndim:],
+        "rotate": layer.rotate[-ndim:, -ndim:],
+        "shear": layer.shear[-math.comb(ndim, 2) :],
+        "affine": layer.affine.affine_matrix[-ndim - 1 :, -ndim - 1 :],
+        "units": layer.units[-ndim:],
+    }
+
+
+def times(shape: tuple[int, ...]) -> str:
+    return " x ".join(map(str, shape))
+
+
+def _finest(layer: Any) -> Any:
+    return layer.data[0] if layer.multiscale else layer.data
+
+
+def _corners(layer: Any, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """Return where the origin of the last axes, and the end of each, lie in the world."""
+    points = np.pad(np.diag(shape), ((1, 0), (layer.ndim - len(shape), 0)))
+    return np.array([layer.data_to_world(point)[-len(shape) :] for point in points])
+
+
+def _spacing(steps: NDArray[np.float64], units: Any) -> Spacing | None:
+    """Return the length of a step along each axis, in the last axis's unit.
+
+    There is none if the units differ in kind, as those of time and of space do.
+    """
+    units = units[-len(steps) :]
+    if not all(unit.is_compatible_with(units[-1]) for unit in units):
+        return None
+    factors = [(1 * unit).m_as(units[-1]) for unit in units]
+    return tuple(np.linalg.norm(steps * factors, axis=1).tolist())

@@ -3,8 +3,10 @@
 import json
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pytest
 import tifffile
@@ -12,11 +14,10 @@ from _discs import RIGHT, SHAPE, STROKES, discs, fading_discs, write_discs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sklearn_dtf._app.advice import N_CANDIDATES, advise, candidates
 from sklearn_dtf._app.class_styles import ClassStyle
 from sklearn_dtf._app.examples import Example, fit_strokes
 from sklearn_dtf._app.project import Project
-from sklearn_dtf._app.tile_labelling import label_tiles
+from sklearn_dtf._napari.uncertainty import N_CANDIDATES, advise, candidates, label_tiles
 from sklearn_dtf.datasets._files import Layout
 
 
@@ -68,6 +69,35 @@ def test_two_windows_on_one_image_keep_the_last_change_of_each_pixel(changes):
             windows[window].save()
         saved = Project(folder).example("a.png").strokes
         np.testing.assert_array_equal(saved[expected > 0], expected[expected > 0])
+
+
+def test_a_window_that_saves_during_anothers_save_loses_no_stroke(project, monkeypatch):
+    other, saves, write = Project(project.folder), [], project._write_strokes
+    for label, window in enumerate([project, other], 3):
+        strokes = STROKES.copy()
+        strokes[label] = label
+        window.keep("a.png", strokes, before=STROKES)
+    with ThreadPoolExecutor(1) as pool:
+
+        def write_late(*arguments):
+            saves.append(pool.submit(other.save))
+            wait(saves, timeout=0.5)
+            write(*arguments)
+
+        monkeypatch.setattr(project, "_write_strokes", write_late)
+        project.save()
+        saves[0].result()
+    assert Project(project.folder).example("a.png").strokes[3:5, 0].tolist() == [3, 4]
+
+
+def test_strokes_are_saved_on_a_drive_without_locks(project, monkeypatch):
+    def refuse(*_, **__):
+        raise NotImplementedError
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", refuse)
+    project.keep("b.png", STROKES)
+    project.save()
+    assert Project(project.folder).painted() == ["a.png", "b.png"]
 
 
 def test_two_windows_keep_each_others_classes(project):

@@ -25,6 +25,13 @@ def wait_until(condition):
         time.sleep(0.002)
 
 
+def choose(box, text):
+    """Choose an item of a combo box, as the mouse does."""
+    box.setCurrentText(text)
+    assert box.currentText() == text
+    box.activated.emit(box.currentIndex())
+
+
 class Painter:
     def __init__(self, viewer):
         """Open the widget, or take the one that is open."""
@@ -85,8 +92,7 @@ class Painter:
 
     def count(self, name):
         """Choose the class whose objects are counted."""
-        self.widget.objects.setCurrentText(name)
-        self.widget.objects.activated.emit(self.widget.objects.currentIndex())
+        choose(self.widget.views.objects, name)
         self.settle()
 
     def paint_both(self, plane=()):

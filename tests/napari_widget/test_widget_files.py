@@ -9,11 +9,12 @@ import rasterio
 import skops.io
 import tifffile
 from _discs import LEFT, RIGHT, SHAPE, STROKES, TRUTH, discs, shows_the_discs, write_discs
+from _painter import ON_THE_DISC
 from qtpy.QtWidgets import QFileDialog
 
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._app.models import Model
-from sklearn_dtf._app.skops_files import save_model
+from sklearn_dtf._app.skops_files import load_model, save_model
 from sklearn_dtf.datasets import _reading
 from sklearn_dtf.objects import ObjectSegmenter
 
@@ -92,7 +93,7 @@ def test_a_model_of_objects_shows_and_counts_them(painted, open_model, tmp_path)
     save_model(Model(segmenter), tmp_path / "objects.skops")
     open_model(tmp_path / "objects.skops")
     assert shows_the_discs(3 - painted.result.data)
-    assert painted.widget.count.text() == "2 here"
+    assert painted.widget.views.counting.label.text() == "2 here"
     objects = painted.viewer.layers["objects"].data
     np.testing.assert_array_equal(objects, segmenter.predict([discs()])[0])
 
@@ -119,6 +120,17 @@ def test_a_save_that_fails_is_told(painted, save, tmp_path):
     assert "Could not save" in painted.widget.export.report.text()
 
 
+def test_the_last_model_is_saved_though_one_of_its_classes_was_removed(painted, save, tmp_path):
+    painted.strokes.fill(ON_THE_DISC[0], 0)
+    assert "Only one class" in painted.message
+    painted.widget.classes.items.setCurrentRow(0)
+    painted.widget.classes.remove.click()
+    assert list(painted.widget.classes.styles) == [2]
+    painted.settle()
+    save(tmp_path / "model.skops")
+    assert list(load_model(tmp_path / "model.skops").classes) == [1, 2]
+
+
 def test_a_folder_is_labelled_past_its_bad_files_and_nothing_is_replaced(
     painted, folder, label_folder
 ):
@@ -136,25 +148,25 @@ def test_a_folder_is_labelled_past_its_bad_files_and_nothing_is_replaced(
     assert "b.png" in painted.widget.export.report.text()
 
 
-def test_cancel_stops_after_the_running_image(painted, folder, label_folder, gate):
+def test_stop_ends_after_the_running_image(painted, folder, label_folder, gate):
     write_discs(folder, "a.png", "b.png", "c.png")
     widget, predictions = painted.widget.export, gate("predict_proba")
     label_folder()
     predictions.wait_for_a_call()
-    assert (widget.progress.value(), widget.progress.maximum()) == (0, 3)
-    assert not widget.cancel.isHidden()
-    widget.cancel.click()
+    assert "Labelled 0 of 3" in widget.report.text()
+    assert not widget.batch.progress.isHidden()
+    widget.batch.button.click()
     predictions.open()
-    painted.settle()
-    assert "Cancelled; label it again to go on. Labelled 1 of 3" in widget.report.text()
+    widget.batch._pool.submit(int).result()
+    assert "again to go on" in widget.report.text()
     assert list(read(folder.with_name("in_labels"))) == ["a.tif"]
-    assert widget.cancel.isHidden()
+    assert widget.batch.progress.isHidden()
     label_folder()
     painted.settle()
     assert len(read(folder.with_name("in_labels"))) == len(predictions.threads) == 3
 
 
-def test_cancel_stops_within_a_large_image_and_frees_the_folder(
+def test_stop_ends_within_a_large_image_and_frees_the_folder(
     painted, folder, label_folder, gate, monkeypatch
 ):
     write_discs(folder, "a.tif")
@@ -162,10 +174,9 @@ def test_cancel_stops_within_a_large_image_and_frees_the_folder(
     predictions = gate("predict_proba")
     label_folder()
     predictions.wait_for_a_call()
-    painted.widget.export.cancel.click()
+    painted.widget.export.batch.button.click()
     predictions.open()
-    painted.settle()
-    assert "go on. Labelled 0 of 1" in painted.widget.export.report.text()
+    painted.widget.export.batch._pool.submit(int).result()
     assert not read(folder.with_name("in_labels"))
     label_folder()
     painted.settle()

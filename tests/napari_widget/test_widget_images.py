@@ -4,7 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from _discs import LEFT, RIGHT, SHAPE, TRUTH, discs, fading_discs, shows_the_discs
-from _painter import ON_THE_DISC, Painter
+from _painter import ON_THE_DISC, Painter, choose
 from napari.layers import Image, Labels
 
 from sklearn_dtf._napari.painting import Painting, placement
@@ -39,7 +39,7 @@ def test_a_volume_is_labelled_from_one_slice_with_its_scale_as_spacing(painter, 
     assert shows_the_discs(painter.result.data)
     assert (
         tuple(painter.result.scale)
-        == painter.widget._result.model.field.features.spacing
+        == painter.widget.views.result.model.field.features.spacing
         == (3, 0.5, 0.5)
     )
     painter.widget.go.click()
@@ -51,7 +51,7 @@ def test_a_volume_is_labelled_from_one_slice_with_its_scale_as_spacing(painter, 
 def test_pixels_without_data_get_no_label(painter, with_doubt):
     image = discs().astype(np.float32)
     image[:5, 40:] = np.nan
-    painter.widget.uncertainty.setChecked(with_doubt)
+    painter.widget.views.uncertainty.setChecked(with_doubt)
     painter.start(image)
     np.testing.assert_array_equal(painter.result.data == 0, np.isnan(image))
 
@@ -79,12 +79,12 @@ def test_uncertainty_is_shown_on_request_and_lies_between_the_classes(painter):
     painter.start(fading_discs(0))
     layers, labels = painter.viewer.layers, painter.result.data
     assert "uncertainty" not in layers
-    painter.widget.uncertainty.click()
+    painter.widget.views.uncertainty.click()
     np.testing.assert_array_equal(painter.result.data, labels)
     doubt = layers["uncertainty"].data
     assert 0 <= doubt.min() < doubt.max() <= 1
     assert doubt[RIGHT].mean() > doubt[painter.strokes.data > 0].mean()
-    painter.widget.uncertainty.click()
+    painter.widget.views.uncertainty.click()
     painter.settle()
     assert "uncertainty" not in layers
 
@@ -93,21 +93,21 @@ def test_objects_are_counted_after_each_stroke_and_views_need_no_update(painted,
     calls, layers = [gate("fit"), gate("predict_proba")], painted.viewer.layers
     for method in calls:
         method.open()
-    painted.widget.uncertainty.click()
+    painted.widget.views.uncertainty.click()
     painted.count("class 1")
     assert not any(method.threads for method in calls)
-    assert painted.widget.count.text() == "2 here"
+    assert painted.widget.views.counting.label.text() == "2 here"
     assert set(layers["objects"].data[24, [16, 48]]) == {1, 2}
     painted.widget.job.setCurrentText("Cut this out")
     painted.settle()
-    assert painted.widget.count.text() == "1 here"
+    assert painted.widget.views.counting.label.text() == "1 here"
     painted.count("None")
     assert "objects" not in layers
 
 
 def test_strokes_on_another_kind_of_image_are_said_to_be_left_out(painted):
     painted.viewer.add_image(np.dstack([discs()] * 3), name="other")
-    painted.widget.choice.image.setCurrentText("other")
+    choose(painted.widget.choice.image, "other")
     painted.widget.choice.new.click()
     painted.paint_both()
     assert '"discs strokes" does not fit, and is left out' in painted.message
@@ -116,14 +116,14 @@ def test_strokes_on_another_kind_of_image_are_said_to_be_left_out(painted):
 def test_another_image_gets_its_own_strokes_and_one_model_learns_from_both(painted):
     first, choice = painted.strokes, painted.widget.choice
     painted.viewer.add_image(discs(1), name="other")
-    choice.image.setCurrentText("other")
+    choose(choice.image, "other")
     assert "press New" in painted.message
     assert "result" not in painted.viewer.layers
     choice.new.click()
     assert shows_the_discs(painted.result.data)
     painted.stroke(3, [(24, 44), (24, 52)])
     assert "3 classes, from strokes on 2 images" in painted.message
-    choice.image.setCurrentText("discs")
+    choose(choice.image, "discs")
     assert painted.strokes is first
     assert "3 classes, from strokes on 2 images" in painted.message
 
@@ -144,7 +144,7 @@ def test_the_spacing_is_that_in_the_world(place, spacing):
 
 
 def test_each_missing_thing_is_asked_for_in_turn(painter):
-    assert "Open a folder, or an image" in painter.message
+    assert "Open a folder, or choose an image" in painter.message
     painter.viewer.add_image(discs())
     assert "press New" in painter.message
     painter.widget.choice.new.click()

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import tifffile
 from _discs import RIGHT, SHAPE, discs, fading_discs, read_picture, shows_the_discs, write_discs
-from _painter import AROUND_IT, ON_THE_DISC, PATIENCE, Painter, wait_until
+from _painter import AROUND_IT, ON_THE_DISC, PATIENCE, Painter, choose, wait_until
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtTest import QTest
@@ -109,7 +109,7 @@ def test_paint_two_images_close_reopen_and_export(paint, folder, monkeypatch):
     assert widget.classes.items.item(0).text() == "<b>disc</b>"
     for layer in (again.strokes, again.result):
         np.testing.assert_array_equal(layer.get_color(1), (0, 1, 0, 1))
-    assert "2 of 3 images painted" in widget.panel.saved.text()
+    assert "2 of 3 images painted" in widget.panel.saving.label.text()
     answers = iter([str(folder), str(folder.parent)])
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: next(answers))
     widget.export.folder.click()
@@ -152,7 +152,7 @@ def test_each_image_passes_the_network_once_ahead_of_time_and_for_all_sessions(
 
 
 def test_the_next_image_is_labelled_ahead(painter, open_folder, folder, gate, monkeypatch):
-    monkeypatch.setattr("sklearn_dtf._app.advice.N_CANDIDATES", 0)
+    monkeypatch.setattr("sklearn_dtf._napari.uncertainty.N_CANDIDATES", 0)
     open_folder(painter, folder).paint_both()
     painter.settle()
     predictions = gate("predict_proba")
@@ -259,7 +259,7 @@ def test_work_that_cannot_be_saved_is_told_and_the_folder_stays_open(painted, fo
         patch.setattr(os, "replace", fail)
         painted.stroke(3, ON_THE_RIGHT)
         painted.settle()
-        assert "NOT SAVED" in painted.widget.panel.saved.text()
+        assert "NOT SAVED" in painted.widget.panel.saving.label.text()
         painted.widget.leave.click()
         assert "stays open" in painted.message
     painted.widget.leave.click()
@@ -281,8 +281,7 @@ def test_kinds_of_file(painter, open_folder, tmp_path, kind):
     axes = open_folder(painter, tmp_path).widget.panel.axes
     assert axes.isHidden() == (kind != "pages")
     if kind == "pages":
-        axes.setCurrentText("Channels first")
-        axes.activated.emit(axes.currentIndex())
+        choose(axes, "Channels first")
         painter.settle()
     painter.paint_both()
     assert painter.result.data.shape == SHAPE

@@ -33,7 +33,7 @@ def test_the_strokes_the_image_and_the_brush_stay_as_they_are(painter):
     painter.open()
     painter.paint_both()
     layer, copy = painter.strokes, painter.strokes.data.copy()
-    painter.widget.uncertainty.click()
+    painter.widget.views.uncertainty.click()
     np.testing.assert_array_equal(painter.result.data[copy > 0], copy[copy > 0])
     np.testing.assert_array_equal(layer.data, copy)
     np.testing.assert_array_equal(painter.viewer.layers["discs"].data, discs())
@@ -68,8 +68,8 @@ def test_stop_drops_an_update_and_the_next_stroke_starts_another(painted, gate):
     fits = gate("fit")
     painted.stroke(3, CORRECTION)
     fits.wait_for_a_call()
-    assert not painted.widget.progress.isHidden()
-    painted.widget.stop.click()
+    assert not painted.widget._updates.progress.isHidden()
+    painted.widget._updates.button.click()
     assert "Stopped" in painted.message
     fits.open()
     wait_until(lambda: fits.n_done)
@@ -79,7 +79,7 @@ def test_stop_drops_an_update_and_the_next_stroke_starts_another(painted, gate):
 
 
 def test_an_update_tells_what_it_does_and_stop_ends_its_work(painted, monkeypatch):
-    status, reads, may_go_on = painted.widget.status, [], threading.Event()
+    status, reads, may_go_on = painted.widget._updates.activity, [], threading.Event()
 
     def fit(_, X, y):
         for _ in range(2):
@@ -89,9 +89,9 @@ def test_an_update_tells_what_it_does_and_stop_ends_its_work(painted, monkeypatc
     monkeypatch.setattr(DecisionTreeField, "fit", fit)
     painted.stroke(3, CORRECTION)
     wait_until(lambda: status.text() == "Learning from discs (1 of 1)...")
-    assert painted.widget.progress.value() == 50
+    assert painted.widget._updates.bar.value() == 50
     step = painted.widget._updates._step
-    painted.widget.stop.click()
+    painted.widget._updates.button.click()
     may_go_on.set()
     wait_until(step.done)
     assert len(reads) == 1
@@ -109,7 +109,7 @@ def test_scrolling_through_a_volume_refits_nothing(painter, gate):
 
 def test_a_redraw_as_an_update_ends_does_not_repeat_it(painted, gate, monkeypatch):
     calls = gate("predict_proba")
-    monkeypatch.setattr(Painting, "advice", lambda *_: iter(()))
+    monkeypatch.setattr(Painting, "advice", lambda *_: (step for step in ()))
     painted.stroke(3, CORRECTION)
     calls.wait_for_a_call()
     monkeypatch.setattr(dock, "SETTLE_MILLISECONDS", 5000)
@@ -126,15 +126,15 @@ def test_new_values_in_the_same_array_are_seen(painted):
     assert np.mean(painted.result.data[RIGHT] == 2) > 0.5
 
 
-@pytest.mark.parametrize("name", ["discs", "discs strokes"])
-def test_a_layer_deleted_during_an_update_is_told_and_can_come_back(painted, gate, name):
+@pytest.mark.parametrize(("name", "ask"), [("discs", "an image"), ("discs strokes", "press New")])
+def test_a_layer_deleted_during_an_update_is_asked_for_and_can_come_back(painted, gate, name, ask):
     fits, layers, result = gate("fit"), painted.viewer.layers, painted.result
     painted.stroke(3, CORRECTION)
     fits.wait_for_a_call()
     layer = layers.pop(layers.index(name))
     fits.open()
     wait_until(lambda: fits.n_done)
-    assert f'"{name}" was deleted' in painted.message
+    assert ask in painted.message
     assert 3 not in result.data
     layers.append(layer)
     assert 3 in painted.result.data
@@ -204,7 +204,7 @@ SESSION = """
 import napari, pytest
 from _painter import Gate, Painter, wait_until
 painter = Painter(napari.Viewer())
-painter.widget.uncertainty.click()
+painter.widget.views.uncertainty.click()
 painter.start()
 assert len(painter.viewer.layers) == 4 and painter.viewer.screenshot(flash=False)[..., :3].any()
 fits = Gate(pytest.MonkeyPatch(), "fit")
