@@ -3,7 +3,6 @@
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,10 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 from ._features.channels import Channels
 from ._features.image_features import ImageFeatures
 from ._features.map_source import MapSource
+from ._fit.crops import Preview
+from ._fit.inputs import Inputs, summarize_labels
+from ._fit.loading import load_training_set
+from ._fit.outcome import warn_of_lost_classes
+from ._fit.settings import Layout
+from ._fit.training_set import TrainingSet
 from ._fitted_features import fitted_features, given_features, map_source, new_source
 from ._images.conventions import Conventions
 from ._images.image import Crop, whole
 from ._images.images import Images
+from ._images.label_checks import check_plausible, check_two_classes
 from ._images.label_maps import MAX_CLASSES, Targets
 from ._images.named_columns import with_notes
 from ._images.table import is_table, read_table
@@ -32,10 +38,6 @@ from ._prediction.tiling import Compute, Tiler
 from ._runtime.progress import Progress
 from ._runtime.run import Run
 from ._runtime.threads import Threads
-from ._training_set.inputs import Inputs
-from ._training_set.label_summary import summarize_labels
-from ._training_set.plausibility import check_plausible, check_two_classes
-from ._training_set.situation import Situation
 from ._validation.array_output import ArrayOutput
 from ._validation.labels import check_classes
 from ._validation.params import check_count_or_share, check_int
@@ -256,19 +258,24 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
                 raise ValueError(f"classes has {len(classes)} labels; the limit is {MAX_CLASSES}.")
         elif ndim:
             check_plausible(targets)
-        summary = summarize_labels(targets, classes, threads)
+        summary = summarize_labels(targets, classes, getattr(self, "label_style", "auto"), threads)
         self.classes_, self.n_features_in_ = summary.classes, first.n_channels
         images = images.expecting(first.n_channels, first.name)
-        if (style := getattr(self, "label_style", "auto")) != "auto":
-            summary = replace(summary, style=style)
-        situation = Situation.of(summary, ndim)
-        if getattr(self, "init", None) is None:
-            check_two_classes(situation, summary.classes[summary.counts > 0])
-        features, factors = given_features(self.features), np.ones(len(summary.classes))
-        labelled = [index for index, own in enumerate(summary.occupied) if own.any()]
-        source = cache(partial(new_source, features, images, labelled, ndim))
-        source(features.normalize == "image")  # A missing network is reported before any work.
-        return Inputs(images, targets, summary, features, source, situation, factors)
+        no_factors = np.ones(len(summary.classes))
+        inputs = Inputs(images, targets, summary, given_features(self.features), ndim, no_factors)
+        if inputs.is_sparse and getattr(self, "init", None) is None:
+            check_two_classes(summary.classes[summary.counts > 0])
+        return inputs
+
+    def _load(
+        self, inputs: Inputs, layout: Layout, preview: Preview, run: Run
+    ) -> tuple[TrainingSet, MapSource | None]:
+        """Return the training set, and the source of its extractor's maps if it has one."""
+        summary, labelled = inputs.summary, inputs.summary.labelled_images
+        source = new_source(inputs.features, inputs.images, labelled, inputs.ndim, layout.normalize)
+        data = load_training_set(inputs, layout, preview, source, run)
+        warn_of_lost_classes(summary.classes[(summary.counts > 0) & (data.counts == 0)].tolist())
+        return data, source
 
     def _new_run(self, threads: Threads) -> Run:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))

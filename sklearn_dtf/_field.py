@@ -13,13 +13,15 @@ from ._features.image_features import ImageFeatures
 from ._field_init import beliefs_from, fit_init
 from ._field_params import (
     DECODER_NAMES,
-    SAME_NAME,
     check_field_params,
     check_spread,
+    chosen_inference,
     class_factors,
-    continued,
-    given_settings,
 )
+from ._fit import RECIPES
+from ._fit.crops import read_preview
+from ._fit.outcome import Outcome, by_image
+from ._fit.settings import Settings, resolve_settings
 from ._graph.energies import ABSENT, Energies
 from ._graph.lattice import check_one_lattice
 from ._images.image import Crop, whole
@@ -35,10 +37,6 @@ from ._prediction.jobs import known_labels, stack
 from ._prediction.out_of_fold import HeldOutImages
 from ._runtime.progress import Progress
 from ._runtime.threads import SERIAL, Threads
-from ._training_set.situation import Situation
-from ._tuning.fit import fit_field
-from ._tuning.held_out import Outcome, by_image
-from ._tuning.settings import Choices, Settings
 from ._validation.offsets import write_offsets
 from ._validation.params import check_choice, check_int
 
@@ -176,6 +174,8 @@ class DecisionTreeField(PixelEstimator):
     """
 
     _saved_as = "field"
+    objective_: str
+    pairwise_sigma_: float
 
     def __init__(
         self,
@@ -367,8 +367,8 @@ class DecisionTreeField(PixelEstimator):
         if result is None:
             return None
         probabilities = self.predict_proba(X)
-        own = self._job(*result, self._labeller()).run()[0]
-        probabilities[places >= 0] = own[places[places >= 0]]
+        of_kept = self._job(*result, self._labeller()).run()[0]
+        probabilities[places >= 0] = of_kept[places[places >= 0]]
         return probabilities
 
     def _fit_images(
@@ -376,48 +376,54 @@ class DecisionTreeField(PixelEstimator):
     ) -> HeldOutImages | None:
         with Threads(self.n_jobs) as threads:
             inputs = self._inputs(X, y, sample_weight, threads, classes)
-            run, situation = self._new_run(threads), inputs.situation
-            given = given_settings(self.get_params(deep=False), inputs.ndim, self.n_features_in_)
+            run = self._new_run(threads)
             factors = class_factors(self.class_weight, self.class_prior, inputs.summary)
             self.init_, beliefs = fit_init(self, X, y, sample_weight, run.rng)
             images = inputs.images.with_beliefs(beliefs)
             inputs = replace(inputs, images=images, class_factors=factors)
-            start = self._warm(given, situation) if self.warm_start else given
-            outcome = fit_field(inputs, start, held_out, run)
-            # Without pilots nothing was searched, and the settings are mere defaults.
-            searched = outcome.settings.searched(given) if situation.searches else Choices()
-            self._save(
-                inputs.source(outcome.field.featurizer.channels.normalize),
-                field=to_plain(outcome.field),
-                settings=to_plain(searched),
-                situation=to_plain(situation),
-            )
+
+            preview = read_preview(inputs)
+            settings = resolve_settings(self.get_params(deep=False), inputs, preview, held_out)
+            if self.warm_start:
+                settings = self._with_earlier_sigma(settings)
+            data, source = self._load(inputs, settings.layout, preview, run)
+            outcome = RECIPES[settings.recipe](data, settings, run)
+
+            self._save(source, field=to_plain(outcome.field))
+            self._report(outcome, settings, inputs.summary.style, run.progress)
             self._save_conventions(images)
-            self.label_style_ = inputs.summary.style
-            self._report(outcome, run.progress)
-            if not held_out or outcome.held_out is None:
+            if not held_out:
                 return None
-            return images, by_image(
-                outcome.data, outcome.held_out, self._labeller(), len(images), run
-            )
+            return images, by_image(data, outcome.held_out, self._labeller(), len(images), run)
 
-    def _warm(self, given: Settings, situation: Situation) -> Settings:
-        """Return the settings with the earlier fit's choices, if it was on data like these."""
-        if not hasattr(self, "_state"):
-            return given
-        if not situation.resembles(from_plain(Situation, self._saved("situation"))):
-            return given
-        return continued(given, from_plain(Choices, self._saved("settings")), self.decoder)
+    def _with_earlier_sigma(self, settings: Settings) -> Settings:
+        """Return the settings with the prior that the last fit found for the same factors."""
+        offsets = write_offsets(settings.scopes, self.spatial_ndim_)
+        earlier = [getattr(self, f"{name}_", None) for name in ("objective", "offsets")]
+        is_searched = settings.recipe == "paper" and settings.pairwise_sigma is None
+        if is_searched and earlier == ["pseudolikelihood", offsets]:
+            return replace(settings, pairwise_sigma=self.pairwise_sigma_)
+        return settings
 
-    def _report(self, outcome: Outcome, progress: Progress) -> None:
+    def _report(self, outcome: Outcome, settings: Settings, style: str, progress: Progress) -> None:
         """Set the attributes that tell what was chosen and fitted."""
-        field, settings = outcome.field, outcome.settings
-        values = {name: getattr(settings, name) for name in (*SAME_NAME, "reach", "position")}
-        values |= {
-            "label_style": self.label_style_,
-            "normalize": "image" if settings.normalize else None,
-            "offsets": write_offsets(settings.scopes or (), self.spatial_ndim_),
-            "n_estimators": max(sum(own.n_trees for own in field.unaries), 1),
+        field, layout = outcome.field, settings.layout
+        values = {
+            "label_style": style,
+            "objective": "pseudolikelihood" if settings.recipe == "paper" else "marginal",
+            "stride": layout.stride,
+            "reach": layout.reach,
+            "position": layout.position,
+            "normalize": "image" if layout.normalize else None,
+            "n_stages": max(sum(unary.is_perceptron for unary in field.unaries), 1),
+            "n_estimators": max(sum(unary.n_trees for unary in field.unaries), 1),
+            "max_depth": settings.max_depth,
+            "min_samples_leaf": settings.min_samples_leaf,
+            "unary_sigma": settings.unary_sigma,
+            "offsets": write_offsets(settings.scopes, self.spatial_ndim_),
+            "pairwise_depth": settings.pairwise_depth,
+            "pairwise_sigma": outcome.pairwise_sigma,
+            "inference": settings.inference,
             "n_weights": field.n_weights,
             "validation_score": outcome.score,
         }
@@ -436,6 +442,7 @@ class DecisionTreeField(PixelEstimator):
         self._check_lattice(field.featurizer.channels)
         require(field.n_classes == len(self.classes_), "its classes do not match its weights")
         check_choice("decoder", self.decoder, DECODER_NAMES)
+        field = replace(field, inference=chosen_inference(field, self.inference, self.objective_))
         return FieldLabeller(field, self._source(), self.decoder, check_spread(self.spread))
 
 

@@ -1,22 +1,18 @@
-"""The parameters of ``DecisionTreeField``, checked and turned into settings for a fit."""
+"""The parameters of ``DecisionTreeField``, checked and read."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._fitted_features import given_features
+from ._fit.inputs import LabelSummary
 from ._images.label_style import LABEL_STYLES
 from ._inference.methods import DECODERS, METHODS
-from ._training_set.label_summary import LabelSummary
+from ._model.fitted_field import Field, Inference
 from ._trees.forest import MAX_DEPTH
-from ._tuning.settings import Choices, Settings
 from ._validation.labels import class_weights
-from ._validation.offsets import read_offsets
 from ._validation.params import (
     check_choice,
     check_classifier,
@@ -27,19 +23,6 @@ from ._validation.params import (
 
 DECODER_NAMES = ("mpm", *DECODERS)
 MAX_STAGES = 10
-SAME_NAME = (
-    "objective",
-    "inference",
-    "stride",
-    "pairwise_depth",
-    "unary_sigma",
-    "pairwise_sigma",
-    "n_estimators",
-    "max_depth",
-    "min_samples_leaf",
-    "n_stages",
-)
-"""Parameters that may be ``"auto"``, and have a setting and a fitted attribute of their name."""
 
 
 def check_field_params(params: Mapping[str, Any]) -> None:
@@ -70,65 +53,19 @@ def check_spread(spread: Any) -> float | None:
     return float(spread)
 
 
-def given_settings(params: Mapping[str, Any], ndim: int, n_channels: int) -> Settings:
-    """Return what the user has decided, with all that follows from it."""
-    features = given_features(params["features"])
-    values = {name: params[name] for name in (*SAME_NAME, "max_features", "max_samples")}
-    values |= {"reach": features.reach, "position": features.position}
-    values["normalize"] = {"auto": None, "image": True, None: False}[features.normalize]
-    values["knows_shares"] = params["class_prior"] is not None
-    values["has_pairwise_prior"] = not isinstance(params["pairwise_sigma"], str)
-    values["max_depth"] = values["max_depth"] or MAX_DEPTH
-    given = Settings.given(**values)
-    given = replace(given, max_depth=given.max_depth and min(given.max_depth, MAX_DEPTH))
-    if not ndim:
-        given = given.fill(scopes=(), symmetries=(0,), objective="marginal")
-        given = replace(given, n_stages=1)
-        if given.max_features == "auto":
-            given = replace(given, max_features=math.isqrt(n_channels))
-        return given if given.objective == "pseudolikelihood" else replace(given, inference=None)
-    if not (isinstance(params["offsets"], str) and params["offsets"] == "auto"):
-        given = given.fill(scopes=read_offsets(params["offsets"], ndim))
-        given = given.fill(stride=1) if given.scopes else given
-    higher_order = any(len(scope) > 2 for scope in given.scopes or ())
-    if higher_order:
-        if _pairwise_only(given.inference, params["decoder"]):
-            raise ValueError(
-                "Mean field, BP and TRW-S take only pairwise factors, but offsets has one of "
-                "higher order. Use inference='gibbs', and decoder='mpm' or 'annealing'."
-            )
-        given = given.fill(inference="gibbs")
-    no_gradient = given.inference is not None and METHODS[given.inference].loss is None
-    if no_gradient and given.objective == "marginal":
+def chosen_inference(field: Field, method: Any, objective: str) -> Inference:
+    """Return the inference that the parameter asks of a fitted field."""
+    check_choice("inference", method, ["auto", *METHODS])
+    if method in ("auto", field.inference.method):
+        return field.inference
+    chosen = METHODS[method]
+    if chosen.pairwise_only and any(len(kind.scope) > 2 for kind in field.factor_types):
         raise ValueError(
-            "objective='marginal' is fitted through mean field or BP, on pairwise factors. For "
-            "Gibbs sampling or factors of higher order, use objective='pseudolikelihood'."
+            f"inference={method!r} takes only pairwise factors, but this field has one of higher "
+            "order. Use inference='gibbs'."
         )
-    if no_gradient or params["decoder"] != "mpm":
-        given = given.fill(objective="pseudolikelihood")
-    if (given.n_stages or 1) > 1:
-        if given.objective == "pseudolikelihood":
-            raise ValueError(
-                "Only objective='marginal' has stages. Leave n_stages at 'auto' with "
-                "pseudo-likelihood, Gibbs sampling, a MAP decoder or factors of higher order."
-            )
-        given = given.fill(objective="marginal")
-    return given
-
-
-def continued(given: Settings, earlier: Choices, decoder: str) -> Settings:
-    """Return the settings of a warm start; factors that the new ones cannot take are not kept."""
-    pairwise_only = _pairwise_only(given.inference, decoder)
-    if pairwise_only and any(len(scope) > 2 for scope in earlier.scopes or ()):
-        earlier = replace(earlier, scopes=None, pairwise_depth=None)
-    if any(len(scope) > 2 for scope in given.scopes or ()):
-        earlier = replace(earlier, pairwise_depth=None)
-    return given.continuing(earlier)
-
-
-def _pairwise_only(inference: str | None, decoder: str) -> bool:
-    used = METHODS.get(inference or ""), DECODERS.get(decoder)
-    return any(own.pairwise_only for own in used if own is not None)
+    n_steps = chosen.fitted_steps if objective == "marginal" else chosen.converged_steps
+    return Inference(method, n_steps or 0, field.inference.seed)
 
 
 def class_factors(

@@ -12,7 +12,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures
-from ._fitted_features import given_features
+from ._fit.crops import read_preview
+from ._fit.folds import folds_of_rows
+from ._fit.outcome import by_image
+from ._fit.settings import choose_layout
 from ._images.image import whole
 from ._images.table import read_rows, read_table
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
@@ -21,10 +24,6 @@ from ._persistence.state import from_plain, require, to_plain
 from ._prediction.jobs import check_out
 from ._prediction.out_of_fold import HeldOutImages
 from ._runtime.threads import SERIAL, Threads
-from ._training_set.folds import deal_rows
-from ._tuning.held_out import by_image
-from ._tuning.layout_search import choose_layout
-from ._tuning.settings import Settings
 from ._validation.labels import encode_labels
 from ._validation.params import check_classifier
 
@@ -156,7 +155,7 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         if not held_out:
             return None
         probabilities = self._on_rows(self.estimator_, rows)
-        folds = deal_rows(indices, run.rng)
+        folds = folds_of_rows(indices, run.rng)
         for fold in np.unique(folds[used]):
             train, test = used & (folds != fold), used & (folds == fold)
             if train.any():
@@ -167,35 +166,28 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
     def _fit_images(
         self, X: Any, y: Any, sample_weight: Any, held_out: bool
     ) -> HeldOutImages | None:
-        features = given_features(self.features)
-        given = Settings.given(
-            stride=self.stride,
-            reach=features.reach,
-            position=features.position,
-            normalize=features.normalize == "image",
-            max_samples=self.max_samples or DEFAULT_SAMPLES,
-        )
+        stride = None if isinstance(self.stride, str) else self.stride
+        max_samples = self.max_samples or DEFAULT_SAMPLES
         with Threads(self.n_jobs) as threads:
             inputs = self._inputs(X, y, sample_weight, threads)
-            run = self._new_run(threads)
-            given = given.fill(position=False) if inputs.situation.is_sparse else given
-            data, settings, _ = choose_layout(inputs, given, False, False, run)
+            run, preview = self._new_run(threads), read_preview(inputs)
+            layout = choose_layout(inputs, preview, stride, max_samples, context=False)
+            data, source = self._load(inputs, layout, preview, run)
         run = replace(run, threads=SERIAL)
         sample = data.draw(data.n_samples, run.rng)
-        tests = fixed_tests(data.proposer, run.rng)
-        rows = np.ascontiguousarray(sample.sites.responses(tests).T)
+        tests = fixed_tests(data.proposer(), run.rng)
+        rows = sample.sites.responses(tests)
         seed, model = int(run.rng.integers(2**31)), FixedTests(data.featurizer, tests, Upsampler())
 
         def fit(without: int | None) -> ClassifierLabeller:
-            own = (sample.folds != without) | (sample.folds == without).all()
-            estimator = self._fit_clone(rows[own], sample.labels[own], sample.weights[own], seed)
+            used = (sample.folds != without) | (sample.folds == without).all()
+            estimator = self._fit_clone(rows[used], sample.labels[used], sample.weights[used], seed)
             return ClassifierLabeller(model, estimator, data.n_classes, None)
 
         run.progress.say(f"fitting {self.estimator!r} on {rows.shape[0]} cells")
-        assert settings.stride is not None
         whole_fit = fit(None)
-        self.estimator_, self.stride_ = whole_fit.estimator, settings.stride
-        self._save(inputs.source(data.featurizer.channels.normalize), model=to_plain(model))
+        self.estimator_, self.stride_ = whole_fit.estimator, layout.stride
+        self._save(source, model=to_plain(model))
         self._save_conventions(inputs.images)
         if not held_out:
             return None
@@ -204,8 +196,8 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         }
 
         def marginals(index: int) -> NDArray[np.float32]:
-            patch = data.patches[index]
-            return patch.by_fold(lambda f: members.get(f, whole_fit).on_lattice(patch.integrals))
+            crop = data.crops[index]
+            return crop.out_of_fold(lambda f: members.get(f, whole_fit).on_lattice(crop.integrals))
 
         return inputs.images, by_image(data, marginals, self._labeller(), len(inputs.images), run)
 

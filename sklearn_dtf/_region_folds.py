@@ -17,6 +17,7 @@ from ._images.label_maps import merge_classes
 from ._images.label_style import count_contacts, no_contacts, style_of
 from ._images.lazy import LazySequence
 from ._images.sequences import load
+from ._validation.folds import balanced_folds
 from ._validation.labels import distinct_labels, read_labels
 
 BLOCKS_PER_FOLD = 4
@@ -132,22 +133,18 @@ def _in_blocks(regions: NDArray[np.int32], n_blocks: int) -> NDArray[np.int32]:
     return block
 
 
-def assign_folds(
+def assign_to_folds(
     counts: NDArray[Any], n_folds: int, rng: np.random.RandomState
 ) -> NDArray[np.intp]:
-    """Give each region to the fold that has least of its classes so far, weighty regions first.
+    """Return the fold of each region, given the ``(n_regions, n_classes)`` numbers of pixels.
 
     A region without which some training set would lack a class gets ``NEVER``.
     """
-    shares, present = counts / counts.sum(axis=0), counts > 0
+    present = counts > 0
+    is_alone = present[:, present.sum(axis=0) == 1].any(axis=1)
+    is_free = present.any(axis=1) & ~is_alone
     folds = np.full(len(counts), NEVER)
-    alone = present[:, present.sum(axis=0) == 1].any(axis=1)
-    free = np.asarray(present.any(axis=1) & ~alone)
-    held = np.zeros((n_folds, counts.shape[1]))
-    order = np.argsort(-shares.max(axis=1) * rng.uniform(0.5, 1, len(counts)))
-    for region in order[free[order]]:
-        folds[region] = np.lexsort((held.sum(axis=1), held @ shares[region]))[0]
-        held[folds[region]] += shares[region]
+    folds[is_free] = balanced_folds(counts[is_free], n_folds, rng)
     for of_class in present.T:
         if np.ptp(folds[of_class]) == 0:
             folds[of_class.argmax()] = NEVER
@@ -198,7 +195,7 @@ class RegionFolds:
         assert classes is not None
         by_image = [runs.counts(classes) for runs in images]
         counts = np.concatenate(by_image)
-        assigned = assign_folds(counts, n_folds, rng)
+        assigned = assign_to_folds(counts, n_folds, rng)
         _check_tested(counts, assigned, classes, n_folds)
         parts = np.split(assigned, np.cumsum([len(part) for part in by_image])[:-1])
         folds = [

@@ -6,8 +6,8 @@ from sklearn_dtf._features.cell_blocks import CellBlocks
 from sklearn_dtf._features.integral_features import IntegralFeatures
 from sklearn_dtf._features.integrals import N_KNOTS
 from sklearn_dtf._features.split_tests import TEST_SIZE
+from sklearn_dtf._fit.training_set import Sample
 from sklearn_dtf._runtime.padding import padded_rows
-from sklearn_dtf._training_set.cell_sample import CellSample
 from sklearn_dtf._trees.candidates import Sites
 from sklearn_dtf._trees.forest import Forest, tree_from_splits
 
@@ -93,5 +93,5 @@ def sample_of(scene, labels, folds=0):
     """Return every cell of a scene as a sample."""
     cells, labels = all_cells(scene.shape), np.int32(labels).ravel()
     zeros, ones = np.zeros(len(cells), np.intp), np.ones(len(cells), np.float32)
-    sites, folds = Sites([scene], None, zeros, zeros, cells), np.int8(zeros + np.ravel(folds))
-    return CellSample(sites, labels, ones, folds, np.ones(labels.max() + 1))
+    sites, folds = Sites([scene], zeros, cells), np.int8(zeros + np.ravel(folds))
+    return Sample(sites, labels, ones, folds, labels.max() + 1)

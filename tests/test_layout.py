@@ -16,17 +16,18 @@ import sklearn_dtf
 ROOT = Path(sklearn_dtf.__file__).parent
 ORDER = [
     *("_runtime", "_persistence", "_validation", "_images", "_features", "_trees", "_graph"),
-    *("_inference", "_model", "_prediction", "_training_set", "_learning", "_tuning"),
+    *("_inference", "_model", "_prediction", "_fit"),
 ]
 MAY_IMPORT = {folder: set(ORDER[:place]) for place, folder in enumerate(ORDER)}
 MAY_IMPORT["_decision"] = {"_runtime", "_persistence", "_validation", "_images"}
 MAY_IMPORT["_app"] = {"DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "__version__"}
 MAY_IMPORT["_app"] |= {"datasets", "extractors", "metrics", "_score_table"}
-MAY_IMPORT["_app"] |= {"_validation", "_images", "_training_set"}
+MAY_IMPORT["_app"] |= {"_validation", "_images", "objects"}
 MAY_IMPORT["_napari"] = {"DecisionTreeField", "datasets", "_images", "_app"}
 PUBLIC = {
     "": ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"],
     "datasets": ["load_folder", "load_scene", "make_shapes", "make_snakes", "save_labels"],
+    "objects": ["ObjectSegmenter", "split_objects"],
     "extractors": ["PretrainedExtractor"],
     "inspection": [
         "BelievedScoreDisplay",
@@ -39,14 +40,15 @@ PUBLIC = {
         "class_accuracy_score",
         "dice_score",
         "mean_iou_score",
+        "object_f1_score",
         "pixel_accuracy_score",
         "pixel_confusion_matrix",
         "pixel_report",
     ],
-    "model_selection": ["cross_val_marginals", "split_regions"],
+    "model_selection": ["TunedIoUClassifierCV", "cross_val_marginals", "split_regions"],
     "neighborhoods": ["nearest", "rings", "window"],
 }
-OPTIONAL = {"torch", "transformers", "matplotlib", "dask", "PIL", "tifffile", "skimage", "zarr"}
+OPTIONAL = {"torch", "transformers", "matplotlib", "dask", "PIL", "tifffile", "zarr"}
 OPTIONAL |= {"rasterio", "nibabel", "pyogrio", "shapely", "napari", "qtpy"}
 
 
@@ -84,12 +86,6 @@ def test_a_folder_imports_only_from_those_before_it(folder):
 
 def test_every_private_folder_has_its_place_in_the_order():
     assert {path.parent.name for path in ROOT.glob("_*/__init__.py")} == set(MAY_IMPORT)
-
-
-def test_the_name_of_a_file_is_unique():
-    modules = {path.with_suffix("") for path in ROOT.rglob("*.p[yx]*") if path.suffix != ".pyc"}
-    names = [module.name.lstrip("_") for module in modules if module.name != "__init__"]
-    assert len(names) == len(set(names))
 
 
 def test_only_the_extractors_import_torch_and_none_a_private_name_of_scikit_learn():

@@ -7,10 +7,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from .._images.label_checks import find_canvas
 from .._images.label_maps import MAX_CLASSES, Targets
 from .._images.lazy import LazySequence
 from .._score_table import printable
-from .._training_set.plausibility import find_canvas
 from .._validation.wording import worded_for_command
 from ..datasets._files import (
     Files,

@@ -1,6 +1,6 @@
 """From the pixels of a crop to planes on the lattice: its channels', then each family's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -111,12 +111,6 @@ class Channels:
         knots[self.planes_of("position")] = np.linspace(-1, 1, N_KNOTS)
         return replace(self, knots=knots)
 
-    def step_for(self, stride: int) -> NDArray[np.int32]:
-        """Return the pixels to a cell on each axis; axes with large pixels take fewer."""
-        step = np.maximum(np.round(stride / self.spacing), 1).astype(np.int32)
-        step[: 3 - self.ndim] = 1
-        return step
-
     @property
     def cell_size(self) -> NDArray[np.float64]:
         """A cell's size on each axis; the least is 1, and an axis that is not there is infinite."""
@@ -126,7 +120,9 @@ class Channels:
     @cached_property
     def names(self) -> list[PlaneName]:
         names = [PlaneName("channel", channel, 0) for channel in range(len(self.center))]
-        return names + [name for _, name in self._named()]
+        for family in self.families:
+            names += family.names(self.ndim, len(self.mixing))
+        return names
 
     def planes_of(self, *kinds: str) -> list[int]:
         return [plane for plane, name in enumerate(self.names) if name.kind in kinds]
@@ -136,11 +132,6 @@ class Channels:
         """The planes that are the channels, their components, or local means of those."""
         means = [name.kind in ("tone", "region") and not name.number for name in self.names]
         return [*self.planes_of("channel", "component"), *np.flatnonzero(means).tolist()]
-
-    def mirrored(self, bit: int) -> list[tuple[int, int]]:
-        """Return for each plane how much further on its mirror image lies, and its sign."""
-        mirrors = [family.mirrored(name, bit) for family, name in self._named()]
-        return [(0, 1)] * len(self.center) + mirrors
 
     def cells_with_data(self, crop: Crop) -> NDArray[np.bool_] | None:
         return None if crop.valid is None else pool(crop.valid, self.step) > 0
@@ -188,10 +179,6 @@ class Channels:
         earlier.clear()
         return material
 
-    def _named(self) -> Iterator[tuple[AnyFamily, PlaneName]]:
-        for family in self.families:
-            yield from ((family, name) for name in family.names(self.ndim, len(self.mixing)))
-
     def check(self) -> None:
         n = len(self.center)
         require(0 <= self.ndim <= 3, "its number of axes is impossible")
@@ -222,6 +209,13 @@ class ComputedOnce:
         for plane in found[0]:
             take(plane)
         return found[1]
+
+
+def step_for(stride: int, spacing: NDArray[np.float64], ndim: int) -> NDArray[np.int32]:
+    """Return the pixels to a cell on each of three axes. An axis with large pixels takes fewer."""
+    step = np.maximum(np.round(stride / spacing), 1).astype(np.int32)
+    step[: 3 - ndim] = 1
+    return step
 
 
 def fill_no_data(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,9 @@ from .regions import WithinEdges
 
 PROBABILITY_KNOTS = np.linspace(0, 1, N_KNOTS, dtype=np.float32)
 SIGNED_KNOTS = np.sinh(np.linspace(-3, 3, N_KNOTS, dtype=np.float32)) / np.float32(np.sinh(3))
+SCALES = (1.0, 2.5, 6.0)
+MAX_SHAPED_CLASSES = 5
+"""With more, the shapes of each class's marginals cost more than they add."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,13 @@ class Context:
     distances: tuple[float, ...] = (8.0, 30.0)
     contrasts: tuple[float, ...] = (0.3, 1.0)
     """How far in cells, and across what contrast, each of the regions reaches."""
+
+    @classmethod
+    def for_classes(cls, n_classes: int, ndim: int) -> Self:
+        """Return the context of a new model. A volume has no room for the widest scale."""
+        if not ndim or n_classes > MAX_SHAPED_CLASSES:
+            return cls(n_classes, ndim)
+        return cls(n_classes, ndim, SCALES[:-1] if ndim == 3 else SCALES)
 
     @property
     def n_shown(self) -> int:

@@ -15,10 +15,6 @@ Plane = NDArray[np.float32]
 Planes = NDArray[np.float32]
 """``(n, d, h, w)``."""
 
-FLIPS = (1, 2, 4)
-SWAP = 8
-"""A symmetry is a set of bits: ``FLIPS`` turn the three axes round; ``SWAP`` then swaps two."""
-
 
 class PlaneName(NamedTuple):
     kind: str
@@ -59,10 +55,6 @@ class Family(ABC):
     @abstractmethod
     def planes(self, material: Material) -> Iterable[Plane]:
         """Return the planes on the lattice, in the order of their names."""
-
-    def mirrored(self, name: PlaneName, bit: int) -> tuple[int, int]:
-        """Return how many planes further on a plane's mirror image lies, and its sign."""
-        return 0, 1
 
     def is_sound(self) -> bool:
         """Tell whether loaded values are safe to compute with."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .family import FLIPS, SWAP, Family, Material, Plane, PlaneName, Planes
+from .family import Family, Material, Plane, PlaneName, Planes
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,3 @@ class Position(Family):
             centers = material.window[axis].start + cells * material.step[axis]
             line = np.asarray(2 * centers / material.extent[axis] - 1, np.float32)
             yield np.broadcast_to(line.reshape(-1, *(1,) * (2 - axis)), shape)
-
-    def mirrored(self, name: PlaneName, bit: int) -> tuple[int, int]:
-        shift = (0, 1, -1)[name.number] if bit == SWAP else 0
-        return shift, -1 if FLIPS[name.number] == bit else 1

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from .family import Family, Material, PlaneName, Planes
 from .filters import N_TEXTURES, spread
-from .textures import mirrored_texture
 
 Weights = NDArray[np.bool_] | NDArray[np.float32] | None
 
@@ -33,9 +32,6 @@ class Regions(Family):
         regions = WithinEdges(guide, material.cell_size, self.distance, self.contrast)
         means = regions.means(np.concatenate([guide, *fine], axis=-1), material.valid)
         return np.moveaxis(means, -1, 0)
-
-    def mirrored(self, name: PlaneName, bit: int) -> tuple[int, int]:
-        return mirrored_texture(name.number - 1, bit), 1
 
     def is_sound(self) -> bool:
         return self.distance > 0 and self.contrast > 0

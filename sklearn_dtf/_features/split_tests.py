@@ -64,9 +64,6 @@ class Proposer:
     plane_odds: NDArray[np.float64]
     reach: float
     cell_size: NDArray[np.float64]
-    near: float = np.inf
-    """If this is below ``reach``, only the surrounds of centre-surround tests go beyond it."""
-    surround_share: float = 0.0
 
     def planes(self, n: int, rng: np.random.Generator) -> NDArray[np.int64]:
         return rng.choice(len(self.plane_odds), n, p=self.plane_odds / self.plane_odds.sum())
@@ -77,7 +74,7 @@ class Proposer:
 
     def draw(self, n: int, rng: np.random.Generator) -> Tests:
         """Draw boxes of all scales: at the cell or beside it, alone or in pairs."""
-        scales = 0.7 * (max(min(self.reach, self.near), 1) / 0.7) ** rng.random((n, 1))
+        scales = 0.7 * (max(self.reach, 1) / 0.7) ** rng.random((n, 1))
         planes, kind = self.planes(n, rng), rng.random(n)
         first = self._boxes(planes, scales, rng.random(n) < 0.5, rng)
         second = self._boxes(planes, scales, rng.random(n) < 0.7, rng)
@@ -85,11 +82,7 @@ class Proposer:
         second[across] = first[across]
         boxes_of(second)[across, 0, PLANE] = self.planes(across.sum(), rng)
         paired = differences(first, second, ~across & (rng.random(n) < 0.3))
-        tests = np.where(kind[:, None] > 0.5, paired, first)
-        if self.near < self.reach:
-            surrounds = self._surrounds(planes, rng)
-            tests = np.where(rng.random((n, 1)) < self.surround_share, surrounds, tests)
-        return self._confine(tests)
+        return self._confine(np.where(kind[:, None] > 0.5, paired, first))
 
     def vary(self, tests: Tests, rng: np.random.Generator) -> Tests:
         """Return tests near the given ones: with boxes moved a little, or on another plane."""
@@ -128,12 +121,6 @@ class Proposer:
         return _limit_volume(
             np.where(kind < 0.8 * between, contrasts, np.where(kind < between, spans, points))
         )
-
-    def _surrounds(self, planes: NDArray[np.int64], rng: np.random.Generator) -> Tests:
-        """Return small boxes less the wide ones around them, which drifting light leaves alone."""
-        centre = rng.uniform(0, 3, (len(planes), 1)) / self.cell_size
-        surround = rng.uniform(0.5, 1, (len(planes), 1)) * self.reach / self.cell_size
-        return differences(box_tests(planes, 0, centre), box_tests(planes, 0, surround), False)
 
     def _boxes(
         self,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from .family import FLIPS, SWAP, Family, Material, Plane, PlaneName
+from .family import Family, Material, Plane, PlaneName
 from .filters import N_TEXTURES, pool, pool_texture
 
 N_ORIENTATIONS = 6
@@ -42,9 +42,6 @@ class Textures(Family):
                 yield pool(np.abs(padded[2:] - padded[:-2]), step)
                 yield pool(padded[2:] + padded[:-2] - 2 * plane, step)
 
-    def mirrored(self, name: PlaneName, bit: int) -> tuple[int, int]:
-        return mirrored_texture(name.number % N_TEXTURES if name.kind == self.kind else 0, bit), 1
-
     def is_sound(self) -> bool:
         return self.other_level < len(self.blurs) and all(0 <= b <= 1024 for b in self.blurs)
 
@@ -54,12 +51,3 @@ class Textures(Family):
             yield 0, level, N_TEXTURES
         for component in range(1, n_components):
             yield component, self.other_level, N_TEXTURES - N_ORIENTATIONS
-
-
-def mirrored_texture(texture: int, bit: int) -> int:
-    """Return how many planes further on the mirror image of one of a level's textures lies."""
-    angle = texture - (N_TEXTURES - N_ORIENTATIONS)
-    if angle < 0 or bit == FLIPS[0]:
-        return 0
-    axis = N_ORIENTATIONS // 2 if bit == SWAP else 0
-    return (axis - angle) % N_ORIENTATIONS - angle

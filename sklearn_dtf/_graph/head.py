@@ -33,11 +33,6 @@ class Head:
         spans = spans_of(blocks, len(self.tests) + self.n_weights // 16, threads.size)
         threads.map(lambda span: add_outputs(blocks, *layers, energies, *span), spans)
 
-    def of(self, responses: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Return the ``(n, n_classes)`` outputs for ``(n_tests, n)`` responses."""
-        units = np.maximum(self.hidden[:, :1] + self.hidden[:, 1:] @ responses, 0)
-        return (self.output[:, :1] + self.output[:, 1:] @ np.vstack([responses, units])).T
-
     def slopes(self) -> NDArray[np.float64]:
         """Return how strongly the outputs depend on each test, if each unit is on half the time."""
         output = self.output - self.output.mean(axis=0)

@@ -16,6 +16,8 @@ from .energies import ABSENT
 
 Step = NDArray[np.int32]
 
+UNIT_STEP = np.ones(3, np.int32)
+"""The step of a lattice whose cells are pixels."""
 MAX_CELLS = 2**24
 
 

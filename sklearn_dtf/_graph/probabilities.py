@@ -20,7 +20,7 @@ def softmin(energies: NDArray[np.floating]) -> NDArray[np.float32]:
     return probabilities.reshape(energies.shape)
 
 
-def doubt_of(energies: NDArray[np.floating]) -> NDArray[np.float32]:
+def uncertainty_of(energies: NDArray[np.floating]) -> NDArray[np.float32]:
     """Return the probability that the most probable class leaves to the others."""
     return 1 - reduce(np.maximum, np.moveaxis(softmin(energies), -1, 0))
 

@@ -1,4 +1,4 @@
-"""The unary energies: a head and trees, which add to the prior's wherever that is in doubt."""
+"""The unary energies: a head and trees, which add to the raw predictions of earlier stages."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,17 +12,14 @@ from .._features.integral_features import IntegralFeatures
 from .._persistence.state import require
 from .._runtime.padding import padded_rows
 from .._runtime.threads import SERIAL, Threads
-from .._trees.candidates import Sites
 from .._trees.forest import Forest
 from .head import Head
-from .probabilities import doubt_of
-
-SITES_AT_ONCE = 8192
+from .probabilities import uncertainty_of
 
 
 @dataclass(frozen=True)
 class Unary:
-    """``energy = keep * prior + bias + heads +`` the mean over the members of their trees' sums."""
+    """``energy = keep * raw + bias + heads +`` the mean over the members of their trees' sums."""
 
     forest: Forest
     tables: NDArray[np.float32]
@@ -32,8 +29,8 @@ class Unary:
     keep: float
     bias: NDArray[np.float32]
     head: Head | None = None
-    doubt: float = 0.0
-    """The head and the trees skip a cell whose prior leaves less than this to the other classes."""
+    least_uncertainty: float = 0.0
+    """The head and the trees skip a cell where the classes but the first have less probability."""
     map_head: MapHead | None = None
     """It reads an extractor's features, and skips no cell."""
 
@@ -51,7 +48,7 @@ class Unary:
 
     @property
     def n_trees(self) -> int:
-        return len(self.forest.roots) * bool(self.tables.any())
+        return len(self.forest.roots) if self.tables.any() else 0
 
     @property
     def is_perceptron(self) -> bool:
@@ -64,61 +61,38 @@ class Unary:
 
     @property
     def n_weights(self) -> int:
-        return self.tables.size + sum(own.n_weights for own in (self.head, self.map_head) if own)
+        return self.tables.size + sum(head.n_weights for head in (self.head, self.map_head) if head)
 
     def apply(
         self,
         integrals: IntegralFeatures,
-        prior: NDArray[np.float32] | None,
+        raw: NDArray[np.float32] | None,
         threads: Threads = SERIAL,
     ) -> NDArray[np.float32]:
         """Return the ``(d, h, w, n_classes)`` energies."""
-        energies = self._start(integrals.shape, prior)
+        energies = np.tile(self.bias, (*integrals.shape, 1))
+        wanted = None
+        if raw is not None:
+            energies += np.float32(self.keep) * raw
+            wanted = (
+                uncertainty_of(raw) >= self.least_uncertainty if self.least_uncertainty else None
+            )
         if self.map_head is not None:
             assert integrals.extracted is not None
             sums = self.map_head.sums(integrals.extracted)
             energies += self.map_head.of(sums.on_cells(integrals.shape))
         rows = energies.reshape(-1, len(self.bias))
-        blocks = CellBlocks(integrals, self._wanted(prior))
+        blocks = CellBlocks(integrals, wanted)
         if self.head is not None:
             self.head.add_to(rows, blocks, threads)
         if self._rows is not None:
             self.forest.add_tables(blocks, self._rows, rows, threads)
         return energies
 
-    def at(self, sites: Sites, prior: NDArray[np.float32] | None) -> NDArray[np.float32]:
-        """Return the ``(n_sites, n_classes)`` energies of single cells, given their priors."""
-        energies, wanted = self._start((len(sites),), prior), self._wanted(prior)
-        if self.map_head is not None:
-            energies += self.map_head.of(sites.extracted(self.map_head.sums))
-        every = np.arange(len(sites)) if wanted is None else np.flatnonzero(wanted)
-        for first in range(0, len(every), SITES_AT_ONCE):
-            some = sites.take(rows := every[first : first + SITES_AT_ONCE])
-            if self.head is not None:
-                energies[rows] += self.head.of(some.responses(self.head.tests))
-            if self._rows is not None:
-                leaves = self.forest.leaves_of(some.responses(self.forest.tests))
-                energies[rows] += self._share * sum(self.tables.take(own, 0) for own in leaves)
-        return energies
-
-    def _start(
-        self, shape: tuple[int, ...], prior: NDArray[np.float32] | None
-    ) -> NDArray[np.float32]:
-        energies = np.tile(self.bias, (*shape, 1))
-        if prior is not None:
-            energies += np.float32(self.keep) * prior
-        return energies
-
-    def _wanted(self, prior: NDArray[np.float32] | None) -> NDArray[np.bool_] | None:
-        return None if prior is None or not self.doubt else doubt_of(prior) >= self.doubt
-
-    @property
-    def _share(self) -> np.float32:
-        return np.float32(1 / len(np.unique(self.owners)))
-
     @cached_property
     def _rows(self) -> NDArray[np.float32] | None:
-        return padded_rows(self._share * self.tables) if self.tables.any() else None
+        share = np.float32(1 / len(np.unique(self.owners)))
+        return padded_rows(share * self.tables) if self.tables.any() else None
 
     def scaled(self, scale: float, bias: NDArray[np.floating] | float = 0.0) -> "Unary":
         """Return what gives ``scale * energy + bias``."""

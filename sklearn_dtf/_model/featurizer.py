@@ -31,7 +31,7 @@ class View:
     components: Planes
     beliefs: Planes | None
     """Both at full resolution, for the way back to the pixels."""
-    prior: NDArray[np.float32] | None
+    raw: NDArray[np.float32] | None
     """The unary energies that the trees add to."""
 
 
@@ -46,7 +46,7 @@ class Featurizer:
     components: Projection | None = None
     """From those to planes."""
     stages: tuple[Unary, ...] = ()
-    """Each gives the next its prior, which the context planes show."""
+    """Each gives the next its raw predictions, which the context planes show."""
     component_range: float = 5.0
     """In deviations; the planes of an extractor's components are cut off there."""
     belief_floor: float = 1e-4
@@ -73,7 +73,7 @@ class Featurizer:
         )
         n_spare = self.n_planes - len(channels.knots)
         integrals, components = IntegralFeatures.build(channels, crop, n_spare)
-        prior = self.believed_energies(crop)
+        raw = self.believed_energies(crop)
         if self.components is not None:
             if source is None:
                 raise ValueError("The model was fitted with an extractor; set the same one again.")
@@ -81,17 +81,17 @@ class Featurizer:
             self.show_components(integrals := replace(integrals, extracted=coarse))
         for stage in self.stages:
             if self.reads_context(stage.tests):
-                self.show_prior(prior, integrals)
-            prior = stage.apply(integrals, prior, threads)
-        self.show_prior(prior, integrals)
-        return View(integrals, components, crop.beliefs, prior)
+                self.show_context(raw, integrals)
+            raw = stage.apply(integrals, raw, threads)
+        self.show_context(raw, integrals)
+        return View(integrals, components, crop.beliefs, raw)
 
     def reads_context(self, tests: Tests) -> bool:
         return bool((boxes_of(tests)[..., PLANE] >= self.first_context).any())
 
-    def show_prior(self, prior: NDArray[np.float32] | None, integrals: IntegralFeatures) -> None:
-        if prior is not None and self.context is not None:
-            self.context.show(softmin(prior), integrals, self.first_context)
+    def show_context(self, raw: NDArray[np.float32] | None, integrals: IntegralFeatures) -> None:
+        if raw is not None and self.context is not None:
+            self.context.show(softmin(raw), integrals, self.first_context)
 
     def believed_energies(self, crop: Crop) -> NDArray[np.float32] | None:
         """Return the energies, on the lattice, of the probabilities that came with the crop."""

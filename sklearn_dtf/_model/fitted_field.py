@@ -1,7 +1,7 @@
 """A fitted field: from a view to energies, and from energies to marginals and labels."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,8 @@ from .._inference.methods import METHODS
 from .._persistence.state import require
 from .._runtime.threads import SERIAL, Threads
 from .featurizer import Featurizer
+from .local_colours import LocalColours
+from .painted_cells import PaintedCells
 from .spreading import Spreader
 from .upsampling import Upsampler
 
@@ -27,7 +29,7 @@ Known = NDArray[np.int32] | None
 
 @dataclass(frozen=True)
 class Inference:
-    """The method that gives marginals. A marginal fit holds only for its own number of steps."""
+    """The method that gives marginals. A marginal fit holds only for its unary number of steps."""
 
     method: str
     n_steps: int
@@ -56,8 +58,10 @@ class Field:
     unary: Unary
     factor_types: tuple[FactorType, ...]
     inference: Inference
-    upsampler: Upsampler
-    spreader: Spreader
+    local_colours: LocalColours | None = None
+    painted_cells: PaintedCells | None = None
+    upsampler: Upsampler = field(default_factory=Upsampler)
+    spreader: Spreader = field(default_factory=Spreader)
 
     @property
     def n_classes(self) -> int:
@@ -70,22 +74,34 @@ class Field:
     @property
     def n_weights(self) -> int:
         pairwise = sum(kind.tables.size for kind in self.factor_types)
-        return pairwise + sum(own.n_weights for own in self.unaries)
+        return pairwise + sum(unary.n_weights for unary in self.unaries)
 
     def margin(self, source: MapSource | None) -> NDArray[np.int64]:
         """The cells around a tile, on each axis, with which it answers as the whole image does."""
         reaches = [reach_of(self.unary.tests), *(reach_of(f.tree.tests) for f in self.factor_types)]
         reaches += [2 * np.abs(kind.scope).max(axis=0) for kind in self.factor_types]
+        if self.local_colours is not None:
+            reaches.append(np.ceil(self.local_colours.reach / self.featurizer.channels.cell_size))
         return self.featurizer.margin(np.max(reaches, axis=0), source)
 
     def energies(
         self,
         integrals: IntegralFeatures,
-        prior: NDArray[np.float32] | None,
+        raw: NDArray[np.float32] | None,
         threads: Threads = SERIAL,
     ) -> Energies:
-        unary = self.unary.apply(integrals, prior, threads)
+        unary = self.refined(self.unary.apply(integrals, raw, threads), integrals)
         return Energies(unary, place_factors(self.factor_types, integrals))
+
+    def refined(
+        self, unary: NDArray[np.float32], integrals: IntegralFeatures
+    ) -> NDArray[np.float32]:
+        """Return unary energies after the local colours and the painted cells have had a say."""
+        if self.local_colours is not None:
+            unary = self.local_colours(unary, integrals)
+        if self.painted_cells is not None:
+            self.painted_cells.enforce(unary, integrals)
+        return unary
 
     def check(self) -> None:
         self.featurizer.check()
@@ -97,8 +113,14 @@ class Field:
         require(self.inference.n_steps >= 0, "its number of steps is negative")
         self.upsampler.check()
         self.spreader.check()
+        if self.local_colours is not None:
+            self.local_colours.check()
+        if self.painted_cells is not None:
+            self.painted_cells.check(self.n_classes)
         has_map = self.featurizer.components is not None
-        require(has_map or not any(own.map_head for own in self.unaries), "it lacks its extractor")
+        require(
+            has_map or not any(unary.map_head for unary in self.unaries), "it lacks its extractor"
+        )
         parts: list[Unary | FactorType] = [*self.unaries, *self.factor_types]
         for part in parts:
             part.check(self.featurizer.n_planes, self.n_classes)

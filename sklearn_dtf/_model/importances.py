@@ -14,29 +14,30 @@ def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
     """
     featurizer, channels = field.featurizer, field.featurizer.channels
     forests = [
-        *(own.forest for own in field.unaries if own.n_trees),
+        *(unary.forest for unary in field.unaries if unary.n_trees),
         *(k.tree for k in field.factor_types),
     ]
     gains = sum(
-        (own.gain_by_plane(featurizer.n_planes) for own in forests), np.zeros(featurizer.n_planes)
+        (forest.gain_by_plane(featurizer.n_planes) for forest in forests),
+        np.zeros(featurizer.n_planes),
     )
     # The heads count as much as the trees, each by the slopes of its outputs.
-    heads = [own.head for own in field.unaries if own.head]
+    heads = [unary.head for unary in field.unaries if unary.head]
     gains /= gains.sum() or 1
     for head in heads:
         slopes = np.bincount(head.tests[:, PLANE], head.slopes(), featurizer.n_planes)
         gains += slopes / (slopes.sum() or 1) / len(heads)
     squares = np.square(channels.mixing, dtype=np.float64)
-    importances, n_own = np.zeros(n_channels), len(channels.center)
+    importances, n_image_channels = np.zeros(n_channels), len(channels.center)
     for gain, (kind, origin, _) in zip(gains, channels.names, strict=False):
         if kind == "channel":
             importances[origin] += gain
         elif kind != "position":
-            importances[:n_own] += gain * squares[origin] / squares[origin].sum()
-    if n_channels > n_own:
+            importances[:n_image_channels] += gain * squares[origin] / squares[origin].sum()
+    if n_channels > n_image_channels:
         # Precomputed probabilities. Of two classes one is shown, and stands for both.
         shown = field.n_classes if field.n_classes > 2 else 1
         by_class = gains[featurizer.first_context :].reshape(-1, shown).sum(axis=0)
-        kept = min(np.prod([own.keep for own in field.unaries]), 1)
-        importances[n_own:] = (by_class * shown + kept) / field.n_classes
+        kept = min(np.prod([unary.keep for unary in field.unaries]), 1)
+        importances[n_image_channels:] = (by_class * shown + kept) / field.n_classes
     return importances / (importances.sum() or 1)

@@ -59,7 +59,7 @@ class FieldLabeller:
         view = self.featurizer.view(crop, self.source, threads)
         if known is not None:
             known = at_lattice_points(known, self.featurizer.channels.step)
-        energies = self.field.energies(view.integrals, view.prior, threads)
+        energies = self.field.energies(view.integrals, view.raw, threads)
         if view.integrals.valid is not None:
             energies.unary[~view.integrals.valid] = 0
         return view, energies, known

@@ -9,6 +9,16 @@ Plain = dict[str, Any]
 
 def field(attributes: Plain) -> Plain:
     state = _with_one_range(attributes["_state"], "field")
+    for name in ("settings", "situation"):  # A warm start needs only the fitted attributes now.
+        state.pop(name, None)
+    model = state["field"]
+    stages = [_with_uncertainty(stage) for stage in model["featurizer"]["stages"]]
+    state["field"] = model | {
+        "featurizer": model["featurizer"] | {"stages": stages},
+        "unary": _with_uncertainty(model["unary"]),
+        "local_colours": None,
+        "painted_cells": None,
+    }
     return attributes | {"_state": state}
 
 
@@ -24,6 +34,12 @@ def rule(attributes: Plain) -> Plain:
         labelled = labelled | {"part": [*arrays, places // 1]}
     # Absent classes are in the coefficients.
     return attributes | {"_evidence": [pixels, labelled, rest], "_absent": None}
+
+
+def _with_uncertainty(unary: Plain) -> Plain:
+    renamed = dict(unary)
+    renamed["least_uncertainty"] = renamed.pop("doubt")
+    return renamed
 
 
 def _with_one_range(state: Plain, part: str) -> Plain:

@@ -12,12 +12,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.channels import Channels
-from .._features.extracted import Projection
 from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import PLANE, TEST_SIZE, Proposer, Tests
-from .._features.symmetry import mirror
-from .._runtime.threads import Threads
+from .._runtime.threads import SERIAL, Threads
 from .bins import Bins
 from .forest import Forest, tree_from_splits
 from .grower import N_BINS, Criterion, bin_responses, grow
@@ -30,47 +27,49 @@ VARIED_SHARE = 0.4
 
 @dataclass(frozen=True)
 class Sites:
-    """Cells of patches, each seen through a symmetry; sorted by patch and then by symmetry."""
+    """Cells of several crops, sorted by crop."""
 
     integrals: Sequence[IntegralFeatures]
-    channels: Channels
-    patch: NDArray[np.intp]
-    symmetry: NDArray[np.intp]
+    crop: NDArray[np.intp]
     cells: NDArray[np.int32]
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        picked = (self.patch[rows], self.symmetry[rows], self.cells[rows])
-        return type(self)(self.integrals, self.channels, *picked)
+        return type(self)(self.integrals, self.crop[rows], self.cells[rows])
+
+    def by_crop(self) -> list[tuple[int, NDArray[np.int32]]]:
+        """Return the index of each crop that has sites, and their cells."""
+        crops, starts = np.unique(self.crop, return_index=True)
+        return list(zip(crops.tolist(), np.split(self.cells, starts[1:]), strict=True))
 
     def runs(self) -> list[slice]:
-        """Cut the sites into short runs that share a patch and a symmetry."""
-        changes = (np.diff(self.patch) != 0) | (np.diff(self.symmetry) != 0)
+        """Cut the sites into short runs, each in one crop."""
+        changes = np.diff(self.crop) != 0
         changes[RUN_LENGTH - 1 :: RUN_LENGTH] = True
         return [slice(*ends) for ends in pairwise([0, *np.flatnonzero(changes) + 1, len(self)])]
 
-    def mirrored(self, tests: Tests) -> dict[int, Tests]:
-        return {int(s): mirror(tests, s, self.channels) for s in np.unique(self.symmetry)}
+    def respond(self, tests: Tests, run: slice) -> NDArray[np.float32]:
+        return self.integrals[self.crop[run.start]].respond(tests, self.cells[run])
 
-    def respond(self, mirrored: dict[int, Tests], run: slice) -> NDArray[np.float32]:
-        tests = mirrored[self.symmetry[run.start]]
-        return self.integrals[self.patch[run.start]].respond(tests, self.cells[run])
+    def responses(self, tests: Tests, threads: Threads = SERIAL) -> NDArray[np.float32]:
+        """Return the ``(n_sites, n_tests)`` responses."""
+        rows = np.empty((len(self), len(tests)), np.float32)
 
-    def responses(self, tests: Tests) -> NDArray[np.float32]:
-        """Return the ``(n_tests, n_sites)`` responses."""
-        mirrored = self.mirrored(tests)
-        return np.concatenate([self.respond(mirrored, run) for run in self.runs()], axis=1)
+        def fill(run: slice) -> None:
+            rows[run] = self.respond(tests, run).T
 
-    def extracted(self, projection: Projection | None = None) -> NDArray[np.float32]:
-        """Return the ``(n_sites, n_features)`` features of the extractor, or their projection."""
-        patches, starts = np.unique(self.patch, return_index=True)
+        threads.map(fill, self.runs())
+        return rows
+
+    def extracted(self) -> NDArray[np.float32]:
+        """Return the ``(n_sites, n_features)`` features of the extractor."""
         parts = []
-        for patch, cells in zip(patches, np.split(self.cells, starts[1:]), strict=True):
-            coarse = self.integrals[patch].extracted
+        for crop, cells in self.by_crop():
+            coarse = self.integrals[crop].extracted
             assert coarse is not None
-            parts.append((projection(coarse) if projection else coarse).at_cells(cells))
+            parts.append(coarse.at_cells(cells))
         return np.concatenate(parts)
 
 
@@ -141,14 +140,13 @@ class Candidates:
         shares = (np.arange(EDGE_SAMPLES) + self._rng.random()) / EDGE_SAMPLES
         rows = np.unique(np.searchsorted(self._marks, shares))
         some, halves = sites.take(rows), np.array_split(tests, min(len(tests), 2))
-        ordered = self._threads.map(lambda half: np.sort(some.responses(half), axis=1), halves)
+        ordered = self._threads.map(lambda half: np.sort(some.responses(half).T.copy()), halves)
         edges = _edges(np.concatenate(ordered), self._rng)
         self.tests[columns], self.edges[columns, :-1] = tests, edges
-        mirrored = sites.mirrored(tests)
 
         def fill(runs: list[slice]) -> None:
             for run in runs:
-                bin_responses(sites.respond(mirrored, run), edges, columns, self.bins, run)
+                bin_responses(sites.respond(tests, run), edges, columns, self.bins, run)
 
         runs = sites.runs()
         self._threads.map(fill, [runs[start : start + 8] for start in range(0, len(runs), 8)])

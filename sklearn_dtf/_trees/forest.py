@@ -25,7 +25,7 @@ STEPS_PER_CALL = 30_000_000
 
 @dataclass(frozen=True)
 class Forest:
-    """Each tree's nodes lie together, breadth first.
+    """Each tree's nodes lie together, and children come after their parent.
 
     A cell goes from a node to ``left[node]``, or to the node after that if its response to
     ``tests[test[node]]`` is above ``threshold[node]``. A leaf is its own left child.
@@ -111,14 +111,6 @@ class Forest:
         for span in spans_of(blocks, self._steps):
             walk.write_leaves(leaves, *span)
         return leaves.reshape(-1, *integrals.shape)
-
-    def leaves_of(self, responses: NDArray[np.float32]) -> NDArray[np.int32]:
-        """Return the ``(n_trees, n)`` nodes that ``(n_tests, n)`` responses lead to."""
-        columns = np.arange(responses.shape[1])
-        at = np.repeat(self.roots[:, None], len(columns), axis=1)
-        for _ in range(self.depths.max()):
-            at = self.left[at] + (responses[self.test[at], columns] > self.threshold[at])
-        return at
 
     def add_tables(
         self,

@@ -5,8 +5,6 @@ from numpy.typing import NDArray
 
 def grow_at_random(
     bins: NDArray[np.uint8],
-    marks: NDArray[np.float64],
-    rows: NDArray[np.integer],
     labels: NDArray[np.int32],
     weights: NDArray[np.float32],
     n_classes: int,

@@ -27,8 +27,6 @@ cdef inline double purity(const double* masses, Py_ssize_t n_classes) noexcept n
 
 def grow_at_random(
     const uint8_t[:, ::1] bins,
-    const double[::1] marks,
-    rows,
     const int32_t[::1] labels,
     const float[::1] weights,
     Py_ssize_t n_classes,
@@ -39,19 +37,18 @@ def grow_at_random(
 ):
     """Grow one tree, breadth first, until its leaves are pure.
 
-    `bins` is (n_columns, n_cells), and the tree sees the cells in `rows`. A node takes the best of
-    `n_tried` random cuts, on columns drawn by the cumulative odds `marks`, which end at 1.
+    `bins` is (n_columns, n_cells). A node takes the best of `n_tried` cuts, each at a random
+    place in a random column.
 
-    Return each node's column, bin, left child, gain and (n_classes,) weights; the depth; and the
-    leaf of each cell that the tree has seen.
-    A cell goes to `left + 1` when its bin is above the node's. A leaf is its own left child.
+    Return each node's column, bin, left child, gain and (n_classes,) weights, and the depth.
+    A cell goes to `left + 1` when its bin is above the node's. A leaf is its cells left child.
     """
-    cdef int32_t[::1] members = np.array(rows, np.int32)
-    capacity = min(2 * len(rows), 2 ** <object>(max_depth + 1))
+    cdef int32_t[::1] members = np.arange(len(labels), dtype=np.int32)
+    capacity = min(2 * len(labels), 2 ** <object>(max_depth + 1))
     table, by_class = np.zeros((6, capacity), np.int32), np.zeros((capacity + 2, n_classes))
-    gain_array, leaf_array = np.zeros(capacity, np.float32), np.zeros(len(labels), np.int32)
+    gain_array = np.zeros(capacity, np.float32)
     cdef int32_t[::1] column = table[0], limit = table[1], left = table[2]
-    cdef int32_t[::1] start = table[3], size = table[4], depth = table[5], leaves = leaf_array
+    cdef int32_t[::1] start = table[3], size = table[4], depth = table[5]
     cdef double[:, ::1] masses = by_class
     cdef float[::1] gains = gain_array
     cdef uint64_t[::1] keys = np.empty(capacity, np.uint64)
@@ -59,38 +56,33 @@ def grow_at_random(
     cdef double* sides = &masses[masses.shape[0] - 2, 0]
     cdef Py_ssize_t node = 0, n_nodes = 1, n, i, c, last, n_right, n_valid, draw
     cdef const uint8_t* line
-    cdef int32_t* own
+    cdef int32_t* cells
     cdef uint8_t low, high, cut
     cdef uint64_t key
-    cdef double gain, best, chance
+    cdef double gain, best
     cdef bint pure, right
     size[0], keys[0] = members.shape[0], seed
     with nogil:
         while node < n_nodes:
-            own, n, pure = &members[start[node]], size[node], True
+            # Each node owns a span of `members`, and its children share that span out.
+            cells, n, pure = &members[start[node]], size[node], True
             for i in range(n):
-                masses[node, labels[own[i]]] += weights[own[i]]
-                leaves[own[i]] = node
-                pure &= labels[own[i]] == labels[own[0]]
+                masses[node, labels[cells[i]]] += weights[cells[i]]
+                pure &= labels[cells[i]] == labels[cells[0]]
             left[node], best, n_valid = node, -1, 0
             for draw in range(0 if pure or depth[node] >= max_depth else DRAWS_PER_TRY * n_tried):
                 key = mixed(keys[node] + 2 + draw)
-                chance, c, last = (key >> 32) / 4294967296.0, 0, marks.shape[0] - 1
-                while c < last:
-                    if marks[(c + last) // 2] <= chance:
-                        c = (c + last) // 2 + 1
-                    else:
-                        last = (c + last) // 2
+                c = (key >> 32) * bins.shape[0] >> 32
                 line, low, high = &bins[c, 0], 255, 0
                 for i in range(n):
-                    low, high = min(low, line[own[i]]), max(high, line[own[i]])
+                    low, high = min(low, line[cells[i]]), max(high, line[cells[i]])
                 if low == high:
                     continue
                 cut, n_right = low + ((key & 0xFFFF) * (high - low) >> 16), 0
                 memset(sides, 0, 2 * n_classes * sizeof(double))
                 for i in range(n):
-                    right = line[own[i]] > cut
-                    sides[right * n_classes + labels[own[i]]] += weights[own[i]]
+                    right = line[cells[i]] > cut
+                    sides[right * n_classes + labels[cells[i]]] += weights[cells[i]]
                     n_right += right
                 gain = purity(sides, n_classes) + purity(sides + n_classes, n_classes)
                 # Of equal cuts the first wins, whatever the rounding.
@@ -103,9 +95,9 @@ def grow_at_random(
                 # Cells that go right are swapped to the end of the node's span.
                 line, i, last = &bins[column[node], 0], 0, n
                 while i < last:
-                    if line[own[i]] > limit[node]:
+                    if line[cells[i]] > limit[node]:
                         last -= 1
-                        own[i], own[last] = own[last], own[i]
+                        cells[i], cells[last] = cells[last], cells[i]
                     else:
                         i += 1
                 left[node] = n_nodes
@@ -116,4 +108,4 @@ def grow_at_random(
                     n_nodes += 1
             node += 1
     nodes = (*table[:3, :n_nodes], gain_array[:n_nodes], by_class[:n_nodes])
-    return (*nodes, depth[n_nodes - 1], leaf_array)
+    return (*nodes, depth[n_nodes - 1])

@@ -44,13 +44,13 @@ class Route:
         keys, split = np.unique(keys, return_inverse=True)
         example = np.empty(len(keys), np.intp)
         example[split] = inner
-        own = test[example]
-        ranks = (np.arange(len(own)) - np.searchsorted(own, own)) % MAX_RANK
+        split_tests = test[example]
+        ranks = (np.arange(len(split_tests)) - np.searchsorted(split_tests, split_tests)) % MAX_RANK
         starts = np.flatnonzero(ranks == 0)
 
         bounds = np.append(roots, len(left)).astype(np.int32)
         nodes = np.empty((len(left), 3), np.int32)
         nodes[:, 0], nodes[:, 1], nodes[:, 2] = 0, MAX_RANK, left - roots.repeat(np.diff(bounds))
         nodes[inner, 0], nodes[inner, 1] = np.cumsum(ranks == 0)[split] - 1, ranks[split]
-        cuts = np.append(starts, len(own)).astype(np.int32)
-        return cls(tests[own[starts]], threshold[example], cuts, nodes, bounds, depths)
+        cuts = np.append(starts, len(split_tests)).astype(np.int32)
+        return cls(tests[split_tests[starts]], threshold[example], cuts, nodes, bounds, depths)

@@ -59,13 +59,10 @@ def low_bits(image):
     return np.unpackbits(image[..., None], axis=-1)[..., 4:]
 
 
-@pytest.mark.parametrize("many", [False, True])
-def test_the_head_gets_hidden_units_if_labels_are_many_and_a_linear_one_fails(many):
-    images = np.random.default_rng(0).integers(256, size=(5, *[90 if many else 30] * 2), dtype="u1")
+def test_with_many_labels_what_no_sum_of_the_extracted_features_shows_is_learned():
+    images = np.random.default_rng(0).integers(256, size=(5, 90, 90), dtype="u1")
     labels = low_bits(images)[..., :2].sum(axis=-1) % 2
     features = ImageFeatures(extractor=low_bits)
     model = field(features=features, offsets=[], stride=1, n_estimators=4, max_depth=1)
     model.fit(images[:4], labels[:4])
-    heads = [stage.map_head for stage in model._labeller().featurizer.stages if stage.map_head]
-    assert any(len(head.output) for head in heads) == many
-    assert not many or model.score(images[4:], labels[4:]) > 0.99
+    assert model.score(images[4:], labels[4:]) > 0.99

@@ -1,7 +1,4 @@
-"""Filters, integral images, box tests and their mirror images."""
-
-import typing
-from dataclasses import replace
+"""Filters, integral images, and box tests."""
 
 import numpy as np
 import pytest
@@ -10,11 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_dtf._features import symmetry
 from sklearn_dtf._features.boxes import respond
-from sklearn_dtf._features.channels import AnyFamily, Channels
 from sklearn_dtf._features.filters import pool, pool_texture, spread
-from sklearn_dtf._features.integral_features import IntegralFeatures
 from sklearn_dtf._features.integrals import MAX_BOX_CELLS, N_KNOTS, integrate
 from sklearn_dtf._features.regions import WithinEdges
 from sklearn_dtf._features.split_tests import Proposer, box_tests, boxes_of, check_tests, reach_of
@@ -133,38 +127,3 @@ def test_proposed_tests_are_valid_and_within_reach(seed, reach, cell_size):
 def read(pixels, ndim):
     image = Image(pixels[(0,) * (3 - ndim)], "image", ndim, -1)
     return image.read(whole(image.shape))
-
-
-def mirror_image(array, bits):
-    array = np.flip(array, [axis for axis, bit in enumerate(symmetry.FLIPS) if bits & bit])
-    return np.ascontiguousarray(array.swapaxes(1, 2) if bits & symmetry.SWAP else array)
-
-
-@pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize("shape", [(1, 1, 32), (1, 16, 32), (4, 8, 16)])
-def test_mirrored_tests_equal_tests_on_the_mirror_image(shape, stride):
-    """The sides are powers of two, so that the pyramid's grids are their own mirror images."""
-    rng, ndim = np.random.default_rng(0), sum(n > 1 for n in shape)
-    pixels = rng.random((*shape, 3))
-    crop = read(pixels, ndim)
-    families = [family() for family in typing.get_args(AnyFamily)]
-    channels = Channels.measure([crop], ndim, np.ones(3), False)
-    channels = replace(channels, step=channels.step_for(stride), families=tuple(families))
-    n_planes = len(channels.names)
-    # A plane and its mirror image get the same knots, so that the two agree up to rounding.
-    channels = replace(channels, knots=np.tile(KNOTS / 1024, (n_planes, 1)))
-    proposer = Proposer(np.ones(n_planes), 5, channels.cell_size)
-    tests = np.concatenate([box_tests(np.arange(n_planes)), proposer.draw(100, rng)])
-
-    def responses(pixels, tests):
-        scene, _ = IntegralFeatures.build(channels, read(pixels, ndim))
-        return scene.respond(tests, all_cells(scene.shape)).T.reshape(*scene.shape, -1) / 1024
-
-    # Regions are smoothed one axis after another, so swapping the axes changes them a little.
-    regions = channels.planes_of("region")
-    on_regions = np.isin(boxes_of(tests)[..., 0], regions).any(axis=1)
-    for bits in symmetry.combinations(symmetry.candidates(channels)):
-        actual = mirror_image(responses(pixels, symmetry.mirror(tests, bits, channels)), bits)
-        errors = np.abs(actual - responses(mirror_image(pixels, bits), tests))
-        assert errors[..., ~on_regions].max() < 0.005
-        assert errors[..., on_regions].mean() < (0.02 if bits & symmetry.SWAP else 0.001)

@@ -15,7 +15,6 @@ from sklearn_dtf._graph.head import Head
 from sklearn_dtf._graph.unary import Unary
 from sklearn_dtf._runtime.threads import SERIAL, Threads
 from sklearn_dtf._trees import forest as forest_module
-from sklearn_dtf._trees.candidates import Sites
 
 seeds = st.integers(0, 2**32 - 1)
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 20), st.integers(1, 70))
@@ -54,7 +53,6 @@ def test_the_kernel_adds_the_outputs_at_the_wanted_cells(seed, shape, masked, si
     (scene, _), head = random_scene(rng, shape, masked), random_head(rng, *sizes)
     wanted = None if share is None else rng.random(shape) < share
     outputs = slow_outputs(head, scene)
-    assert_allclose(head.of(scene.respond(head.tests, all_cells(shape))), outputs, atol=1e-4)
     energies = np.ones(outputs.shape, np.float32)
     head.add_to(energies, CellBlocks(scene, wanted), SERIAL)
     assert_allclose(energies, 1 + outputs * np.reshape(share is None or wanted, (-1, 1)), atol=1e-4)
@@ -86,9 +84,6 @@ def test_the_head_and_the_trees_add_to_the_prior_where_it_is_in_doubt(seed, shap
     expected = 0.5 * prior + unary.bias + unsure * added
     assert_allclose(unary.apply(scene, prior), expected, atol=1e-4)
     assert_allclose(unary.scaled(2, 1).apply(scene, prior), 2 * expected + 1, atol=2e-4)
-    zeros = np.zeros(prior[..., 0].size, np.intp)
-    sites = Sites([scene], None, zeros, zeros, all_cells(shape))
-    assert_allclose(unary.at(sites, prior.reshape(-1, 3)), expected.reshape(-1, 3), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["tests", "hidden", "output"])

@@ -11,15 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn_dtf._trees.random_cuts import grow_at_random
 
 seeds = st.integers(0, 2**32 - 1)
-PARTS = ("column", "limit", "left", "gain", "masses", "depth", "leaves")
+PARTS = ("column", "limit", "left", "gain", "masses", "depth")
 
 
-def grow(bins, labels, *, rows=None, weights=None, odds=None, seed=0, size=(60, 1, 2)):
+def grow(bins, labels, *, rows=np.s_[:], weights=None, seed=0, size=(60, 1, 2)):
     """``size`` is the greatest depth, the smallest leaf and the number of cuts tried."""
-    odds = np.ones(len(bins)) if odds is None else np.array(odds)
-    rows = np.arange(len(labels)) if rows is None else rows
     weights = np.ones(len(labels), np.float32) if weights is None else weights
-    cells = np.uint8(bins), np.cumsum(odds) / odds.sum(), rows, np.int32(labels), weights
+    cells = np.ascontiguousarray(np.uint8(bins)[:, rows]), np.int32(labels)[rows], weights[rows]
     return SimpleNamespace(**dict(zip(PARTS, grow_at_random(*cells, 4, *size, seed), strict=True)))
 
 
@@ -50,7 +48,6 @@ def test_every_node_describes_the_cells_that_reach_it(seed, n, n_bins, size):
     for nodes, row in zip(paths, rows, strict=True):
         masses[nodes, labels[row]] += weights[row]
     assert_allclose(tree.masses, masses, rtol=1e-6)
-    assert_array_equal(tree.leaves[rows], [nodes[-1] for nodes in paths])
     assert tree.depth == max(map(len, paths)) - 1 <= size[0]
     assert (np.bincount(np.concatenate(paths), minlength=len(masses))[1:] >= size[1]).all()
     for node, left in enumerate(tree.left):
@@ -64,15 +61,15 @@ def test_leaves_are_pure_where_the_columns_tell_all_cells_apart(seed):
     rng = np.random.default_rng(seed)
     bins, labels = [rng.permutation(256) for _ in range(3)], rng.integers(4, size=256)
     tree = grow(bins, labels, seed=seed)
-    assert_array_equal(np.eye(4, dtype=bool)[labels], tree.masses[tree.leaves] > 0)
+    leaves = [path(tree, cell)[-1] for cell in np.transpose(bins)]
+    assert_array_equal(np.eye(4, dtype=bool)[labels], tree.masses[leaves] > 0)
 
 
-def test_columns_are_drawn_by_their_odds_and_cuts_evenly():
+def test_columns_and_cuts_are_drawn_evenly():
     bins, labels = np.tile(np.arange(100, 200), (4, 1)), np.arange(100) % 2
-    stumps = [grow(bins, labels, odds=[0, 1, 0, 3], seed=s, size=(1, 1, 1)) for s in range(1000)]
+    stumps = [grow(bins, labels, seed=s, size=(1, 1, 1)) for s in range(1000)]
     columns, limits = np.transpose([(own.column[0], own.limit[0]) for own in stumps])
-    assert set(columns) == {1, 3}
-    assert np.mean(columns == 3) == pytest.approx(0.75, abs=0.05)
+    assert_allclose(np.bincount(columns) / 1000, [0.25] * 4, atol=0.05)
     assert_allclose(np.quantile(limits, [0, 0.25, 0.5, 0.75, 1]), [100, 124, 149, 174, 198], atol=5)
 
 

@@ -167,7 +167,6 @@ def test_walking_finds_the_leaves_and_sums_their_rows(seed, shape, masked, width
     responses = scene.respond(forest.tests, all_cells(shape))
     nodes = np.array([[slow_path(forest, t, own)[-1] for own in responses.T] for t in range(4)])
     assert_array_equal(forest.leaves(scene).reshape(4, -1) + forest.roots[:, None], nodes)
-    assert_array_equal(forest.leaves_of(responses), nodes)
     tables = rng.standard_normal((len(forest), width), np.float32)
     totals = sum_tables(forest, scene, tables).reshape(-1, width)
     assert_allclose(totals, tables[nodes].sum(axis=0), atol=1e-5)
@@ -178,7 +177,10 @@ def test_walking_goes_on_below_the_levels_that_fit_a_byte():
     scene, _ = random_scene(rng, (1, 20, 30))
     forest = random_forest(rng, [11, 7, 8, 2] * 5, splitting=0.95)
     assert np.diff(forest.roots).max() > 1000
-    nodes = forest.leaves_of(scene.respond(forest.tests, all_cells(scene.shape)))
+    responses = scene.respond(forest.tests, all_cells(scene.shape)).T
+    nodes = np.array(
+        [[slow_path(forest, tree, row)[-1] for row in responses] for tree in range(20)]
+    )
     assert_array_equal(forest.leaves(scene).reshape(20, -1) + forest.roots[:, None], nodes)
     for width in (8, 9, 20):
         tables = rng.standard_normal((len(forest), width), np.float32)

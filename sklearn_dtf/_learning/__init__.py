@@ -1,1 +1,0 @@
-"""A training set and complete settings in, weights out. Nothing here chooses a setting."""

@@ -1,1 +1,0 @@
-"""From images and labels to the immutable set that a fit learns from."""

@@ -1,1 +1,0 @@
-"""Whatever is ``"auto"``: the recipes, the searches, and the way through a fit."""
