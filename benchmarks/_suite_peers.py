@@ -1,4 +1,4 @@
-"""The suite's peers: a forest on filters like ilastik's, and two recipes of Convpaint, rebuilt.
+"""The suite's peers: a threshold, a forest on filters like ilastik's, and Convpaint, rebuilt.
 
 Convpaint itself is not run. Its settings are those of its source of June 2026.
 """
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from _painter import VOID
 from scipy import ndimage
+from skimage.filters import threshold_otsu
 from sklearn.ensemble import RandomForestClassifier
 
 SIGMAS = (0.7, 1.0, 1.6, 3.5, 5.0, 10.0)
@@ -53,6 +54,19 @@ class Peer:
             return _enlarged(found, self.side, image.shape)
 
         return lambda images: list(map(predict, images))
+
+
+def threshold(X: Sequence[Any], y: Sequence[Any], seed: int) -> Any:
+    """Otsu's threshold of each smoothed image, for two classes. The labels say which is bright."""
+
+    def is_bright(image: Any) -> Any:
+        grey = ndimage.gaussian_filter(np.atleast_3d(image).mean(axis=2), 1)
+        return grey > threshold_otsu(grey)
+
+    bright, labels = (np.concatenate(list(map(np.ravel, maps))) for maps in (map(is_bright, X), y))
+    classes = np.unique(labels[labels != VOID])
+    dark_first = classes[np.argsort([bright[labels == label].mean() for label in classes])]
+    return lambda images: [dark_first[is_bright(image).astype(int)] for image in images]
 
 
 def ilastik_filters(image: Any) -> Any:
@@ -137,7 +151,8 @@ def _catboost(seed: int) -> Any:
     return CatBoostClassifier(100, 0.1, 5, random_seed=seed, **quiet)
 
 
-PEERS: dict[str, Callable[[], Peer]] = {
+PEERS: dict[str, Callable[[], Any]] = {
+    "threshold": lambda: threshold,
     "forest": lambda: Peer(ilastik_filters, _forest, 20_000),
     "vgg": lambda: Peer(vgg_features, _catboost, 9000),
     "dinov2": lambda: Peer(dinov2_features, _catboost, 9000, PATCH),
