@@ -23,7 +23,7 @@ MAY_IMPORT["_decision"] = {"_runtime", "_persistence", "_validation", "_images"}
 MAY_IMPORT["_app"] = {"DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "__version__"}
 MAY_IMPORT["_app"] |= {"datasets", "extractors", "metrics", "_score_table"}
 MAY_IMPORT["_app"] |= {"_validation", "_images", "objects"}
-MAY_IMPORT["_napari"] = {"DecisionTreeField", "datasets", "_images", "_app"}
+MAY_IMPORT["_napari"] = {"DecisionTreeField", "datasets", "_images", "_validation", "_app"}
 PUBLIC = {
     "": ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"],
     "datasets": ["load_folder", "load_scene", "make_shapes", "make_snakes", "save_labels"],

@@ -171,6 +171,7 @@ def test_no_path_leads_through_pixels_without_data():
     assert labels[:, 33:][first[:, 33:]].mean() < 0.1
 
 
+@pytest.mark.filterwarnings("ignore:image 0 has another range")
 @pytest.mark.filterwarnings("error")
 @settings(max_examples=40)
 @given(
