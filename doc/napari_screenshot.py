@@ -56,6 +56,7 @@ def paint(project: Project) -> None:
             for point in np.linspace(start, end, 100):
                 strokes.paint(point, label, refresh=False)
     strokes.refresh()
+    settle(widget)
     widget.views.objects.setCurrentText("coin")
     widget.views.objects.activated.emit(widget.views.objects.currentIndex())
     settle(widget)

@@ -1,6 +1,5 @@
 """A pretrained network inside an estimator: its settings are fixed in ``fit``, and then kept."""
 
-import copy
 import os
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -18,8 +17,8 @@ from .._features.image_features import relative_spacing
 from .._images.image import Crop, Image, Window
 from .._persistence.state import require
 from .._runtime.array_cache import CACHE, key_of
+from .._runtime.blas import one_blas_thread
 from .._runtime.threads import Threads
-from ._affinity import Affinity
 from ._colours import black_and_white, choose_bands, levels_of_batch
 from ._patch_grid import Store
 from ._pretrained import PretrainedExtractor
@@ -33,6 +32,39 @@ LEAST_CONTRAST = 0.8
 """Black and white are kept while they leave each image this share of its standard deviation."""
 STORE: ContextVar[Store] = ContextVar("store", default=CACHE.get)
 """Keeps the features of a model without ``memory``. The widget sets one that writes to disk."""
+
+
+@dataclass(frozen=True)
+class Affinity:
+    """Takes out what is peculiar to one patch, which a few strokes would otherwise be told by."""
+
+    temperature: float = 0.1
+    """The fall in cosine similarity over which a patch's weight falls by the factor e."""
+    n_steps: int = 2
+    depth_weights: tuple[float, ...] = (0.8, 1.2)
+    """The lengths that the first and the last block get. Deep features differ less by image."""
+
+    def __call__(self, features: NDArray[np.float32], n_blocks: int) -> NDArray[np.float32]:
+        """Map the centred features of one window, in equally wide blocks."""
+        rows = features.reshape(-1, features.shape[-1])
+        with one_blas_thread():
+            weights = (directions := _unit(rows)) @ directions.T
+            weights -= 1
+            np.exp(np.divide(weights, np.float32(self.temperature), out=weights), out=weights)
+            weights /= weights.sum(axis=1, keepdims=True)
+            for _ in range(self.n_steps):
+                rows = weights @ rows
+        first, last = self.depth_weights
+        lengths = np.linspace(first, last, n_blocks, dtype=np.float32)[:, None]
+        return (_unit(rows.reshape(len(rows), n_blocks, -1)) * lengths).reshape(features.shape)
+
+    def check(self) -> None:
+        is_sound = self.temperature > 0.02 and self.n_steps <= 16 and len(self.depth_weights) == 2
+        require(is_sound, "its patches cannot be averaged")
+
+
+def _unit(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(np.float32(1e-6))
 
 
 @dataclass(frozen=True)
@@ -88,8 +120,7 @@ class NetworkSettings:
     def _measure(
         cls, extractor: PretrainedExtractor, images: Sequence[Image], spacing: Any, normalize: bool
     ) -> Self:
-        ndim, record = images[0].ndim, extractor._record_weights()
-        network = extractor._recorded_network(record)
+        ndim, record, network = images[0].ndim, extractor._record_weights(), extractor._network()
         size = relative_spacing(spacing if extractor.spacing is None else extractor.spacing, ndim)
         shape = np.median([image.shape for image in images], axis=0)
         # A volume is cut across its thickest voxels, and then across its shortest side.
@@ -129,9 +160,13 @@ class NetworkSettings:
             bands=self.bands,
             value_range="auto" if self.levels is None else self.levels.tolist(),
         )
-        record = {"revision": self.revision, "fingerprint": self.fingerprint}
-        layout = {"normalization": list(map(list, self.normalization)), "windows": [*self.windows]}
-        extractor._record = {"model": os.fspath(model), **record, **layout}
+        extractor._record = {
+            "model": os.fspath(model),
+            "revision": self.revision,
+            "fingerprint": self.fingerprint,
+            "normalization": list(map(list, self.normalization)),
+            "windows": list(self.windows),
+        }
         return extractor
 
     def check(self) -> None:
@@ -156,8 +191,7 @@ class NetworkSource:
         return len(self.settings.depths)
 
     def margin(self, channels: Channels) -> NDArray[np.int64]:
-        patch = self.extractor._recorded_network(self.extractor._record_weights()).patch
-        pixels = (self.settings.windows[0] + 2) * patch / self._zooms()
+        pixels = (self.settings.windows[0] + 2) * self.extractor._network().patch / self._zooms()
         return np.ceil(np.insert(pixels, self.settings.across, 0) / channels.step).astype(np.int64)
 
     def __call__(
@@ -175,8 +209,7 @@ class NetworkSource:
             rows = crop.overview if len(crop.overview) else np.zeros((1, crop.pixels.shape[3]))
             levels = levels_of_batch(choose_bands(rows, settings.bands))
         store = STORE.get() if self.memory is None else partial(_from_memory, self.memory)
-        reader = self.extractor._reader(levels, np.float16)
-        reader = replace(reader, store=store, n_threads=threads.size)
+        reader = self.extractor._reader(levels, np.float16, store=store, n_threads=threads.size)
         if reduction is not None:
             key = key_of(reduction.weights, reduction.limit, settings.affinity)
 
@@ -188,8 +221,7 @@ class NetworkSource:
         for axis, zoom in zip(np.delete(range(3), across), self._zooms(), strict=True):
             n_pixels = crop.extent[axis]
             n_patches = max(round(n_pixels * zoom / reader.network.patch), 1)
-            grid = self.extractor._axis(n_pixels, n_patches, reader.network)
-            spans.append(grid.spans(crop.window[axis], wanted[axis]))
+            spans.append(reader.spans(n_pixels, n_patches, crop.window[axis], wanted[axis]))
             origin.append(crop.window[axis].start)
             scale[axis] = channels.step[axis] * n_patches / n_pixels
             shift[axis] = wanted[axis].start * n_patches / n_pixels - spans[-1][0].patches.start
@@ -213,7 +245,7 @@ class NetworkSource:
 def _from_memory(memory: Any, key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
     """Look in the process's cache, and then in the user's on disk."""
     on_disk = check_memory(memory).cache(_call, ignore=["compute"])
-    return CACHE.get(key, lambda: copy.copy(on_disk(key, compute)))
+    return CACHE.get(key, lambda: on_disk(key, compute).copy())
 
 
 def _call(key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:

@@ -39,34 +39,6 @@ class Span:
     """From those pixels to the network's input."""
 
 
-@dataclass(frozen=True)
-class GridAxis:
-    n_pixels: int
-    n_patches: int
-    patch: int
-    """The side of a patch in the network's input."""
-    window: int
-    overlap: int
-    """Both in patches."""
-
-    def spans(self, held: slice, wanted: slice) -> list[Span]:
-        """Return the windows that lie within the pixels ``held``, and reach those ``wanted``."""
-        found, size = [], self.n_pixels / self.n_patches
-        for patches in windows(self.n_patches, self.window, self.overlap):
-            if (patches.start - 1) * size >= wanted.stop or (
-                patches.stop + 1
-            ) * size <= wanted.start:
-                continue
-            outputs = range(patches.start * self.patch, patches.stop * self.patch)
-            weights = axis_weights(self.n_pixels, self.n_patches * self.patch, True, outputs)
-            pixels = slice(int(weights.indices.min()), int(weights.indices.max()) + 1)
-            if held.start <= pixels.start and pixels.stop <= held.stop:
-                steps = np.arange(patches.stop - patches.start, dtype=np.float32)
-                tent = np.minimum(steps, steps[::-1]) + 1
-                found.append(Span(patches, tent, pixels, weights[:, pixels]))
-        return found
-
-
 def windows(length: int, window: int, overlap: int) -> list[slice]:
     """Cover an axis with equal windows of at most ``window``, which share at least ``overlap``."""
     count = max(math.ceil((length - overlap) / (window - overlap)), 1)
@@ -81,6 +53,9 @@ class WindowReader:
 
     network: Network
     normalization: Normalization
+    window: int
+    overlap: int
+    """Both in patches."""
     depths: tuple[int, ...]
     bands: Any
     levels: NDArray[np.float64]
@@ -91,6 +66,22 @@ class WindowReader:
     n_threads: int = 1
     finish: tuple[str, Callable[[Features], Features]] | None = None
     """A key, and what is applied to each window's features. Its results are cached too."""
+
+    def spans(self, n_pixels: int, n_patches: int, held: slice, wanted: slice) -> list[Span]:
+        """Return an axis's windows that lie within the pixels ``held``, and reach ``wanted``."""
+        found, size, side = [], n_pixels / n_patches, self.network.patch
+        for patches in windows(n_patches, self.window, self.overlap):
+            first, last = (patches.start - 1) * size, (patches.stop + 1) * size
+            if first >= wanted.stop or last <= wanted.start:
+                continue
+            outputs = range(patches.start * side, patches.stop * side)
+            weights = axis_weights(n_pixels, n_patches * side, True, outputs)
+            pixels = slice(int(weights.indices.min()), int(weights.indices.max()) + 1)
+            if held.start <= pixels.start and pixels.stop <= held.stop:
+                steps = np.arange(patches.stop - patches.start, dtype=np.float32)
+                tent = np.minimum(steps, steps[::-1]) + 1
+                found.append(Span(patches, tent, pixels, weights[:, pixels]))
+        return found
 
     def blended(
         self,

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
 from .._features.image_features import relative_spacing
-from ._backbone import load_network
+from ._backbone import DEFAULT_MODEL, load_network
 from ._colours import as_image, black_and_white, choose_bands
-from ._patch_grid import GridAxis, WindowReader
+from ._patch_grid import WindowReader
 from ._patch_network import IMAGENET, Network
 
 DEPTHS = (3, 6, 9, 12)
@@ -79,7 +79,7 @@ class PretrainedExtractor(BaseEstimator):
 
     def __init__(
         self,
-        model: str | os.PathLike[str] = "facebook/dinov2-small",
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
         *,
         scale: float | str = "auto",
         depths: Any = None,
@@ -112,9 +112,11 @@ class PretrainedExtractor(BaseEstimator):
         reader, shape = self._reader(levels, np.float32), pixels.shape[:2]
         sides = shape * relative_spacing(self.spacing, 2)[1:] / reader.network.patch
         n_patches = np.round(sides * self._zoom(sides, AUTO_MAX_SCALE)).clip(1)
-        axes = map(self._axis, shape, n_patches, [reader.network] * 2)
-        rows, columns = (axis.spans(*[slice(0, axis.n_pixels)] * 2) for axis in axes)
-        return reader.blended(pixels, None, (0, 0), (rows, columns))
+        spans = [
+            reader.spans(n_pixels, int(count), slice(0, n_pixels), slice(0, n_pixels))
+            for n_pixels, count in zip(shape, n_patches, strict=True)
+        ]
+        return reader.blended(pixels, None, (0, 0), spans)
 
     @property
     def revision_(self) -> str | None:
@@ -122,15 +124,20 @@ class PretrainedExtractor(BaseEstimator):
             raise AttributeError("revision_ is known once the extractor has been used.")
         return self._record["revision"]
 
-    def _reader(self, levels: NDArray[np.float64], dtype: type[np.floating]) -> WindowReader:
-        record = self._record_weights()
-        network = self._recorded_network(record)
-        depths = network.check_depths(self.depths)
-        return WindowReader(network, record["normalization"], depths, self.bands, levels, dtype)
-
-    def _axis(self, n_pixels: int, n_patches: float, network: Network) -> GridAxis:
-        window, overlap = self._record_weights()["windows"]
-        return GridAxis(n_pixels, int(n_patches), network.patch, window, overlap)
+    def _reader(self, levels: NDArray[np.float64], dtype: Any, **options: Any) -> WindowReader:
+        record, network = self._record_weights(), self._network()
+        window, overlap = record["windows"]
+        return WindowReader(
+            network,
+            record["normalization"],
+            window,
+            overlap,
+            network.check_depths(self.depths),
+            self.bands,
+            levels,
+            dtype,
+            **options,
+        )
 
     def _record_weights(self) -> dict[str, Any]:
         """Return the record of the weights of ``model``, which is made the first time."""
@@ -153,7 +160,9 @@ class PretrainedExtractor(BaseEstimator):
             }
         return record
 
-    def _recorded_network(self, record: dict[str, Any]) -> Network:
+    def _network(self) -> Network:
+        """Return the network that has the recorded weights."""
+        record = self._record_weights()
         name, revision = os.path.expanduser(self.model), record["revision"]
         network = load_network(name)
         if network.fingerprint != record["fingerprint"] and revision is not None:

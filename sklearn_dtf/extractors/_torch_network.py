@@ -1,4 +1,4 @@
-"""Any other vision model of the ``transformers`` library: the only code that imports torch."""
+"""Any other vision model of the ``transformers`` library, which PyTorch runs."""
 
 import inspect
 import os
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._model_files import missing_extra, unavailable
 from ._patch_network import Network, fingerprint
 
 CONVOLUTIONAL_STRIDE = 32
@@ -15,34 +14,20 @@ PROBE_GRID, PROBE_PATCH = (4, 6), (1, 4)
 
 
 class TorchNetwork(Network):
-    """A model that PyTorch runs, always through all its blocks, on the threads set in PyTorch."""
+    """A model that PyTorch runs, always through all its blocks, on the threads set in PyTorch.
 
-    def __init__(self, name: str, revision: str | None) -> None:
-        try:
-            import torch  # noqa: F401
-            from transformers import AutoModel, ImageProcessingMixin
-        except ImportError as error:
-            raise missing_extra(name, "torch and transformers", "network") from error
-        try:
-            model, report = AutoModel.from_pretrained(
-                name,
-                revision=revision,
-                trust_remote_code=False,
-                weights_only=True,  # Of a model that has no safetensors file, read only tensors.
-                output_loading_info=True,
-            )
-        except (OSError, ValueError) as error:
-            raise unavailable(name, error) from error
-        try:
-            processor, _ = ImageProcessingMixin.get_image_processor_dict(name, revision=revision)
-        except OSError:
-            processor = {}
+    ``missing`` names the weights that its files lack.
+    """
+
+    def __init__(
+        self, name: str, revision: str | None, model: Any, missing: Any, processor: dict[str, Any]
+    ) -> None:
         self._model = model.float().eval()
         # Weights that the files lack, such as a ViT's unused pooler, are drawn at random.
         weights = (
             tensor.numpy()
             for key, tensor in self._model.state_dict().items()
-            if key not in report["missing_keys"] and tensor.is_floating_point()
+            if key not in missing and tensor.is_floating_point()
         )
         patch = getattr(model.config, "patch_size", CONVOLUTIONAL_STRIDE)
         super().__init__(

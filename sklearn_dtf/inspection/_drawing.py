@@ -89,7 +89,7 @@ def for_screen(image: Any) -> NDArray[np.float64]:
     return np.where(valid[..., None], ((colours - low) / (high - low or 1)).clip(0, 1), np.nan)
 
 
-def own_channels(estimator: Any, image: Any) -> NDArray[Any]:
+def channels_read_by(estimator: Any, image: Any) -> NDArray[Any]:
     """Return an image as the estimator reads it: channels last, without any probabilities."""
     first = estimator[0] if hasattr(estimator, "steps") else estimator
     image = load(image)

@@ -8,12 +8,12 @@ from scipy.special import entr
 from .._images.sequences import load
 from .._validation.labels import UNLABELLED, distinct_labels, encode_labels, read_labels
 from ._drawing import (
+    channels_read_by,
     class_colours,
     class_names,
     for_screen,
     marginals_of,
     one_axes,
-    own_channels,
     pyplot,
     several_axes,
     show,
@@ -74,7 +74,7 @@ class LabelDisplay:
         """
         labels = estimator.predict([image])[0]
         classes = getattr(estimator, "classes_", None)
-        return cls(own_channels(estimator, image), labels, classes=classes).plot(**options)
+        return cls(channels_read_by(estimator, image), labels, classes=classes).plot(**options)
 
     def plot(
         self, ax: Any = None, *, names: Any = None, alpha: float = 0.5, legend: bool = True

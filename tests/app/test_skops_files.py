@@ -19,9 +19,8 @@ from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.skops_files import CONVERSION, load_model, save_model
 from sklearn_dtf._persistence.state import to_plain
 from sklearn_dtf.extractors import PretrainedExtractor
-from sklearn_dtf.extractors._affinity import Affinity
 from sklearn_dtf.extractors._backbone import DEFAULT_MODEL, DEFAULT_REVISION
-from sklearn_dtf.extractors._network_source import NetworkSettings
+from sklearn_dtf.extractors._network_source import Affinity, NetworkSettings
 from sklearn_dtf.objects import ObjectSegmenter
 
 

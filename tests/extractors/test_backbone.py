@@ -14,11 +14,17 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_dtf.datasets import make_shapes
-from sklearn_dtf.extractors import _affine, _backbone, _dinov2
-from sklearn_dtf.extractors._backbone import DEFAULT_MODEL, DEFAULT_REVISION, load_network
+from sklearn_dtf.extractors import _backbone, _dinov2
+from sklearn_dtf.extractors._backbone import (
+    CONFIG,
+    DEFAULT_MODEL,
+    DEFAULT_REVISION,
+    PROCESSOR,
+    WEIGHTS,
+    load_network,
+    model_file,
+)
 from sklearn_dtf.extractors._bicubic import resample
-from sklearn_dtf.extractors._model_files import CONFIG, PROCESSOR, WEIGHTS, model_file
-from sklearn_dtf.extractors._torch_network import TorchNetwork
 
 pytestmark = pytest.mark.network
 COLOURS = make_shapes(1, shape=(56, 84), noise=0.03, random_state=0)[0][0] / np.float32(64) - 2
@@ -50,11 +56,11 @@ def run_without_torch(code, **environment):
     return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("width", [_affine.PANEL_WIDTH, None])
+@pytest.mark.parametrize("width", [_dinov2.PANEL_WIDTH, None])
 def test_the_default_network_gives_the_features_of_transformers(monkeypatch, width):
-    monkeypatch.setattr(_affine, "PANEL_WIDTH", width)
+    monkeypatch.setattr(_dinov2, "PANEL_WIDTH", width)
     ours = _backbone._load.__wrapped__(DEFAULT_MODEL, DEFAULT_REVISION, frozenset())
-    theirs = TorchNetwork(DEFAULT_MODEL, DEFAULT_REVISION)
+    theirs = _backbone._load_with_torch(DEFAULT_MODEL, DEFAULT_REVISION)
     assert isinstance(ours, _dinov2.Dinov2)
     assert (ours.patch, ours.n_blocks) == (theirs.patch, theirs.n_blocks) == (14, 12)
     assert_allclose(ours(COLOURS, [12, 3, 6]), theirs(COLOURS, [12, 3, 6]), atol=1e-3)
@@ -73,7 +79,7 @@ def test_the_default_network_has_the_record_that_format_2_saved():
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_a_dinov2_in_a_folder_needs_no_torch(tmp_path, dtype):
     name = save(tmp_path, "Dinov2", dtype, image_size=70)
-    ours, theirs = load_network(name), TorchNetwork(name, None)
+    ours, theirs = load_network(name), _backbone._load_with_torch(name, None)
     assert isinstance(ours, _dinov2.Dinov2)
     assert (ours.revision, ours.fingerprint) == (None, theirs.fingerprint)
     for colours in [COLOURS, COLOURS[:14, :14], np.tile(COLOURS, (4, 3, 1))]:
@@ -93,10 +99,10 @@ def test_bad_depths_are_named(depths):
         load_network(DEFAULT_MODEL)(COLOURS, depths)
 
 
-@pytest.mark.parametrize("width", [_affine.PANEL_WIDTH, None])
+@pytest.mark.parametrize("width", [_dinov2.PANEL_WIDTH, None])
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_threads_and_forks_give_the_same_bits(tmp_path, monkeypatch, width):
-    monkeypatch.setattr(_affine, "PANEL_WIDTH", width)
+    monkeypatch.setattr(_dinov2, "PANEL_WIDTH", width)
     name, colours = save(tmp_path, "Dinov2"), np.tile(COLOURS, (5, 5, 1))
     expected = features_of(name, colours, 1)
     with ThreadPoolExecutor(3) as pool:

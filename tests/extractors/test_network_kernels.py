@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import ndtr, softmax
 
-from sklearn_dtf.extractors import _affine
+from sklearn_dtf.extractors import _dinov2
 from sklearn_dtf.extractors._activations import apply_gelu, to_odds
 from sklearn_dtf.extractors._product_kernel import panel_widths
 
@@ -25,8 +25,8 @@ def test_every_kernel_gives_the_product_and_all_the_same_bits(n_rows, depth, n_c
     results = []
     for width in [None, *panel_widths()]:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(_affine, "PANEL_WIDTH", width)
-            results.append(_affine.Affine(matrix, bias)(rows))
+            patch.setattr(_dinov2, "PANEL_WIDTH", width)
+            results.append(_dinov2.Affine(matrix, bias)(rows))
         assert_allclose(results[-1], rows.astype(float) @ matrix + bias, atol=1e-4)
     for result in results[2:]:
         assert_array_equal(result, results[1])
@@ -34,7 +34,7 @@ def test_every_kernel_gives_the_product_and_all_the_same_bits(n_rows, depth, n_c
 
 def test_rows_of_another_length_are_refused():
     with pytest.raises(ValueError, match=r"5 columns|different from 5"):
-        _affine.Affine(normal(4, 3))(normal(2, 5))
+        _dinov2.Affine(normal(4, 3))(normal(2, 5))
 
 
 @given(SIZES, st.sampled_from([0.1, 10, 1000]))

@@ -176,6 +176,15 @@ def test_renamed_layers_stay_chosen(painted):
     assert len(painted.viewer.layers) == 3
 
 
+@pytest.mark.parametrize(
+    ("typed", "name"), [(" disc ", "disc"), ("", "class 1"), ("class 2", "class 1")]
+)
+def test_a_class_takes_only_a_name_of_its_own(painter, typed, name):
+    classes = painter.widget.classes
+    classes.items.item(0).setText(typed)
+    assert classes.items.item(0).text() == classes.styles[1].name == name
+
+
 def test_a_failed_fit_is_told_and_keeps_the_last_model(painted, monkeypatch):
     def fail(*_):
         raise MemoryError("Unable to allocate 9 TiB")
