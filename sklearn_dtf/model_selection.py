@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv, cross_validate
-from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -130,12 +131,9 @@ class TunedIoUClassifierCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             cv = int(np.clip(largest_class, 2, 5)) if self.cv is None else self.cv
             splits = list(check_cv(cv, y, classifier=True).split(X, y, **for_splitter))
             models = _fit_folds(self.estimator, X, y, splits, n_jobs=self.n_jobs, params=for_folds)
-            tables = [_test_rows(estimator, X, train, test) for train, test in splits]
+            folds = zip(models, splits, strict=True)
             proba = np.concatenate(
-                [
-                    _widened(model.predict_proba(table), model.classes_, estimator.classes_)
-                    for model, table in zip(models, tables, strict=True)
-                ]
+                [_held_out_proba(model, X, y, split, estimator.classes_) for model, split in folds]
             )
             rows = np.concatenate([np.arange(len(y))[test] for _, test in splits])
         if sample_weight is not None:
@@ -414,10 +412,22 @@ def _fit_folds(estimator: Any, X: Any, y: Any, splits: list[Any], **options: Any
     )["estimator"]
 
 
-def _test_rows(estimator: Any, X: Any, train: Any, test: Any) -> Any:
-    """Return the test rows of a table; of a precomputed kernel, only the training columns."""
-    rows = _safe_indexing(indexable(X)[0], test)
-    return _safe_indexing(rows, train, axis=1) if get_tags(estimator).input_tags.pairwise else rows
+def _held_out_proba(model: Any, X: Any, y: Any, split: Any, classes: Any) -> NDArray[Any]:
+    """Return a fitted model's probabilities for the test rows of a split.
+
+    ``cross_validate`` takes those rows from any kind of table, also from a precomputed kernel, and
+    hands them to a scorer.
+    """
+    found = []
+
+    def keep_proba(frozen: Any, rows: Any, labels: Any) -> float:
+        found.append(frozen.predict_proba(rows))
+        return 0.0
+
+    # With routing, scikit-learn 1.6 needs `params`.
+    options = {"cv": [split], "n_jobs": 1, "params": {}, "error_score": "raise"}
+    cross_validate(FrozenEstimator(model), X, y, scoring=keep_proba, **options)
+    return _widened(found[0], model.classes_, classes)
 
 
 def _predict_one(X: Any, models: list[Any], classes: NDArray[Any], index: int) -> NDArray[Any]:
