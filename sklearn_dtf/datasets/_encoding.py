@@ -46,15 +46,15 @@ class Spool:
         return values
 
 
-def indexed(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+def indexed(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.signedinteger[Any]]]:
     """Return the sorted labels of a map, and each pixel's place among them; -1 if it is masked."""
     used = np.ma.compressed(labels)
     # Label maps are mostly long runs, and text is slow to look up.
     starts = np.flatnonzero(np.concatenate([[True], used[1:] != used[:-1]])[: len(used)])
     found = distinct_labels(used[starts])
-    lengths = np.diff(starts, append=len(used))
-    places = np.full(labels.shape, -1)
-    places[~np.ma.getmaskarray(labels)] = np.searchsorted(found, used[starts]).repeat(lengths)
+    places = np.full(labels.shape, -1, np.min_scalar_type(-1 - len(found)))
+    runs = np.searchsorted(found, used[starts]).astype(places.dtype)
+    places[~np.ma.getmaskarray(labels)] = runs.repeat(np.diff(starts, append=len(used)))
     return found.tolist(), places
 
 

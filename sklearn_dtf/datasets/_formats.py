@@ -110,7 +110,10 @@ def blaming(path: Path, kind: str) -> Iterator[None]:
     except (ImportError, MemoryError, PermissionError, Warning):
         raise
     except Exception as error:  # Decoders report damage with many types of exception.
-        cause = re.sub(rf"""['"]?{re.escape(str(path))}(?![/\\])['"]?""", "(this file)", str(error))
+        # rasterio says only that reading failed, and leaves the reason to the exception before.
+        told = str(error.__cause__ if "See previous exception" in str(error) else error)
+        cause = re.sub(rf"""['"]?{re.escape(str(path))}(?![/\\])['"]?""", "(this file)", told)
+        cause = cause.removeprefix(f"{path.name}, ")
         if path.is_dir():
             cause = f"it is a folder. Give a pattern such as {path / '*.tif'}"
         elif isinstance(error, KeyError):

@@ -157,6 +157,7 @@ def _located(points: NDArray[Any], grid: Raster, raster: Raster) -> NDArray[np.f
 def _between_volumes(grid: Raster, raster: Raster) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the matrix and the offset that turn one NIfTI file's indices into another's."""
     affine = np.linalg.pinv(raster.nifti.get_best_affine()) @ grid.nifti.get_best_affine()
+    affine = affine.round(10)  # Voxels that lie halfway between two must all go the same way.
     return affine[: len(grid.shape), : len(grid.shape)], affine[: len(grid.shape), 3]
 
 

@@ -233,3 +233,9 @@ def test_a_damaged_file_is_named_once(tmp_path, name):
     with pytest.raises(ValueError, match="Could not read") as caught:
         load_folder(save(tmp_path / name, b"no image"), None)[0][0]
     assert str(caught.value).count(name) == 1
+
+
+def test_a_file_that_is_cut_short_is_refused_with_the_reason(read_image):
+    pixels = np.random.default_rng(0).integers(999, size=PHOTO.shape, dtype=np.uint16)
+    with pytest.raises(ValueError, match=r"a\.png as an image: band 1.*libpng"):
+        read_image("a.png", imagecodecs.png_encode(pixels)[:3000])

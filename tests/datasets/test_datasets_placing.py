@@ -53,6 +53,13 @@ def test_a_label_volume_may_be_cropped_and_stored_in_any_orientation(tmp_path, t
     assert np.ma.count(labels) == ORGANS[box].size
 
 
+def test_each_voxel_of_a_mask_of_half_the_resolution_covers_two(tmp_path):
+    image = save(tmp_path / "a.nii", np.zeros((13, 8, 6), np.uint8), affine=OBLIQUE)
+    numbers = np.indices((7, 8, 6), np.uint8)[0]
+    mask = save(tmp_path / "b.nii", numbers, affine=OBLIQUE @ np.diag([2, 1, 1, 1]))
+    assert_array_equal(load_folder(image, mask)[1][0], numbers.repeat(2, axis=0)[1:])
+
+
 @pytest.mark.parametrize("turn", TURNS)
 def test_a_scan_in_another_orientation_gets_labels_that_overlay_it(tmp_path, turn):
     affine = np.diag([1, 1, 3, 1])
