@@ -1,7 +1,7 @@
 """Save and open models, as skops files.
 
-Such a file is a zip archive, from which ``skops.io.load`` gives the estimator. The rest of a model
-is one more member of the archive, in JSON.
+``skops.io.load`` gives the estimator. The rest of a model is one more part of its field's fitted
+state, in JSON. So it lasts wherever the estimator is saved again, and ends with the next fit.
 """
 
 import io
@@ -15,7 +15,7 @@ from .class_styles import from_rows, to_rows
 from .models import Model
 from .trust import TRUSTED, make_safe, safe_schema
 
-SCHEMA, METADATA = "schema.json", "sklearn-dtf.json"
+SCHEMA, METADATA = "schema.json", "metadata"
 CONVERSION = "import sys, joblib, skops.io; skops.io.dump(joblib.load(sys.argv[1]), sys.argv[2])"
 
 
@@ -36,10 +36,10 @@ def save_model(model: Model, path: Path) -> None:
         "stored_values": model.stored_values,
         "band_endings": model.band_endings,
     }
+    saved = model.with_threads(None)
+    saved.field._state = saved.field._state | {METADATA: json.dumps(metadata)}
     with written_whole(path) as written:
-        skops.io.dump(model.with_threads(None).estimator, written, compression=zipfile.ZIP_DEFLATED)
-        with zipfile.ZipFile(written, "a") as archive:
-            archive.writestr(METADATA, json.dumps(metadata))
+        skops.io.dump(saved.estimator, written, compression=zipfile.ZIP_DEFLATED)
 
 
 def load_model(path: Path) -> Model:
@@ -53,37 +53,35 @@ def load_model(path: Path) -> Model:
             f'it:\n  python -c "{CONVERSION}" OLD_FILE model.skops'
         )
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = {name: archive.read(name) for name in archive.namelist()}
-        estimator = _load_estimator(members)
-        metadata = _pop_notes(Model(estimator).field) | json.loads(members.get(METADATA, "{}"))
-        return Model(estimator, from_rows(metadata.pop("classes", [])), **metadata).with_threads(
-            None
-        )
+        estimator = _load_estimator(path)
+        metadata = _pop_metadata(Model(estimator).field)
+        styles = from_rows(metadata.pop("classes", []))
+        return Model(estimator, styles, **metadata).with_threads(None)
     except (ImportError, MemoryError):
         raise
     except Exception as error:  # A damaged archive fails with many types of exception.
         raise ValueError(f"Could not open the model {path}: {error}") from error
 
 
-def _load_estimator(members: dict[str, bytes]) -> Any:
+def _load_estimator(path: Path) -> Any:
     """Load from a copy of the archive in memory, so that what is checked is what is loaded."""
     import skops.io
 
-    with zipfile.ZipFile(checked := io.BytesIO(), "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, safe_schema(content) if name == SCHEMA else content)
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(checked := io.BytesIO(), "w") as copy:
+        for name in set(archive.namelist()):
+            content = archive.read(name)
+            copy.writestr(name, safe_schema(content) if name == SCHEMA else content)
     estimator = skops.io.loads(checked.getvalue(), trusted=TRUSTED)
     make_safe(estimator)
     return estimator
 
 
-def _pop_notes(field: Any) -> dict[str, Any]:
-    """Return the metadata of format 3 and before, which was an attribute of the field."""
+def _pop_metadata(field: Any) -> Any:
+    """Take the metadata out of a field. In format 3 and before, it was the attribute ``_notes``."""
     notes = vars(field).pop("_notes", {})
     if (n_files := notes.pop("n_files", 1)) != 1:
         notes["band_endings"] = [f"_{n:04}" for n in range(min(n_files, field.n_features_in_))]
-    return notes
+    return notes | json.loads(field._state.pop(METADATA, "{}"))
 
 
 def _is_skops(path: Path) -> bool:

@@ -49,6 +49,16 @@ def test_a_saved_model_is_a_plain_field_and_keeps_its_classes(field, tmp_path):
     np.testing.assert_array_equal(plain.predict([discs(1)]), field.predict([discs(1)]))
 
 
+def test_classes_last_through_saving_in_python_but_not_through_a_new_fit(field, tmp_path):
+    path, styles = tmp_path / "m.skops", {1: ClassStyle("nucleus", "#ff0000")}
+    save_model(Model(field, styles, True, ["_a"]), path)
+    plain = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    skops.io.dump(make_pipeline(plain, IoUDecisionRule().fit(plain.transform([discs()]))), path)
+    assert (opened := load_model(path)) == Model(opened.estimator, styles, True, ["_a"])
+    skops.io.dump(plain.set_params(n_estimators=2).fit([discs()], [TRUTH]), path)
+    assert (opened := load_model(path)) == Model(opened.estimator)
+
+
 def test_the_classes_that_an_earlier_release_noted_on_the_field_are_kept(tmp_path):
     field = DecisionTreeField(2, n_stages=1).fit([np.dstack([discs(0), discs(1)])], [TRUTH])
     classes = [{"label": 1, "name": "nucleus", "color": "#ff0000"}]
