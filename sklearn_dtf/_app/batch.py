@@ -3,6 +3,7 @@
 import os
 import shutil
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -123,50 +124,60 @@ def _plan(
 ) -> list[Task]:
     """Return a task for each image, with what earlier runs have left of it."""
     stamps = {files: fingerprint(files) for files in images}
-    _discard_renamed(target, stamps)
+    _follow_images(target, stamps)
     manifests, tasks = read_manifests(target), []
-    stems, names = choose_stems(stamps, manifests), short_paths([files[0] for files in images])
+    stems, names = choose_stems(images, manifests), short_paths([files[0] for files in images])
     for files, stem, name in zip(images, stems, names, strict=True):
         painted = strokes.get(files[0])
         version = f"{key} {stamps[files]} {options.pixel_size} {painted and digest(painted)}"
-        earlier = manifests.pop(stem, Manifest(str(files[0])))
-        manifest = replace(earlier, source=str(files[0]), stamp=stamps[files])
-        if earlier.source != manifest.source:  # It has moved.
-            manifest.write(target, stem, read_details(target, stem))
-        elif earlier.stamp != manifest.stamp and earlier.version.startswith(key):  # It has changed.
+        earlier = manifests.get(stem, Manifest(str(files[0])))
+        if earlier.stamp != stamps[files] and earlier.version.startswith(key):  # It has changed.
             earlier.discard(target, earlier.files)
+        manifest = replace(earlier, stamp=stamps[files])
         tasks.append(Task(files, name, painted, target, stem, options, version, manifest))
-    if gone := [other.source for other in manifests.values() if not os.path.lexists(other.source)]:
-        warnings.warn(
-            f"{len(gone)} of the images of earlier runs are gone, such as {gone[0]}. Their results "
-            f"are kept. To take one out of the tables, delete its files in {target}.",
-            stacklevel=2,
-        )
     return tasks
 
 
-def _discard_renamed(target: Path, stamps: dict[Files, str]) -> None:
-    """Delete the outputs of each image that is gone, if it is back under another name."""
+def _follow_images(target: Path, stamps: dict[Files, str]) -> None:
+    """Look for each image of an earlier run that is no longer where it was.
+
+    In another folder it keeps its outputs. Under another name it gets new ones, and the old ones
+    are deleted. If it is not found they are kept, since nothing could make them again.
+    """
     manifests = read_manifests(target)
     known = {manifest.source: manifest.stamp for manifest in manifests.values()}
-    new = {
-        (path.name, stamp) for (path, *_), stamp in stamps.items() if known.get(str(path)) != stamp
-    }
-    new_stamps = {stamp for _, stamp in new}
+    new_stamps = {stamp for files, stamp in stamps.items() if known.get(str(files[0])) != stamp}
+    new_paths = defaultdict(list)
+    for (path, *_), stamp in stamps.items():
+        if str(path) not in known:
+            new_paths[path.name, stamp].append(str(path))
+
+    gone = []
     for stem, manifest in manifests.items():
-        is_elsewhere = manifest.stamp in new_stamps and not os.path.lexists(manifest.source)
-        if is_elsewhere and (Path(manifest.source).name, manifest.stamp) not in new:
+        if os.path.lexists(manifest.source):
+            continue
+        if paths := new_paths[Path(manifest.source).name, manifest.stamp]:
+            replace(manifest, source=paths.pop(0)).write(target, stem, read_details(target, stem))
+        elif manifest.stamp in new_stamps:
             manifest.discard(target, manifest.files)
             manifest_path(target, stem).unlink()
+        else:
+            gone.append(manifest.source)
+    if gone:
+        warnings.warn(
+            f"{len(gone)} of the images of earlier runs are gone, such as {gone[0]}. The tables "
+            f"leave them out. Their labels stay in {target} until you delete them.",
+            stacklevel=2,
+        )
 
 
 def _results(target: Path, key: str, tasks: Sequence[Task]) -> dict[str, Manifest]:
-    """Return the manifests of this model's labels, of any run, but for those known to be stale."""
+    """Return the manifests of this model's labels, of any run, whose images are still there."""
     versions = {task.stem: task.version for task in tasks}
     return {
         stem: manifest
         for stem, manifest in read_manifests(target).items()
-        if manifest.version.startswith(versions.get(stem, key))
+        if manifest.version.startswith(versions.get(stem, key)) and os.path.lexists(manifest.source)
     }
 
 

@@ -4,6 +4,7 @@ import math
 import os
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,8 @@ from .class_styles import colors_of
 from .examples import Watch, unwatched
 from .manifests import Manifest, digest
 from .models import Model, read_frames
-from .preview import Preview
 from .project import read_strokes
+from .report import Preview
 from .segmentation import Segmentation
 
 PROBABILITIES, OBJECTS = "probabilities", "objects"
@@ -109,10 +110,6 @@ def kept(path: Path) -> OSError:
 
 def _segment(model: Model, task: Task, watch: Watch) -> list[Segmentation]:
     """Return the results for each frame. Only a time lapse has several."""
-
-    def progress(n_done: int, n_tiles: int) -> None:
-        watch(f"{task.name}: {n_done} of {n_tiles} tiles", n_done / n_tiles)
-
     counted = task.options.counted
     images, layout = read_frames(model, task.files, task.options.pixel_size)
     n_pixels = len(images) * math.prod(layout.shape)
@@ -123,7 +120,15 @@ def _segment(model: Model, task: Task, watch: Watch) -> list[Segmentation]:
             + ("." if model.finds_objects else ", or leave out --objects.")
         )
     known = None if task.strokes is None else read_strokes(task.strokes)
-    return [Segmentation(model, image, layout, known, counted, progress) for image in images]
+
+    def progress(index: int, share_of_frame: float) -> None:
+        share = (index + share_of_frame) / len(images)
+        watch(f"{task.name}: {share:.0%}", share)
+
+    return [
+        Segmentation(model, image, layout, known, counted, partial(progress, index))
+        for index, image in enumerate(images)
+    ]
 
 
 def _write(model: Model, task: Task, frames: list[Segmentation], stage: Path) -> None:

@@ -6,7 +6,6 @@ image has a file of two lines of JSON: its manifest, and the details that only t
 
 import hashlib
 import json
-import os
 import unicodedata
 import warnings
 from collections import Counter
@@ -92,27 +91,20 @@ def fingerprint(files: Files) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-def choose_stems(stamps: dict[Files, str], manifests: dict[str, Manifest]) -> list[str]:
+def choose_stems(images: Sequence[Files], manifests: dict[str, Manifest]) -> list[str]:
     """Return a different name for each image's outputs, also where case does not count.
 
-    ``stamps`` has each image's fingerprint. An image keeps the name that it got in an earlier run,
-    also if its folder has moved.
+    An image keeps the name that it got in an earlier run.
     """
     earlier = {manifest.source: stem for stem, manifest in manifests.items()}
-    moved = {
-        (Path(manifest.source).name, manifest.stamp): stem
-        for stem, manifest in manifests.items()
-        if not os.path.lexists(manifest.source)
-    }
-    paths = [files[0] for files in stamps]
-    options = list(map(_names, stamps, short_paths(paths)))
+    options = list(map(_names, images, short_paths([files[0] for files in images])))
     wanted = Counter(key for names in options for key in set(map(_folded, names)))
     taken, stems = set(map(_folded, manifests)), []
-    for path, stamp, names in zip(paths, stamps.values(), options, strict=True):
-        stem = earlier.get(str(path)) or moved.pop((path.name, stamp), None)
+    for files, names in zip(images, options, strict=True):
+        stem = earlier.get(str(files[0]))
         if stem is None:
             unique = (name for name in names if wanted[_folded(name)] == 1)
-            numbered = map(f"{names[-1]}_".__add__, map(str, count(1)))
+            numbered = (f"{names[-1]}_{number}" for number in count(1))
             stem = next(name for name in chain(unique, numbered) if _folded(name) not in taken)
             taken.add(_folded(stem))
         stems.append(stem)

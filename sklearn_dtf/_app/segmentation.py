@@ -26,8 +26,8 @@ class Segmentation:
     Those of a Dask image are lazy, unless objects are counted. Its areas and uncertainty are then
     known once ``labels`` has been computed: each tile is counted as it passes to the file.
 
-    ``counted`` is the label whose objects are wanted, or ``None``. ``progress`` is told how many
-    tiles are done, and of how many.
+    ``counted`` is the label whose objects are wanted, or ``None``. ``progress`` is told what
+    share of a Dask image's tiles is done.
     """
 
     def __init__(
@@ -37,17 +37,17 @@ class Segmentation:
         layout: Layout,
         known: Any,
         counted: Any,
-        progress: Callable[[int, int], None],
+        progress: Callable[[float], None],
     ) -> None:
         self.model, self.image, self.layout, self.counted = model, image, layout, counted
         self.objects: Any = None
+        self._spacing = layout.spacing if layout.unit else None
         self._errors: dict[Corner, float] = {}
         self._counts: dict[Corner, list[int]] = {}
         (marginals,) = model.field.predict_proba([image], known=[known])
         if is_dask(marginals):
-            n_tiles = marginals.npartitions
-            n_done = cycle(range(1, n_tiles + 1))
-            marginals = observed(marginals, lambda *_: progress(next(n_done), n_tiles))
+            shares = cycle(np.linspace(0, 1, marginals.npartitions + 1)[1:].tolist())
+            marginals = observed(marginals, lambda *_: progress(next(shares)))
         if model.finds_objects:
             marginals = load(marginals)
             spacing = getattr(model.field.features, "spacing", None)
@@ -58,9 +58,8 @@ class Segmentation:
         self.marginals = observed(marginals, self._add_errors)
         labels = self._decide(known)
         if counted is not None and self.objects is None:
-            self.objects = split_objects(
-                (labels := load(labels)) == counted, spacing=layout.spacing
-            )
+            labels = load(labels)
+            self.objects = split_objects(labels == counted, spacing=layout.spacing)
         self.labels = observed(labels, self._count)
 
     def _decide(self, known: Any) -> Any:
@@ -91,16 +90,16 @@ class Segmentation:
 
     def area_rows(self) -> list[dict[str, Any]]:
         """Return a row for each class. Fractions are of the pixels that have data."""
-        spacing, unit = self._true_spacing(), self.layout.unit
+        spacing, unit = self._spacing, self.layout.unit
         counts, rows = np.sum(list(self._counts.values()), axis=0).tolist(), []
         for (label, (number, name)), n in zip(self.model.classes.items(), counts, strict=True):
             row = {
                 "label": number,
                 "class": number if name is None else name,
                 "pixels": n,
-                "area": _rounded(n * math.prod(spacing)) if spacing else n,
+                "area": n * math.prod(spacing) if spacing else n,
                 "unit": f"{unit}^{len(spacing)}" if spacing else "pixels",
-                "fraction": _rounded(n / max(sum(counts), 1)),
+                "fraction": n / max(sum(counts), 1),
             }
             if label == self.counted:
                 row["objects"] = int(np.ma.filled(self.objects, 0).max())
@@ -109,20 +108,16 @@ class Segmentation:
 
     def object_columns(self, **constants: Any) -> dict[str, list[Any]]:
         """Return the table of the objects, with a column for each of the ``constants``."""
-        spacing = self._true_spacing()
-        table = measure_objects(self.objects, load(self.channels_last()), spacing)
-        constants["unit"] = self.layout.unit if spacing else "pixels"
+        table = measure_objects(self.objects, load(self.channels_last()), self._spacing)
+        constants["unit"] = self.layout.unit if self._spacing else "pixels"
         table |= {name: np.full(len(table["label"]), value) for name, value in constants.items()}
         table["touches_border"] = table.pop("touches_border")  # It comes last.
-        return {name: list(map(_rounded, column.tolist())) for name, column in table.items()}
+        return {name: column.tolist() for name, column in table.items()}
 
     def channels_last(self) -> Any:
         if self.image.ndim == self.layout.ndim:
             return self.image
         return np.moveaxis(self.image, self.model.field.channel_axis, -1)
-
-    def _true_spacing(self) -> tuple[float, ...] | None:
-        return self.layout.spacing if self.layout.unit else None
 
 
 def observed(array: Any, observe: Callable[[NDArray[Any], Corner], None]) -> Any:
@@ -143,7 +138,3 @@ def _most_probable(marginals: NDArray[Any], classes: NDArray[Any]) -> Any:
     if not np.ma.isMaskedArray(marginals):
         return labels
     return np.ma.MaskedArray(labels, np.ma.getmaskarray(marginals)[..., 0])
-
-
-def _rounded(value: Any) -> Any:
-    return float(f"{value:.8g}") if isinstance(value, float) else value

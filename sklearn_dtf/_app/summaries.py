@@ -80,19 +80,21 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[dict[str, Any
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         csv.writer(file).writerow(columns)
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerows([_as_text(row.get(name)) for name in columns] for row in rows)
+        writer.writerows([_cell(row.get(name)) for name in columns] for row in rows)
 
 
-def _as_text(value: Any) -> Any:
+def _cell(value: Any) -> Any:
+    """Round a number to eight digits, and mark text that a spreadsheet would compute."""
+    if isinstance(value, float):
+        return float(f"{value:.8g}")
     return f"'{value}" if isinstance(value, str) and NOT_TEXT.fullmatch(value) else value
 
 
 def remove_summaries(target: Path) -> None:
     """Remove those that nobody has edited or holds open."""
     for name in SUMMARIES:
-        if _is_unedited(target, name):
-            with suppress(OSError):
-                (target / name).unlink()
+        with suppress(OSError):
+            _remove_unedited(target, name)
 
 
 def _replace(target: Path, new: Path) -> None:
@@ -100,8 +102,7 @@ def _replace(target: Path, new: Path) -> None:
     path = target / new.name
     if digest(path) == digest(new):
         return
-    if _is_unedited(target, new.name):
-        path.unlink()
+    _remove_unedited(target, new.name)
     if new.exists():
         if os.path.lexists(path):
             raise kept(path)
@@ -109,6 +110,7 @@ def _replace(target: Path, new: Path) -> None:
         new.replace(path)
 
 
-def _is_unedited(target: Path, name: str) -> bool:
-    """Tell whether a summary still equals the copy that was kept of it."""
-    return (target / name).is_file() and digest(target / name) == digest(target / PREDICTED / name)
+def _remove_unedited(target: Path, name: str) -> None:
+    """Remove a summary that still equals the copy that was kept of it."""
+    if (target / name).is_file() and digest(target / name) == digest(target / PREDICTED / name):
+        (target / name).unlink()

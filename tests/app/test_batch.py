@@ -239,14 +239,44 @@ def test_a_renamed_image_has_one_result(run, images, renamed):
     assert [path.name for path in sorted(Path("out").glob("*.tif"))] == visible("out/probabilities")
 
 
-def test_the_results_of_a_deleted_image_are_kept_until_the_user_deletes_them(run, images):
+def test_an_image_that_is_gone_leaves_the_tables_but_keeps_its_labels(run, images, predictions):
+    run(PREDICT, "--objects", 1)
+    (images / "a.png").rename("a.png")
+    assert "are gone, such as" in run(PREDICT).err
+    assert (
+        set(table()["image"]) == set(pd.read_csv("out/objects.csv")["image"]) == {"b.png", "c.png"}
+    )
+    assert "a.tif" in visible()
+    Path("a.png").rename(images / "a.png")
+    assert "warning" not in run(PREDICT).err
+    assert ("a.png" in set(table()["image"]), len(predictions)) == (True, 3)
+
+
+def test_an_image_that_is_both_renamed_and_changed_counts_once(run, images):
     run(PREDICT)
     (images / "a.png").unlink()
+    write_discs(images, "d.png", pixels=discs()[::-1])
     assert "are gone, such as" in run(PREDICT).err
-    assert "a.png" in set(table()["image"])
+    assert sorted(set(table()["image"])) == visible("in")
     Path("out/a.tif").unlink()
     assert "warning" not in run(PREDICT).err
-    assert "a.png" not in set(table()["image"])
+
+
+def test_an_image_that_is_moved_over_its_namesake_has_one_result(run, images):
+    write_discs(images, "new/a.png", pixels=discs()[::-1])
+    run(PREDICT)
+    (images / "new/a.png").replace(images / "a.png")
+    assert "warning" not in run(PREDICT).err
+    assert len(list(Path("out").glob("*.tif"))) == table()["image"].nunique() == 3
+
+
+def test_equal_images_of_one_name_keep_their_outputs_when_they_move(run, images, predictions):
+    write_discs(images, "one/t.png", "two/t.png")
+    run(PREDICT)
+    before = visible()
+    images.rename("moved")
+    run("predict model.skops moved -o out")
+    assert (visible(), len(predictions)) == (before, 5)
 
 
 def test_no_result_of_an_earlier_image_passes_for_a_new_one(run, images):
@@ -314,10 +344,10 @@ NAMES = st.tuples(
 @given(st.lists(NAMES, min_size=2, unique=True), st.data())
 def test_stems_differ_on_any_file_system_and_last_from_run_to_run(images, data):
     first = images[: data.draw(st.integers(1, len(images)))]
-    stems = choose_stems(dict.fromkeys(first, "new"), {})
+    stems = choose_stems(first, {})
     manifests = {
         stem: Manifest(str(path), "old") for stem, (path,) in zip(stems, first, strict=True)
     }
-    later = choose_stems(dict.fromkeys(images, "new"), manifests)
+    later = choose_stems(images, manifests)
     assert later[: len(first)] == stems
     assert len({stem.lower().replace("e\u0301", "\u00e9") for stem in later}) == len(images)

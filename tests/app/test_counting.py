@@ -124,3 +124,30 @@ def test_any_model_gives_by_tile_what_it_predicts_in_python(run, model, kind, mo
     labels = estimator.classes_[read_picture("out/a.tif")]
     np.testing.assert_array_equal(labels, estimator.predict(X)[0])
     assert (pd.read_csv("out/objects.csv")["intensity_mean-2"] > 150).tolist() == [True, True]
+
+
+@pytest.mark.parametrize("most_in_memory", [99, 2**24])
+@pytest.mark.parametrize("axes", ["YX", "CYX", "TYX", "QYX"])
+def test_the_option_overrules_the_pixel_size_of_a_file(run, axes, most_in_memory, monkeypatch):
+    def write(path, axes, microns):
+        pixels = discs(0, (2, *SHAPE)) if len(axes) == 3 else discs()
+        options = {"resolution": (1e4 / microns,) * 2, "resolutionunit": "CENTIMETER"}
+        Path(path).parent.mkdir(exist_ok=True)
+        tifffile.imwrite(path, pixels, metadata={"axes": axes}, photometric="minisblack", **options)
+
+    write("old/a.tif", axes.removeprefix("T"), 1)
+    write_discs(Path("masks"), "a.png", pixels=TRUTH)
+    assert run("train old masks -o model.skops --features filters --jobs 1").status == 0
+    write("b.tif", axes, 3)
+    monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", most_in_memory)
+    assert "give --pixel-size" in run("predict model.skops b.tif -o out").err
+    assert run("predict model.skops b.tif -o out --pixel-size 1.1um").status == 0
+    areas = pd.read_csv("out/areas.csv")
+    np.testing.assert_allclose(areas["area"], 1.1**2 * areas["pixels"])
+
+
+def test_a_large_image_says_how_far_it_is(run, monkeypatch):
+    monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", 99)
+    tifffile.imwrite("b.tif", discs(1, (4, *SHAPE)), imagej=True, metadata={"axes": "TYX"})
+    told = run("predict model.skops b.tif -o out --probabilities").err.splitlines()
+    assert sorted(told[:-1]) == [f"b.tif: {share}%" for share in (100, 25, 50, 75)]

@@ -13,7 +13,7 @@ from _discs import RADII, SHAPE, discs, fading_discs, write_discs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sklearn_dtf._app import preview, report
+from sklearn_dtf._app import report
 from sklearn_dtf._app.class_styles import ClassStyle
 from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.segmentation import Segmentation, observed
@@ -50,7 +50,7 @@ def test_outlines_lie_on_the_edges_in_the_colour_of_their_class(run, field, mode
     run(PREDICT, "--objects", "disc")
     red, green, _ = np.moveaxis(np.array(pictures()[0], int), -1, 0)
     rows, columns = np.nonzero(green - red > 100)
-    radii = RADII.min(axis=0)[rows // preview.MOST_ZOOM, columns // preview.MOST_ZOOM]
+    radii = RADII.min(axis=0)[rows // report.MOST_ZOOM, columns // report.MOST_ZOOM]
     assert len(radii) > 200
     assert np.percentile(abs(radii - 10), 90) < 3
     assert "objects: <b>2</b>" in page()
@@ -70,7 +70,7 @@ def test_more_certain_images_get_smaller_pictures(run, model, tmp_path, monkeypa
     monkeypatch.setattr(report, "N_SMALL", 2)
     write_discs(tmp_path / "in", "a.png", "b.png", "c.png", "d.png")
     run(PREDICT)
-    assert [picture.width for picture in pictures()] == [256, preview.SMALL, preview.SMALL]
+    assert [picture.width for picture in pictures()] == [256, report.SMALL, report.SMALL]
     assert page().count("<figure") == 4
 
 
@@ -86,8 +86,8 @@ def test_tiles_give_the_areas_and_the_picture_of_the_whole(field, side, n_sample
             found._counts.clear()
             found.labels = observed(da.from_array(labels, side, asarray=False), found._count)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setitem(preview.SAMPLED_SIDE, 2, n_sampled)
-            shown = preview.Preview(found)
+            patch.setitem(report.SAMPLED_SIDE, 2, n_sampled)
+            shown = report.Preview(found)
         for _ in range(2 * is_tiled):
             found.labels.compute(scheduler="synchronous")
         results.append((found.area_rows(), shown.pictures()))
