@@ -11,13 +11,15 @@ from .._features.image_features import relative_spacing
 from .._images.sequences import load
 
 GROUND, RIM, CORE = range(3)
-CORE_DEPTH = 0.5
+CORE_DEPTH = 0.4
 """An object's core is what lies deeper than this share of its greatest depth."""
+CORE_BLUR = 0.7
+"""In pixels. More would merge the cores of objects that are four pixels wide."""
 CORE_DIP = 0.2
 """Two cores are two objects if the probability between them is lower by so much."""
 NECK_DIP = 0.06
 """A neck parts two objects if it is narrower than both, by about this share."""
-BLUR = 1.0
+DEPTH_BLUR = 1.0
 """In pixels. It evens out the steps of a slanted outline, which would pass for necks."""
 SPECK = 0.15
 """What is smaller than this share of the typical object is a speck."""
@@ -66,7 +68,7 @@ def split_objects(mask: ArrayLike, *, spacing: Any = None) -> NDArray[np.int32]:
     sides = pixel_sides(spacing, inside.ndim)
     depth = ndimage.distance_transform_edt(_without_holes(inside), sides).astype(np.float32)
     # On a logarithmic scale, a neck is judged against the objects that it joins, of any size.
-    heights = np.log1p(ndimage.gaussian_filter(depth, BLUR / sides))
+    heights = np.log1p(ndimage.gaussian_filter(depth, DEPTH_BLUR / sides))
     objects = _grow_from_peaks(heights, NECK_DIP, depth > 0) * inside
     return _masked_like(_without_specks(objects), given)
 
@@ -79,7 +81,9 @@ def cores_and_rims(objects: NDArray[Any], spacing: Any) -> NDArray[np.uint8]:
     for number, box in enumerate(ndimage.find_objects(pieces), start=1):
         around = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
         depth = ndimage.distance_transform_edt(pieces[around] == number, sides)
-        classes[around][depth > CORE_DEPTH * depth.max()] = CORE
+        # The rim is at least a pixel wide, unless that would leave little or no core.
+        least_width = min(1, depth.max() / 2)
+        classes[around][depth > max(CORE_DEPTH * depth.max(), least_width)] = CORE
     return classes
 
 
@@ -87,7 +91,7 @@ def join_cores_and_rims(marginals: NDArray[Any], spacing: Any = None) -> NDArray
     """Return numbered objects from one image's probabilities of ground, rim and core."""
     ground = np.ma.filled(marginals[..., GROUND], 1)
     sides = pixel_sides(spacing, ground.ndim)
-    core = ndimage.gaussian_filter(np.ma.filled(marginals[..., CORE], 0), BLUR / sides)
+    core = ndimage.gaussian_filter(np.ma.filled(marginals[..., CORE], 0), CORE_BLUR / sides)
     objects = _grow_from_peaks(core, CORE_DIP, ground < 0.5)
     return _masked_like(_without_specks(objects), marginals[..., GROUND])
 

@@ -25,6 +25,7 @@ from sklearn_dtf import ImageFeatures
 from sklearn_dtf.metrics import object_f1_score
 from sklearn_dtf.objects import ObjectSegmenter, split_objects
 from sklearn_dtf.objects._measuring import measure_objects
+from sklearn_dtf.objects._watershed import cores_and_rims, join_cores_and_rims
 
 
 def balls(shape, centres, radii, spacing=1):
@@ -111,6 +112,13 @@ def test_a_full_mask_is_one_object_and_no_data_stays_masked():
 def test_a_bad_mask_is_refused(mask, spacing, message):
     with pytest.raises(ValueError, match=message):
         split_objects(mask, spacing=spacing)
+
+
+@pytest.mark.parametrize("side", [4, 5, 20])
+def test_the_true_classes_of_packed_squares_give_them_back(side):
+    rows, columns = np.indices((3 * side, 4 * side)) // side
+    truth = np.pad(1 + 4 * rows + columns, 2)
+    assert is_the_same(truth, join_cores_and_rims(np.eye(3)[cores_and_rims(truth, None)]))
 
 
 def bricks(seed, shape=(48, 56)):
