@@ -45,6 +45,7 @@ class Background(QWidget):
         bar_and_button = row(self.bar, self.button, wide=self.bar)
         self.progress = form(QWidget(visible=False), self.activity, bar_and_button)
         form(self, self.label, self.progress)
+        self.layout().setFormAlignment(Qt.AlignVCenter)
         self._noted.connect(self.show_progress)
         self._done.connect(self._report, Qt.QueuedConnection)
 

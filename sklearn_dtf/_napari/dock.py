@@ -83,10 +83,12 @@ class StrokesWidget(QWidget):
             ("Features", self.features),
             self.views,
             self._updates,
-            row(self._advising, self.go, wide=self._advising),
+            self._advising,
+            self.go,
         )
         column = QVBoxLayout(self)
-        column.addWidget(self._upper, stretch=1)  # The buttons below stay put as texts change.
+        column.addWidget(self._upper)
+        column.addStretch(1)  # The buttons below stay put as the texts above change.
         column.addWidget(self.export)
 
     def _connect_controls(self) -> None:

@@ -1,9 +1,11 @@
 """The labels of a folder, in a folder of their own."""
 
+import shutil
 from collections.abc import Generator
 from functools import partial
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from .._app.batch import Tally, label_files, model_key, one_by_one
 from .._app.examples import Watch, unwatched
@@ -27,18 +29,27 @@ def label_folder(
     The folder is new or empty, unless the same model has begun one. ``objects`` names the class
     to count.
     """
-    images, key, strokes = find_images(source), model_key(model), {}
-    if project is not None:
-        project.save()
-        strokes = {
-            project.images[name][0]: project.strokes_file(name) for name in project.painted()
-        }
-    names = (f"{source.name}_labels" + (f"_{n}" if n > 1 else "") for n in count(1))
-    target = next(path for path in map(parent.joinpath, names) if _is_free(path, key))
-    run = partial(one_by_one, watch=watch)
-    yield from label_files(
-        model, images, target, file_format=file_format, objects=objects, strokes=strokes, run=run
-    )
+    with TemporaryDirectory() as copies:
+        strokes = {}
+        if project is not None:
+            project.save()
+            # The user may paint on, even with a class that this model lacks.
+            for index, name in enumerate(project.painted()):
+                copy = strokes[project.images[name][0]] = Path(copies, f"{index}.tif")
+                shutil.copyfile(project.strokes_file(name), copy)
+        images, key = find_images(source), model_key(model)
+        names = (f"{source.name}_labels" + (f"_{n}" if n > 1 else "") for n in count(1))
+        target = next(path for path in map(parent.joinpath, names) if _is_free(path, key))
+        run = partial(one_by_one, watch=watch)
+        yield from label_files(
+            model,
+            images,
+            target,
+            file_format=file_format,
+            objects=objects,
+            strokes=strokes,
+            run=run,
+        )
 
 
 def _is_free(target: Path, key: str) -> bool:

@@ -16,7 +16,9 @@ from hypothesis import strategies as st
 
 from sklearn_dtf._app.class_styles import ClassStyle
 from sklearn_dtf._app.examples import Example, fit_strokes
+from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.project import Project
+from sklearn_dtf._napari.exporting import label_folder
 from sklearn_dtf._napari.uncertainty import N_CANDIDATES, advise, candidates, label_tiles
 from sklearn_dtf.datasets._files import Layout
 
@@ -219,6 +221,16 @@ def test_pages_are_a_volume_unless_they_are_said_to_be_channels(project):
     project.keep("c.tif", STROKES)
     with pytest.raises(ValueError, match=r"c\.tif .* 5 channel.*a\.png had 1"):
         fit_strokes(project.examples(), "filters")
+
+
+def test_strokes_painted_while_a_folder_is_labelled_do_not_disturb_it(project, tmp_path):
+    model = Model(fit_strokes(project.examples(), "filters"))
+    tallies = label_folder(model, project.folder, tmp_path, project=project)
+    next(tallies)
+    project.keep("a.png", 3 * STROKES)
+    project.save()
+    *_, tally = tallies
+    assert (tally.n_labelled, tally.failures) == (3, ())
 
 
 def choose(names, painted, current, shape=SHAPE):
