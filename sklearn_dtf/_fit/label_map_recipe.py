@@ -21,7 +21,6 @@ from .outcome import (
 )
 from .pairwise import contrast_factors, fit_factors
 from .settings import Settings
-from .stroke_recipe import linear_model, with_outlines
 from .training_set import VALIDATION_CELLS, Fold, RawPredictions, TrainingSet
 
 WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
@@ -39,12 +38,9 @@ Learner = Callable[[TrainingSet, Fold, Run], Unary]
 """Returns what adds to the raw predictions of a training set, fitted without one of its folds."""
 
 
-def fit_to_label_maps(labelled: TrainingSet, settings: Settings, run: Run) -> Outcome:
+def fit_to_label_maps(data: TrainingSet, settings: Settings, run: Run) -> Outcome:
     """Fit a linear model, perceptrons that see the context, boosted trees, and then the factors."""
-    data = labelled.oversampled()
-    if data.style == "strokes" and not data.raw:
-        data = with_outlines(data, linear_model(data, run), settings, run)
-
+    data = data.oversampled()
     stages = Stages(data, settings, run)
     has_more_than_filters = bool(data.raw) or data.featurizer.reduction is not None
     if has_more_than_filters or data.n_images < MANY_IMAGES or not settings.n_stages:
@@ -81,10 +77,10 @@ def fit_to_label_maps(labelled: TrainingSet, settings: Settings, run: Run) -> Ou
         return np.float32(pairwise.scale) * energies[index] + pairwise.bias
 
     held_out = marginals_from(field, data, scaled)
-    confusion = confusion_matrix(labelled, held_out, run)
+    confusion = confusion_matrix(data, held_out, run)
     if confusion.any(axis=1).sum() > 1 and confusion.any(axis=0).sum() == 1:
         warn_of_nothing_learned()
-    score = mean_iou(confusion) if can_validate(labelled) else np.nan
+    score = mean_iou(confusion) if can_validate(data) else np.nan
     return Outcome(field, pairwise.sigma, held_out, score)
 
 

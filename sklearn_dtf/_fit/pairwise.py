@@ -98,7 +98,7 @@ def fit_factors(
     sigma, class_share = settings.pairwise_sigma, 1.0
     if sigma is None:
         evidence = min(len(data.crops) / MANY_CROPS, 1)
-        sigma, class_share = evidence * SIGMA / math.sqrt(loss.total), evidence**3
+        sigma, class_share = evidence**2 * SIGMA / math.sqrt(loss.total), evidence**2
         loose = (LOOSE_SIGMA / math.sqrt(loss.total), 1.0)
         if types and class_share < 1:
             narrow_loss, loose_loss = (

@@ -18,7 +18,7 @@ from .._validation.offsets import Scope, read_offsets
 from .crops import Preview
 from .inputs import Inputs
 
-MANY_BLOCKS = 4000
+MANY_BLOCKS = 8000
 """From so many blocks with a label, strokes and points are enough for the deeper learners. One
 stroke crosses about six."""
 HALF_TRUST_BLOCKS = 50
@@ -45,9 +45,9 @@ LEAST_RATIO = 0.01
 MAX_RATIO = 20
 PREVIEW_PIXELS = 5000
 N_ZONES = 4
-POSITION_GAIN = 0.3
+LEAST_POSITION_GAIN = 0.05
 """The position is a feature if the zone of an image, of ``N_ZONES`` on each axis, removes this
-share of the impurity of its labels."""
+share of the impurity of its labels. With few images it must remove more: 2 over their number."""
 ROUGH_SHARE = 0.75
 """Labels are not regions if a typical class has another class beside it so often."""
 
@@ -185,6 +185,7 @@ def resolve_settings(
     if recipe == "label maps" and inputs.style == "points":
         pairwise_depth = 0  # Scattered points show a tree no pair of labelled neighbours.
     unary_sigma = given.get("unary_sigma", usual_sigma)
+    are_few_strokes = recipe == "strokes" and inputs.style == "strokes"
     trust = 1.0
     if given["init"] is not None and inputs.is_sparse:
         trust = inputs.summary.n_blocks / (inputs.summary.n_blocks + HALF_TRUST_BLOCKS)
@@ -203,7 +204,7 @@ def resolve_settings(
         inference=given.get("inference", inference) if inputs.ndim else inference,
         is_rough=is_rough,
         keeps_stages="n_stages" in given,
-        shows_shares=inputs.style != "strokes" or given["class_prior"] is not None,
+        shows_shares=not are_few_strokes or given["class_prior"] is not None,
         trust=trust,
         holds_out=holds_out,
         l2_factor=1.0 if recipe == "paper" else (usual_sigma / unary_sigma) ** 2,
@@ -228,13 +229,14 @@ def choose_layout(
     if inputs.ndim <= 2 and stride < FINE_STRIDE and context and not inputs.is_sparse:
         reach *= 2
     reach = math.ceil(min(reach, side / stride / 2))
-    many_images = len(inputs.summary.labelled_images) >= MIN_IMAGES
+    n_images = len(inputs.summary.labelled_images)
     position = features.position
     if isinstance(position, str):
-        position = many_images and _has_many_labels(inputs) and _classes_have_places(preview)
+        position = n_images >= MIN_IMAGES and _has_many_labels(inputs)
+        position = position and _classes_have_places(preview, n_images)
     normalize = features.normalize == "image"
     if features.normalize == "auto":
-        normalize = many_images and _exposure_varies(preview)
+        normalize = n_images >= MIN_IMAGES and _exposure_varies(preview)
     return Layout(
         stride=int(stride),
         reach=reach if isinstance(features.reach, str) else int(features.reach),
@@ -349,7 +351,7 @@ def fisher_ratios(features: Any, labels: Any) -> Any:
     return np.divide(between, bounded, out=np.zeros_like(between), where=bounded > 0)
 
 
-def _classes_have_places(preview: Preview) -> bool:
+def _classes_have_places(preview: Preview, n_images: int) -> bool:
     """Tell whether the classes lie in the same zones of different images."""
     n_classes = max(labels.max() for _, labels in preview) + 1
     counts = np.zeros((2, N_ZONES ** len(UNIT_STEP), max(n_classes, 1)))
@@ -365,7 +367,7 @@ def _classes_have_places(preview: Preview) -> bool:
     shares = fitted / np.maximum(fitted.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     n_present = tested.sum()
     missed = np.sum(tested * (1 - shares))
-    return bool(missed < (1 - POSITION_GAIN) * (n_present - 1))
+    return bool(missed < (1 - max(2 / n_images, LEAST_POSITION_GAIN)) * (n_present - 1))
 
 
 def _is_rough(preview: Preview, n_classes: int) -> bool:

@@ -65,11 +65,11 @@ WITH_EXTRACTOR = Mixture(l2=0.003, relevance=0, linear_weight=1.0, tree_weight=0
 def fit_to_strokes(painted: TrainingSet, settings: Settings, run: Run) -> Outcome:
     """Fit to the strokes, move the outlines onto the images' edges, and fit to those too."""
     painted = painted.oversampled()
-    linear = linear_model(painted, run)
+    linear = _linear_model(painted, run)
     data, local_colours = painted, None
     # The probabilities of `init` place the outlines themselves, and points do not avoid them.
     if painted.style == "strokes" and not painted.raw and not _are_clicks(painted):
-        data = with_outlines(painted, linear, settings, run)
+        data = _with_outlines(painted, linear, settings, run)
         local_colours = LocalColours(radius_in_cells(data))
 
     def fit_unary(n_trees: int, without: Fold) -> Unary:
@@ -109,7 +109,7 @@ def _painted_cells(painted: TrainingSet) -> PaintedCells:
     )
 
 
-def linear_model(painted: TrainingSet, run: Run) -> LinearModel:
+def _linear_model(painted: TrainingSet, run: Run) -> LinearModel:
     """Return the linear model, not yet fitted, with the priors that suit the painted cells."""
     sample = painted.draw(VALIDATION_CELLS, run.restarted().rng)
     colour_scale = COLOUR_SCALE if painted.n_images > 1 else 1.0
@@ -120,7 +120,7 @@ def linear_model(painted: TrainingSet, run: Run) -> LinearModel:
     return LinearModel(sample, scales)
 
 
-def with_outlines(
+def _with_outlines(
     painted: TrainingSet, linear: LinearModel, settings: Settings, run: Run
 ) -> TrainingSet:
     """Return the set with labels beside the outlines too, which the images' edges have placed."""

@@ -18,9 +18,9 @@ NO_DATA_COST = 1e4
 class Upsampler:
     """A pixel takes the mean of the cells around it, by distance and by likeness to it."""
 
-    width: float = 0.45
+    width: float = 0.55
     """Of the Gaussian over distance, in cells."""
-    sharpness: float = 2.0
+    sharpness: float = 2.5
     """The fall of the log weight for each unit of difference in the guide."""
     belief_contrast: float = 2.0
     """The weight in the guide of given probabilities, beside the image's components."""
