@@ -25,7 +25,7 @@ from ..datasets._files import (
 )
 from .class_styles import colors_of
 from .examples import Watch, unwatched
-from .manifests import Manifest, digest
+from .manifests import Manifest, digest, read_details
 from .models import Model, read_frames
 from .project import read_strokes
 from .report import Preview
@@ -79,6 +79,12 @@ class Task:
             or not (self.target / name).is_file()
         ]
 
+    def keeps(self, version: str) -> bool:
+        """Tell whether an earlier output holds. Objects do until another class is counted."""
+        if self.options.counted is None:
+            return version.startswith(self.version)
+        return version in self.outputs().values()
+
 
 def label_file(model: Model, task: Task, watch: Watch = unwatched) -> str | None:
     """Write a task's outputs. Return the cause of a failure, or ``None``."""
@@ -87,8 +93,7 @@ def label_file(model: Model, task: Task, watch: Watch = unwatched) -> str | None
             frames = _segment(model, task, watch)
             preview = Preview(frames[len(frames) // 2])
             _write(model, task, frames, stage)
-            manifest, objects = _measure(task, frames)
-            _publish(task, stage, manifest, {"pictures": preview.pictures(), "objects": objects})
+            _publish(task, stage, *_measure(task, frames, preview))
     except CancelledError:
         raise
     except Exception as error:  # Whatever one file does, the others go on.
@@ -157,8 +162,11 @@ def _stacked(arrays: list[Any]) -> Any:
     return np.stack(arrays) if is_dask(arrays[0]) else np.ma.stack(arrays)
 
 
-def _measure(task: Task, frames: list[Segmentation]) -> tuple[Manifest, list[dict[str, Any]]]:
-    """Return the manifest with its areas, and a table of objects for each frame."""
+def _measure(task: Task, frames: list[Segmentation], preview: Preview) -> tuple[Manifest, Any]:
+    """Return the manifest with its areas, and its details: pictures, and tables of objects."""
+    if task.options.counted is None and task.manifest.version == task.version:
+        # The labels are as before, so the objects that an earlier run has counted still hold.
+        return task.manifest, read_details(task.target, task.stem)
     areas, objects = [], []
     for index, frame in enumerate(frames):
         when = {"frame": index} if len(frames) > 1 else {}
@@ -167,7 +175,7 @@ def _measure(task: Task, frames: list[Segmentation]) -> tuple[Manifest, list[dic
             objects.append(frame.object_columns(**when))
     uncertainty = float(np.mean([frame.uncertainty() for frame in frames]))
     manifest = replace(task.manifest, areas=areas, uncertainty=uncertainty, version=task.version)
-    return manifest, objects
+    return manifest, {"pictures": preview.pictures(), "objects": objects}
 
 
 def _publish(task: Task, stage: Path, manifest: Manifest, details: dict[str, Any]) -> None:
@@ -186,9 +194,7 @@ def _publish(task: Task, stage: Path, manifest: Manifest, details: dict[str, Any
         for end in ("", *SIDECARS)
         if (found := digest(stage / (name + end)))
     }
-    current = {
-        name: file for name, file in manifest.files.items() if file["version"] in versions.values()
-    }
+    current = {name: file for name, file in manifest.files.items() if task.keeps(file["version"])}
     manifest.discard(target, manifest.files.keys() - (current.keys() - new.keys()))
     replace(manifest, files=current | new).write(target, task.stem, details)
     for name in names:

@@ -57,7 +57,7 @@ def test_train_predict_and_score_agree_with_the_library(run, images):
     scores = json.loads(run("score labels out --json").out)
     assert scores["mean_iou"] == mean_iou_score([TRUTH] * 2, found) > 0.9
     assert f"{scores['mean_iou']:.4f}" in run("score labels out").out.splitlines()[-1]
-    assert areas()["area"][:4].tolist() == [np.sum(own == n) for own in found for n in (1, 2)]
+    assert areas()["area"][:4].tolist() == [np.sum(labels == n) for labels in found for n in (1, 2)]
 
 
 def test_score_names_what_is_missing_or_damaged_and_scores_the_rest(run):
@@ -218,7 +218,7 @@ def test_annotation_files_are_trained_on_and_scored_by_name(run, images, name, t
     assert shows_the_discs(2 - read_picture("out/b.tif"))
     assert areas()[["label", "class"]][:2].values.tolist() == [[0, "around"], [1, "disc"]]
     scores = json.loads(run("score labels out --json").out)
-    assert [(own["class"], own["true_area"]) for own in scores["classes"]] == [
+    assert [(row["class"], row["true_area"]) for row in scores["classes"]] == [
         ("around", 406),
         ("disc", 100),
     ]
@@ -259,7 +259,7 @@ def test_a_scene_keeps_its_place_and_its_gaps(run, model, images, by_tile, monke
         monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", 99)
         monkeypatch.setattr(_reading, "CHUNK_PIXELS", 32**2)
     done = run(PREDICT, "--probabilities")
-    assert (done.status, "a.tif: 1 of " in done.err) == (0, by_tile)
+    assert (done.status, "a.tif: 100%" in done.err) == (0, by_tile)
     with rasterio.open("out/a.tif") as file, rasterio.open("out/probabilities/a.tif") as other:
         assert file.crs == other.crs == PLACE["crs"]
         assert file.transform == other.transform == PLACE["transform"]
@@ -300,7 +300,7 @@ def test_named_bands_in_another_order_get_the_same_labels(run, images):
         with rasterio.open(
             f"in/{name}.tif", "w", "GTiff", 64, 48, 2, dtype="uint8", **PLACE
         ) as file:
-            file.write(np.stack([bands[own] for own in order]))
+            file.write(np.stack([bands[name] for name in order]))
             file.descriptions = order
     write_discs(Path("labels"), "a.png", pixels=STROKES)
     assert run(TRAIN, "--ignore-label", 0).status == run(PREDICT).status == 0

@@ -64,6 +64,14 @@ def test_a_class_is_chosen_by_name_and_another_choice_is_counted_anew(run, field
         assert pd.read_csv("out/objects.csv")["touches_border"].any() == (name == "around")
 
 
+def test_objects_stay_when_a_later_run_adds_other_outputs(run):
+    run(PREDICT, "--objects", 1)
+    paths = [Path("out", name) for name in ("areas.csv", "objects.csv", "objects/a.tif")]
+    before = list(map(Path.read_bytes, paths))
+    assert run(PREDICT, "--probabilities", "--format", "png").status == 0
+    assert list(map(Path.read_bytes, paths)) == before
+
+
 def test_an_image_without_objects_has_none_in_the_tables(run, images):
     write_discs(images, "a.png", pixels=np.tile(discs()[:8], (6, 1)))
     assert run(PREDICT, "--objects", 1).status == 0

@@ -81,8 +81,8 @@ def test_masked_labels_fill_with_the_fill_value(image, form, fill_value, small_t
     labels = copy.copy(fitted(field)).set_params(ignore_label=fill_value).predict(given, out=out)
     labels = labels.compute() if form == "dask" else labels
     assert_array_equal(labels[1].mask, expected[1] == fill_value)
-    assert_array_equal([np.ma.filled(own) for own in labels], expected)
-    assert_array_equal([np.asarray(own) for own in labels], expected)
+    assert_array_equal([np.ma.filled(label_map) for label_map in labels], expected)
+    assert_array_equal([np.asarray(label_map) for label_map in labels], expected)
 
 
 @pytest.mark.parametrize(
