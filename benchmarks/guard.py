@@ -15,7 +15,7 @@ from unittest import mock
 
 import numpy as np
 from joblib import Parallel, delayed
-from suite import ROWS, DataSet, from_maps, from_strokes
+from suite import JOBS, ROWS, DataSet, painted_nuclei
 
 from sklearn_dtf._features.invariants import Invariants
 from sklearn_dtf._features.regions import Regions
@@ -26,12 +26,18 @@ ROUNDS = (0, 2)
 FLOORS: dict[tuple[str, str, str], tuple[float, ...]] = {
     ("filters", "blood", "dense"): (86.5,),
     ("pretrained", "hearts", "dense"): (71.0,),
-    ("pretrained", "hearts", "strokes"): (60.0, 63.0),
-    ("pretrained", "facades", "strokes"): (41.0, 41.0),
-    ("filters", "retinas", "strokes"): (65.5, 72.0),
-    ("filters", "cracks", "strokes"): (55.0, 57.5),
-    ("filters", "dic_cells", "strokes"): (67.5, 67.0),
-    ("filters", "blood", "strokes"): (65.0, 78.5),
+    ("pretrained", "hearts", "exact"): (60.0, 63.0),
+    ("pretrained", "facades", "exact"): (41.0, 41.0),
+    ("filters", "retinas", "exact"): (65.5, 72.0),
+    ("filters", "cracks", "exact"): (55.0, 57.5),
+    ("filters", "dic_cells", "exact"): (67.5, 67.0),
+    ("filters", "blood", "exact"): (65.0, 78.5),
+    ("pretrained", "blood", "cautious"): (0, 0),
+    ("pretrained", "membranes", "cautious"): (0, 0),
+    ("filters", "fluorescence", "cautious"): (0, 0),
+    ("filters", "retinas", "cautious"): (0, 0),
+    ("pretrained", "painted_nuclei", "painted"): (80.0,),
+    ("filters", "painted_nuclei", "painted"): (80.0,),
 }
 """Mean IoU with seed 0, about two points under what was measured; three or four after corrections,
 since other processors round differently, and the painter then corrects other places."""
@@ -50,12 +56,15 @@ def crippled(name: str) -> Any:
     return mock.patch.object(FAMILIES[name], "planes", zeros)
 
 
-def score(suite: Path, row: str, name: str, job: str, cripple: str | None) -> list[float]:
-    data, learn = DataSet.load(suite / name), ROWS[row]()
+def score(root: Path, row: str, name: str, job: str, cripple: str | None) -> list[float]:
+    learn = ROWS[row]()
     with ExitStack() as stack:
         if cripple:
             stack.enter_context(crippled(cripple))
-        return from_maps(data, learn, 0) if job == "dense" else from_strokes(data, learn, 0, ROUNDS)
+        if job == "painted":
+            return [painted_nuclei(root, learn, 0)]
+        rounds = {} if job == "dense" else {"rounds": ROUNDS}
+        return JOBS[job](DataSet.load(root / "suite" / name), learn, 0, **rounds)
 
 
 def main() -> None:
@@ -66,13 +75,13 @@ def main() -> None:
     if not (suite := options.data / "suite").is_dir():
         print(f"The quality guard did NOT run: its data, {suite}, is absent.")
         return
-    tasks = (delayed(score)(suite, *case, options.cripple) for case in FLOORS)
+    tasks = (delayed(score)(options.data, *case, options.cripple) for case in FLOORS)
     n_failed = 0
     for case, scores in zip(FLOORS, Parallel(2, return_as="generator")(tasks), strict=True):
         n_failed += (failed := bool(np.less(scores, FLOORS[case]).any()))
         verdict = "UNDER" if failed else "over"
         print(
-            f"{' '.join(case):30} {np.round(scores, 1)} {verdict} {list(FLOORS[case])}", flush=True
+            f"{' '.join(case):36} {np.round(scores, 1)} {verdict} {list(FLOORS[case])}", flush=True
         )
     if n_failed:
         sys.exit(f"{n_failed} of {len(FLOORS)} cases are under their floors.")

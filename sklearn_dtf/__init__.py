@@ -13,7 +13,7 @@ except ModuleNotFoundError as error:
         "already installed, start Python in another folder."
     ) from error
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"]
 

@@ -29,9 +29,9 @@ LEARNING_RATE, MAX_LEARNING_RATE = 0.9, 0.5
 """The first is for members of one tree. It falls with the root of their number of trees."""
 TREES_PER_TURN = 7
 """After so many trees of each member, the held-out loss is measured and the candidates renewed."""
-TOL, PATIENCE, LONG_PATIENCE = 0.002, 2, 6
+TOL, PATIENCE, LONG_PATIENCE = 0.002, 2, 8
 """Boosting stops when so many turns have not lowered the held-out loss by this share. On a small
-sample that loss is noisy and a turn is quick, so it waits longer."""
+sample, and on strokes or points, that loss is noisy, so it waits longer."""
 MAX_STEP = 3.0
 """Of Newton's method in a leaf, where the curvature is small."""
 SUBSAMPLE, MIN_ROWS = 0.3, 3000
@@ -44,9 +44,9 @@ LEAST_CURVATURE = 1e-3
 def fit_boosted_trees(data: TrainingSet, settings: Settings, run: Run) -> Unary:
     """Return trees that add to the raw predictions, as many as the held-out labels gain from."""
     sample, proposer = data.uncertain().draw(data.n_samples, run.rng), data.proposer()
-    n_candidates, patience = N_CANDIDATES, PATIENCE
-    if len(sample) < VALIDATION_CELLS:
-        n_candidates, patience = N_CANDIDATES // 2, LONG_PATIENCE
+    is_small = len(sample) < VALIDATION_CELLS
+    patience = LONG_PATIENCE if is_small or data.style in ("strokes", "points") else PATIENCE
+    n_candidates = N_CANDIDATES // 2 if is_small else N_CANDIDATES
     if isinstance(settings.max_features, int):
         n_candidates = max(n_candidates, settings.max_features)
     # A table's columns get the rule of a random forest.

@@ -27,6 +27,8 @@ WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 """Those that held-out labels may give a learner."""
 TOL = 0.005
 """A learner is left out unless it lowers the held-out loss by this share."""
+FINE_TREES_TOL = 0.02
+"""On a fine lattice the trees would take half the time of a prediction, so they must gain more."""
 FILTERS_L2, EXTRACTOR_L2 = 0.0005, 0.003
 """The linear model's penalty. An extractor's many features tell a few images apart with ease."""
 RELEVANCE = 3.0
@@ -59,7 +61,9 @@ def fit_to_label_maps(data: TrainingSet, settings: Settings, run: Run) -> Outcom
         return crop.out_of_fold(lambda fold: trees.member(fold).apply(crop.integrals, crop.raw))
 
     energies = run.threads.map(of_members, range(len(data.crops)))
-    weight, scale = stages.choose_weight("boosted trees", energies, WEIGHTS)
+    is_fine = data.style == "dense" and data.layout.stride <= 2 and data.n_cells > data.n_samples
+    tol = FINE_TREES_TOL if is_fine else TOL
+    weight, scale = stages.choose_weight("boosted trees", energies, WEIGHTS, tol)
     unary = stages.blend(trees, energies, data.raw, weight, scale)
 
     # The class weights are taken out again, and the user's factors put in.
@@ -125,7 +129,7 @@ class Stages:
             data = self._data.with_raw(raw, threads)
             unary = learner(data, fold, replace(self._run, rng=self._run.rng.spawn(1)[0]))
             after[fold] = data.energies_of(unary, threads)
-        weight, scale = self.choose_weight(name, self._out_of_fold(after), weights)
+        weight, scale = self.choose_weight(name, self._out_of_fold(after), weights, TOL)
         if weight:
             for fold, raw in self._raw.items():
                 blended = self.blend(unary, after[fold], raw, weight, scale)
@@ -139,7 +143,7 @@ class Stages:
         self._raw = dict.fromkeys(self._raw, self._data.energies_of(unary, self._run.threads))
 
     def choose_weight(
-        self, name: str, after: RawPredictions, weights: Sequence[float]
+        self, name: str, after: RawPredictions, weights: Sequence[float], tol: float
     ) -> tuple[float, float]:
         """Return the best weight of a learner whose held-out energies are ``after``, and a scale.
 
@@ -152,7 +156,7 @@ class Stages:
         for weight in weights:
             mixed = old + np.float32(weight) * (new - old)
             scales[weight], loss = sample.best_scale(mixed, -self.unweighting)
-            losses[weight] = loss * (1 + TOL) if weight else loss
+            losses[weight] = loss * (1 + tol) if weight else loss
         best = min(weights, key=losses.__getitem__)
         self._run.progress.say(f"{name}: weight {best:.2f}, held-out loss {losses[best]:.4f}")
         return best, scales[best]
