@@ -42,9 +42,12 @@ from ._validation.params import check_choice, check_int
 
 
 class DecisionTreeField(PixelEstimator):
-    """A conditional random field whose energies are sums of weights along decision-tree paths.
+    """Learns to label the pixels of images and volumes, from strokes or from label maps.
 
-    Whatever is ``"auto"`` is chosen from the training data, and kept in the attribute of the same
+    It is a conditional random field: it labels neighbouring sites together, by energies that are
+    sums of weights along decision-tree paths. A site is a block of ``stride`` pixels a side.
+
+    Whatever is ``"auto"`` follows from the training data, and is kept in the attribute of the same
     name with a trailing underscore. Most work needs only the first few parameters. The others
     describe the data (``spatial_ndim`` to ``class_weight``), prediction (``spread`` to
     ``inference``), the model (``init`` to ``pairwise_depth``), and how it is learned (from
@@ -54,10 +57,10 @@ class DecisionTreeField(PixelEstimator):
     ----------
     features : "pretrained", ImageFeatures or None, default=None
         ``None`` is the built-in filters. ``"pretrained"`` adds the features of DINOv2, with which
-        a few strokes carry over to new images far better; it needs the extra ``pretrained``, and
-        one download.
+        a few strokes usually carry over to new images better. It needs the extra ``pretrained``,
+        and one download.
     ignore_label : label, default=None
-        Marks unlabelled pixels: never a class, not trained on, not scored.
+        The label of unlabelled pixels. They are neither trained on nor scored.
     n_jobs : int, default=None
         The number of threads; ``None`` is one and -1 is all. Results do not depend on it.
     random_state : int or RandomState, default=None
@@ -82,32 +85,33 @@ class DecisionTreeField(PixelEstimator):
 
     spread : float or None, default=0
         How strongly ``known`` pixels claim what is joined to them in the image. At 0 appearance
-        decides, and a correction stays local; 1 cuts out the painted objects. ``None`` is plain
-        conditioning: :meth:`predict`, :meth:`sample`, :meth:`energy` and :meth:`energy_bound` then
-        speak of one distribution. It acts at prediction, so changing it needs no refit.
+        decides, and a correction stays local; 1 cuts out the painted objects. With ``None`` they
+        act through the factors alone, so that :meth:`predict`, :meth:`sample`, :meth:`energy` and
+        :meth:`energy_bound` all use the same distribution. Changing it needs no refit.
     decoder : {"mpm", "trws", "annealing"}, default="mpm"
         What :meth:`predict` returns: each pixel's most probable class, or a labeling of low
         energy found by TRW-S or by simulated annealing.
     inference : {"auto", "mean_field", "bp", "gibbs"}, default="auto"
-        How marginals are computed.
+        How marginals are computed: by mean field, belief propagation or Gibbs sampling. It can be
+        changed on a fitted field.
 
     init : estimator or "precomputed", default=None
         Probabilities to refine: the held-out ones of a classifier or of another field, or with
         ``"precomputed"`` the last ``n_classes`` channels of each image. Those should come from a
         model that was not trained on these images. A few clicks cannot outweigh them.
     stride : int or "auto", default="auto"
-        The lattice's step in pixels; results always have full resolution. ``"auto"`` keeps thin
-        structures, and is 1 when ``offsets`` lists any.
+        The side of a site, in pixels. Results always have the image's resolution. ``"auto"``
+        keeps thin structures, and is 1 when ``offsets`` lists any.
     n_stages : int or "auto", default="auto"
-        The number of perceptrons between the linear model and the trees; each also sees the
-        marginals so far around a cell. ``"auto"`` takes up to three, while held-out labels gain.
-        1 also stands for none: with few labels, ``init``, pseudo-likelihood or a table.
+        The number of perceptrons before the boosted trees. Each also sees the marginals so far
+        around a site. ``"auto"`` takes up to three, while held-out labels gain. With few labels,
+        ``init``, pseudo-likelihood or a table it takes none, and 1 then means none too.
     n_estimators, max_depth, min_samples_leaf : int or "auto", default="auto"
         The number and size of the unary trees. With many labels they are boosted, so many and
         shallow, and are kept only as far as held-out labels gain. With few labels they are deep
         and random, and with pseudo-likelihood a few deep ones. ``max_depth=None`` means 64.
     offsets : list or "auto", default="auto"
-        One entry for each factor type, in lattice cells: an offset ``(dy, dx)``, whose negative
+        One entry for each factor type, counted in sites: an offset ``(dy, dx)``, whose negative
         is implied, or a tuple of offsets for order 3 or more. ``[]`` is the unary model. See
         :mod:`sklearn_dtf.neighborhoods`.
     pairwise_depth : int or "auto", default="auto"
@@ -116,39 +120,41 @@ class DecisionTreeField(PixelEstimator):
     objective : {"auto", "marginal", "pseudolikelihood"}, default="auto"
         ``"marginal"`` is the log loss of the marginals that truncated inference gives;
         ``"pseudolikelihood"`` is the paper's. Asking for Gibbs sampling, a MAP decoder or order 3
-        makes ``"auto"`` mean pseudo-likelihood.
+        makes ``"auto"`` mean pseudo-likelihood, and so do labels that do not form regions.
     unary_sigma, pairwise_sigma : float or "auto", default="auto"
         The deviations of the Gaussian priors on the weights, against the loss summed over the
         sample. On strokes, where pairwise weights are not learned, ``pairwise_sigma`` scales them.
     max_samples : int or float, default=None
-        The number, or share, of labelled cells sampled for training; by default 200,000. Memory in
+        The number, or share, of labelled sites sampled for training; by default 200,000. Memory in
         ``fit`` follows it, at about 10 kB for each.
     max_features : int, float, {"auto", "sqrt", "log2"} or None, default="auto"
-        How many of the current candidate tests, 256 or 512, a node of a unary tree tries.
-        ``"auto"`` is an eighth; fewer on sparse labels; on a table, the root of its columns.
+        How many of its candidate tests a node of a unary tree tries. ``"auto"`` is an eighth. It
+        is their square root on a few strokes, and that of the number of columns on a table.
     warm_start : bool, default=False
-        Refit with the earlier ``"auto"`` choices, which saves the time of making them.
+        With pseudo-likelihood, keep the ``pairwise_sigma_`` that the last fit searched for, if the
+        offsets are the same. It changes nothing else.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, in the order of the marginals' columns.
     objective_, inference_, stride_, offsets_, pairwise_depth_, unary_sigma_, pairwise_sigma_
-        What was used.
+        The settings that were used.
     n_estimators_, max_depth_, min_samples_leaf_, n_stages_, label_style_, spatial_ndim_
-        Likewise; ``n_estimators_`` counts the trees that were kept, and is at least 1.
+        More of them. ``n_estimators_`` and ``n_stages_`` count what was kept, and are at least 1.
     features_ : ImageFeatures
         The features as fitted. A pretrained network has its revision, depths and zoom there.
     reach_, position_, normalize_
-        Likewise, of ``features``.
+        The settings of ``features`` that were used.
     validation_score_ : float
-        The mean IoU of the most probable class on held-out labels, on the lattice. NaN where too
-        little is labelled to tell, and with pseudo-likelihood. On many strokes it is too high, as
-        they are easier than the pixels between them. From a few, it can be far off either way.
+        The mean IoU of the most probable class on held-out sites. It is NaN on a few strokes, with
+        pseudo-likelihood, and where too little is labelled. On many strokes it is too high, as
+        they are easier than the pixels between them.
     n_weights_ : int
         The number of weights in the model.
     feature_importances_ : ndarray of shape (n_features_in_,)
-        Each channel's share of the gain of all splits, and of the heads' weights.
+        Each channel's share in the trees' gains and in the linear and perceptron weights. An
+        extractor's features belong to no channel, and are left out.
     init_ : estimator, "precomputed" or None
         The fitted ``init``.
     n_features_in_ : int

@@ -43,11 +43,11 @@ class PixelClassifier(MetaEstimatorMixin, PixelEstimator):
         none of its own. It is called from one thread at a time, so to predict on several, set its
         own ``n_jobs``.
     features : "pretrained", ImageFeatures or None, default=None
-        What the classifier may ask of an image. It gets about 300 box means and differences.
+        As in :class:`DecisionTreeField`. The classifier gets about 300 box means and differences.
     stride : int or "auto", default="auto"
-        The step, in pixels, of the lattice on which it predicts. Results have full resolution.
+        The side, in pixels, of the blocks that it labels. Results have the image's resolution.
     max_samples : int or float, default=None
-        The number, or share, of labelled cells that it is trained on; by default 100,000.
+        The number, or share, of labelled blocks that it is trained on; by default 100,000.
     classes, ignore_label, spatial_ndim, channel_axis, n_jobs, random_state, verbose
         As in :class:`DecisionTreeField`.
 

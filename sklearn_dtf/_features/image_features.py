@@ -16,21 +16,22 @@ from .split_tests import MAX_REACH
 
 
 class ImageFeatures(Saved, BaseEstimator):
-    """What the trees may ask of an image.
+    """The features by which a model tells an image's pixels apart.
 
-    The trees always see its channels, and its edges, ridges and orientations at several scales,
-    as means over boxes around a pixel and as differences of such means.
+    A model always sees the channels, and edges, ridges and textures at several scales. It reads
+    them as means over boxes around a pixel, and as differences of such means.
 
     Parameters
     ----------
     reach : int or "auto", default="auto"
-        The longest offset at which a box is read, in lattice cells.
+        How far away a box may lie, counted in blocks of ``stride`` pixels.
     position : bool or "auto", default="auto"
-        Whether the trees see where in its image a pixel lies. ``"auto"`` allows it when at least
-        eight images have plenty of labels, and held-out ones gain from it.
+        Whether the model sees where in its image a pixel lies. ``"auto"`` allows it if five or
+        more images have many labels, and their classes lie in the same places.
     normalize : {"auto", None, "image"}, default="auto"
-        ``"image"`` brings each channel of each image to mean 0 and deviation 1, for brightness
-        that drifts over a batch. ``"auto"`` does so where that clearly helps on held-out images.
+        ``"image"`` brings each channel of each image to one mean and deviation, for brightness
+        that drifts over a batch. ``"auto"`` does so if five or more images have labels, and it
+        parts their classes' colours clearly better.
     spacing : sequence of float, default=None
         A pixel's size along each spatial axis, in any unit, for anisotropic voxels.
     extractor : callable, default=None
