@@ -15,7 +15,12 @@ extensions = [
 exclude_patterns = ["_build"]
 default_role = "literal"
 
-autodoc_default_options = {"members": True}
+# scikit-learn adds a method for each of these, whose text refers to its own manual.
+ROUTED = ("fit", "partial_fit", "predict", "predict_proba", "score", "transform")
+autodoc_default_options = {
+    "members": True,
+    "exclude-members": ", ".join(f"set_{method}_request" for method in ROUTED),
+}
 autodoc_typehints = "none"
 toc_object_entries_show_parents = "hide"
 numpydoc_show_class_members = False
