@@ -16,7 +16,7 @@ from .._images.label_maps import LabelMap, Targets, count_items
 from .._images.lazy import LazySequence, is_array, is_dask
 from .._runtime.progress import QUIET, Progress
 from .._runtime.threads import SERIAL, Threads
-from .tiling import Compute, Tiler, assemble
+from .tiling import Compute, Tiler, assemble, join_tiles
 
 MARGINALS_TYPE = np.dtype(np.float32)
 
@@ -68,15 +68,16 @@ class Job:
         """Return an image's results, or write them to ``output``."""
         image, compute, tiler = self.images[index], self.computes[index], self.tiler
         known, region = known_labels(self.known, index, image), whole(image.shape)
-        progress = self.progress if len(self.images) == 1 else QUIET
-        if output is not None:
-            for core, part in tiler.parts(compute, image, known, region, threads, progress):
-                output.write(index, image, core, part)
-            return None
-        if is_dask(image.source):
+        if output is None and is_dask(image.source):
             result = tiler.run_lazily(compute, image, known, self.tail, self.dtype, self.fill_value)
             return image.turned_back(result)
-        result = tiler.run(compute, image, known, region, threads, progress)
+        progress = self.progress if len(self.images) == 1 else QUIET
+        parts = tiler.parts(compute, image, known, region, threads, progress)
+        if output is not None:
+            for core, part in parts:
+                output.write(index, image, core, part)
+            return None
+        result = join_tiles(parts, region, image.ndim)
         if image.turn is not None:
             result = image.turned_back(result).copy()
         return with_fill_value(result, self.fill_value)
@@ -98,7 +99,8 @@ class _Windows:
             for part, step, side in zip(window, tiler.channels.step.tolist(), shape, strict=True)
         )
         with Threads(self.job.n_jobs) as threads:
-            result = tiler.run(self.compute, self.image, None, whole_cells, threads)
+            parts = tiler.parts(self.compute, self.image, None, whole_cells, threads)
+            result = join_tiles(parts, whole_cells, self.image.ndim)
         return np.ma.filled(result, 0)[relative(window, whole_cells)[3 - self.image.ndim :]]
 
 

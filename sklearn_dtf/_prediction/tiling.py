@@ -86,21 +86,6 @@ class Tiler:
         parts = outer.imap(on_tile, tiles)
         return parts if len(tiles) == 1 else progress.track(parts, len(tiles), "tiles")
 
-    def run(
-        self,
-        compute: Compute,
-        image: Image,
-        known: LabelMap | None,
-        region: Window,
-        threads: Threads,
-        progress: Progress = QUIET,
-    ) -> NDArray[Any]:
-        """Return the results on a region as one array."""
-        axes = slice(3 - image.ndim, None)
-        parts = self.parts(compute, image, known, region, threads, progress)
-        placed = ((relative(core, region)[axes], part) for core, part in parts)
-        return assemble(window_shape(region)[axes], placed)
-
     def run_lazily(
         self,
         compute: Compute,
@@ -138,6 +123,13 @@ def _dask_task(
     crop = template.crop_of(pixels, beliefs, tile.window, overview)
     part = _on_core(compute(crop, known, SERIAL), crop, tile, template.ndim)
     return with_fill_value(part, fill_value)
+
+
+def join_tiles(parts: Parts, region: Window, ndim: int) -> NDArray[Any]:
+    """Return the results on a region as one array."""
+    axes = slice(3 - ndim, None)
+    placed = ((relative(core, region)[axes], part) for core, part in parts)
+    return assemble(window_shape(region)[axes], placed)
 
 
 def assemble(shape: Shape, parts: Iterable[tuple[Window, NDArray[Any]]]) -> Any:

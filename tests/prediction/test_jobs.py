@@ -22,7 +22,7 @@ from numpy.testing import assert_array_equal
 
 from sklearn_dtf import ImageFeatures
 from sklearn_dtf._images.lazy import LazySequence
-from sklearn_dtf._prediction import tiling
+from sklearn_dtf._prediction import jobs
 
 
 def test_marginals_of_a_lazy_sequence_are_lazy():
@@ -37,14 +37,14 @@ def test_marginals_of_a_lazy_sequence_are_lazy():
 
 def test_a_pipeline_holds_only_a_few_images_and_marginals(monkeypatch):
     alive, most = {"images": weakref.WeakValueDictionary()}, {}
-    alive["marginals"], run = weakref.WeakValueDictionary(), tiling.Tiler.run
+    alive["marginals"], run = weakref.WeakValueDictionary(), jobs.join_tiles
 
     def note(kind, array):
         alive[kind][id(array)] = array
         most[kind] = max(most.get(kind, 0), len(alive[kind]))
         return array
 
-    monkeypatch.setattr(tiling.Tiler, "run", lambda *args: note("marginals", run(*args).copy()))
+    monkeypatch.setattr(jobs, "join_tiles", lambda *args: note("marginals", run(*args).copy()))
     images = LazySequence(lambda index: note("images", X[index % 4].copy()), range(40))
     model = with_rule(field)(max_samples=2000).fit(images, [*Y] * 10)
     assert accuracy(model.predict(images), [*Y] * 10) > 0.9
