@@ -2,10 +2,10 @@
 Can the field learn a rule that spans the whole image?
 ======================================================
 
-Each cell of a snake has the colour of the direction in which the next one lies, and its label is
-its place along the snake. The trees see only the cells next to each cell, which do not tell the
-place of one in the middle. The field learns "my neighbour's label is mine plus one, if my colour
-points to it", and inference carries the count from the ends.
+Each pixel of a snake has the colour of the direction in which the next one lies, and its label is
+its place along the snake. What lies around a pixel in the middle does not tell its place. The field
+learns "my neighbour's label is mine plus one, if my colour points to it", and inference carries the
+count from the ends.
 """
 
 import matplotlib.pyplot as plt
@@ -35,7 +35,7 @@ rows = {"image": X_test, "truth": y_test}
 for name, model in models.items():
     labels = model.fit(X_train, y_train).predict(X_test)
     accuracy = pixel_accuracy_score(y_test, labels, ignore_label=0)
-    rows[f"{name}\n{accuracy:.0%} of snake cells"] = labels
+    rows[f"{name}\n{accuracy:.0%} of snake pixels"] = labels
 
 figure, grid = plt.subplots(4, 4, figsize=(8, 7.5), layout="constrained")
 for axes, (name, pictures) in zip(grid, rows.items(), strict=True):

@@ -3,8 +3,8 @@ How far do a few strokes go on a photograph?
 ============================================
 
 The strokes cover less than a tenth of the pixels, and the field labels the rest. It is unsure along
-the outlines and around its mistakes, which is where to paint next. The photograph is by Rachel
-Michetti (CC0), and ships with scikit-image.
+the outlines and at the edges of its mistakes, which is where to paint next. The photograph is by
+Rachel Michetti (CC0), and ships with scikit-image.
 """
 
 from itertools import pairwise
@@ -57,9 +57,9 @@ labels = field.classes_[marginals.argmax(axis=-1)]
 figure, axes = plt.subplots(1, 3, figsize=(13, 3), layout="constrained")
 LabelDisplay(image, strokes, ignore_label=0).plot(axes[0], alpha=1, legend=False)
 LabelDisplay(image, labels).plot(axes[1], names=names, alpha=0.8)
-doubt = axes[2].imshow(1 - marginals.max(axis=-1), cmap="magma", vmin=0)
-figure.colorbar(doubt, shrink=0.8)
+uncertainty = axes[2].imshow(1 - marginals.max(axis=-1), cmap="magma", vmin=0)
+figure.colorbar(uncertainty, shrink=0.8)
 axes[0].set_title(f"strokes, on {np.mean(strokes > 0):.0%} of the pixels")
 axes[1].set_title("labels")
-axes[2].set(title="believed chance of a wrong label", xticks=[], yticks=[])
+axes[2].set(title="uncertainty", xticks=[], yticks=[])
 plt.show()

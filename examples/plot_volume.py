@@ -5,8 +5,7 @@ Is a volume better labelled whole than slice by slice?
 With ``spatial_ndim=3``, boxes and neighbours extend across slices. In a noisy volume that gives
 each voxel more evidence. Both models learn from the same voxels; the lower row cuts across the
 slices, and shows where those labelled one by one disagree. The whole volume's labels are smoother,
-and more of them are right. Its mean IoU need not be higher: from so few training volumes, it can
-miss small objects.
+and more of them are right.
 """
 
 import matplotlib.pyplot as plt

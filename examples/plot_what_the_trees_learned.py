@@ -2,9 +2,9 @@
 What did the trees learn?
 =========================
 
-On Snakes, the factor between a cell and its right neighbour has a small tree, and each leaf has a
-table of energies. These are its five commonest leaves. Where the left cell is yellow, which points
-right, the table favours a right label that is one higher. Where the right cell is cyan, which
+On Snakes, the factor between a pixel and its right neighbour has a small tree, and each leaf has a
+table of energies. These are its five commonest leaves. Where the left pixel is yellow, which points
+right, the table favours a right label that is one higher. Where the right pixel is cyan, which
 points left, it favours one that is one lower. Nobody told the field what the colours mean.
 """
 

@@ -1,6 +1,7 @@
 """Paint strokes on two images, label three new ones, and save the result as ``quickstart.png``.
 
-The images are generated, and a program paints the strokes.
+The images are generated, and a program paints the strokes. The paler spots are look-alikes that
+count as ground.
 """
 
 from importlib.util import find_spec
