@@ -35,7 +35,11 @@ sphinx_gallery_conf = {
 }
 
 html_show_copyright = False
-html_theme_options = {"page_width": "1100px", "description": "Label pixels with scikit-learn"}
+html_theme_options = {
+    "page_width": "1200px",
+    "code_font_size": "0.8em",
+    "description": "Label pixels with scikit-learn",
+}
 
 
 def escape_shapes(app, what, name, obj, options, lines):
