@@ -37,6 +37,7 @@ sphinx_gallery_conf = {
 html_show_copyright = False
 html_theme_options = {
     "page_width": "1200px",
+    "body_max_width": "none",
     "code_font_size": "0.8em",
     "description": "Label pixels with scikit-learn",
 }
