@@ -29,6 +29,7 @@ FOR_STROKES: dict[str, dict[str, Any]] = {
     "nothing": {},
     "snapping": {"stroke_recipe.N_SNAPS": 0},
     "the second snap": {"stroke_recipe.N_SNAPS": 1},
+    "the shares of the area": {"outlines.FEW_CELLS": 0},
     "local colours": {"stroke_recipe.LocalColours": lambda radius: None},
     "contrast factors": {"pairwise.REWARD": 0},
     "the trees' vote": {

@@ -23,7 +23,7 @@ from .pairwise import contrast_factors, fit_factors
 from .settings import Settings
 from .training_set import VALIDATION_CELLS, Fold, RawPredictions, TrainingSet
 
-WEIGHTS = (0.0, 0.25, 0.5, 0.75, 1.0)
+WEIGHTS: tuple[float, ...] = (0.0, 0.25, 0.5, 0.75, 1.0)
 """Those that held-out labels may give a learner."""
 TOL = 0.005
 """A learner is left out unless it lowers the held-out loss by this share."""

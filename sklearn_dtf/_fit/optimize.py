@@ -30,7 +30,7 @@ class Objective(Protocol):
     def curvature(self) -> Vector:
         """A guess at the diagonal of the Hessian, by which the weights are scaled for L-BFGS."""
 
-    def __call__(self, weights: Vector) -> tuple[float, Vector]:
+    def __call__(self, weights: Vector, /) -> tuple[float, Vector]:
         """Return the loss and its gradient."""
 
 

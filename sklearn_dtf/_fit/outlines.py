@@ -22,6 +22,12 @@ RADIUS = 6
 """An outline may move by about so many pixels: people keep their brush that far from it."""
 RIDGE = 0.8
 """Of a structure thinner than that, what lies deeper than this share of its depth is kept."""
+SMOOTHING = 0.5
+"""In cells, of the image before its gradient is taken."""
+FEW_CELLS = 1200
+"""Beyond so many painted cells the prior fades, since corrections then show what is no object."""
+LEAST_AREA = 0.02
+"""Added to each class's share of the area, so that a small one is not ruled out."""
 OUTLINE_CELLS = 600
 """So many cells beside the outlines of each crop are learned from."""
 OUTLINE_SHARE = 0.3
@@ -33,14 +39,26 @@ def radius_in_cells(data: TrainingSet) -> int:
     return max(math.ceil(RADIUS / data.layout.stride), 2)
 
 
-def add_outlines(data: TrainingSet, energies: RawPredictions, run: Run) -> TrainingSet:
-    """Return the painted set with labels on both sides of the outlines that ``energies`` give."""
+def add_outlines(
+    data: TrainingSet, energies: RawPredictions, area_weight: float, run: Run
+) -> TrainingSet:
+    """Return the painted set with labels on both sides of the outlines that ``energies`` give.
+
+    People paint as much of a small class as of the ground, so a model of the first strokes finds
+    that class wherever it is uncertain. Such regions must not be learned. So the classes' shares of
+    the area count as a prior here, with ``area_weight``, and the cells that it changes are labelled.
+    """
     radius = radius_in_cells(data)
+    likeliest = [of_crop.argmin(axis=-1) for of_crop in energies]
+    areas = np.bincount(np.concatenate(likeliest, axis=None), minlength=data.n_classes)
+    area_weight *= min(FEW_CELLS / data.n_cells, 1) ** 2
+    prior = np.float32(-area_weight * np.log(areas / areas.sum() + LEAST_AREA))
 
     def snap(index: int) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
         crop = data.crops[index]
-        found = energies[index].argmin(axis=-1)
+        found = (energies[index] + prior).argmin(axis=-1)
         labels, is_free = snap_to_edges(found, crop.labels, crop.integrals, radius)
+        is_free |= (labels != likeliest[index]) & (labels != ABSENT) & (crop.labels == ABSENT)
         in_core = np.zeros_like(is_free)
         in_core[in_cells(crop.tile.inner, data.featurizer.channels.step)] = True
         is_free &= in_core
@@ -111,7 +129,7 @@ def _insides(
 
 def _gradient(integrals: IntegralFeatures) -> NDArray[np.float32]:
     """Return the squared length of the gradient of the image's principal components."""
-    smooth = ndimage.gaussian_filter(integrals.guide, [*(0.5 / integrals.cell_size), 0])
+    smooth = ndimage.gaussian_filter(integrals.guide, [*(SMOOTHING / integrals.cell_size), 0])
     squares = np.zeros(integrals.shape, np.float32)
     for axis in np.flatnonzero(np.greater(integrals.shape, 1)):
         slopes = np.gradient(smooth, integrals.cell_size[axis], axis=axis)

@@ -145,7 +145,7 @@ def resolve_settings(
         for name, value in params.items()
         if not (isinstance(value, str) and value == "auto")
     }
-    scopes = None if inputs.ndim else ()
+    scopes: tuple[Scope, ...] | None = None if inputs.ndim else ()
     if inputs.ndim and "offsets" in given:
         scopes = read_offsets(given["offsets"], inputs.ndim)
     order = max(map(len, scopes or ()), default=2)

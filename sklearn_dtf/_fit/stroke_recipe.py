@@ -47,18 +47,23 @@ class Mixture:
     """How the two learners are weighted."""
 
     l2: float
+    """The linear model's penalty."""
     relevance: float
+    """How much a filter's prior grows with its Fisher ratio; see `filter_scales`."""
     linear_weight: float
     tree_weight: float
     """The energy by which all trees together favour a class that all of them vote for."""
+    area_weight: float
+    """Of the classes' shares of the area, when outlines are placed; see `add_outlines`."""
     shrinkage: float = 10.0
     """A split of so few cells counts half. Many of the last ones only set a correction apart."""
 
 
-ON_FILTERS = Mixture(l2=0.0025, relevance=1000, linear_weight=0.5, tree_weight=2.0)
+ON_FILTERS = Mixture(l2=0.0006, relevance=1000, linear_weight=0.5, tree_weight=2.0, area_weight=0.0)
+"""Filters give weak energies, which the shares of the area would overrule in thin structures."""
 ON_CLICKS = replace(ON_FILTERS, linear_weight=0.0, tree_weight=4.0, shrinkage=0.0)
 """A linear model would blow up whatever noise tells a few clicks apart."""
-WITH_EXTRACTOR = Mixture(l2=0.003, relevance=0, linear_weight=1.0, tree_weight=0.7)
+WITH_EXTRACTOR = Mixture(l2=0.003, relevance=0, linear_weight=1.0, tree_weight=0.7, area_weight=0.6)
 """An extractor's features carry over to new images best, and only the linear model reads them."""
 
 
@@ -127,7 +132,8 @@ def _with_outlines(
     data = painted
     for _ in range(N_SNAPS):
         unary = _fit_unary(data, linear, settings, _few_trees(settings), None, run)
-        data = add_outlines(painted, painted.energies_of(unary, run.threads), run)
+        energies = painted.energies_of(unary, run.threads)
+        data = add_outlines(painted, energies, _mixture(painted).area_weight, run)
     return data
 
 

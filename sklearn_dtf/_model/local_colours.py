@@ -1,6 +1,7 @@
 """Placing outlines by the classes' colours around each cell."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,9 @@ class LocalColours:
     """The inverse temperature at which cells are given to classes, to estimate their colours."""
     least_share: float = 0.05
     """A class with a smaller share of the window has no reliable colour there, and is held back."""
+    max_gain: float = 3.0
+    """The most energy by which colours make a class less likely than the model found it. They place
+    outlines, but know nothing of an object that the model has missed."""
     least_count: float = 0.005
     """Added to each class's cells in a window, which limits how far an absent one is held back."""
     least_variance: float = 1e-3
@@ -69,13 +73,18 @@ class LocalColours:
             by_colour = np.float32(self.trust / 2) * distances / variance
             by_colour += np.log(1 + np.float32(self.least_share) * sizes / counts)
             refined = np.float32(self.keep) * energies + np.moveaxis(by_colour, 0, -1)
-        return np.ascontiguousarray(refined)
+        return np.minimum(_above_least(refined), _above_least(energies) + np.float32(self.max_gain))
 
     def check(self) -> None:
         sound = self.radius <= MAX_RADIUS and self.n_rounds <= MAX_ROUNDS
         sound &= min(self.keep, self.sharpness, self.least_share) > 0
-        sound &= min(self.least_count, self.least_variance) > 0
+        sound &= min(self.least_count, self.least_variance, self.max_gain, self.trust) > 0
         require(sound, "its way to use local colours is impossible")
+
+
+def _above_least(energies: NDArray[np.float32]) -> NDArray[np.float32]:
+    least = reduce(np.minimum, np.moveaxis(energies, -1, 0))
+    return np.subtract(energies, least[..., None], order="C")
 
 
 def _window_sums(values: NDArray[np.float32], radii: NDArray[np.integer]) -> NDArray[np.float32]:

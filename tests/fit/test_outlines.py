@@ -135,7 +135,8 @@ def slow_local_colours(energies, guide, valid, settings):
                 + settings.trust * distances / (2 * (spread + settings.least_variance))
                 + np.log1p(settings.least_share * size / counts)
             )
-    return refined
+    of_colours, of_model = (e - e.min(axis=-1, keepdims=True) for e in (refined, energies))
+    return np.minimum(of_colours, of_model + settings.max_gain)
 
 
 @settings(max_examples=10)
