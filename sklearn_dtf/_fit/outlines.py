@@ -46,7 +46,7 @@ def add_outlines(
 
     People paint as much of a small class as of the ground, so a model of the first strokes finds
     that class wherever it is uncertain. Such regions must not be learned. So the classes' shares of
-    the area count as a prior here, with ``area_weight``, and the cells that it changes are labelled.
+    the area count as a prior here, with ``area_weight``, and the cells it changes are labelled.
     """
     radius = radius_in_cells(data)
     likeliest = [of_crop.argmin(axis=-1) for of_crop in energies]

@@ -35,8 +35,9 @@ MAX_LEAVES = 500
 SIGMA = 16.0
 """The prior's deviation, times the root of the cells' weight."""
 MANY_CROPS = 20
-"""Out of fold, a few images err in ways of their own, which the whole model does not share. The factors
-would learn those, so with fewer crops their prior is narrowed; most of all that of single classes."""
+"""Out of fold, a few images err in ways of their own, which the whole model does not share. The
+factors would learn those, so with fewer crops their prior is narrowed, and that of the weights for
+single classes twice over."""
 LOOSE_SIGMA, CLEAR_RULE = 48.0, 0.7
 """A loose prior is used all the same if it brings the held-out loss under this share. It has then
 found a rule between classes, such as that one lies left of another."""
