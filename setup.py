@@ -14,7 +14,7 @@ from setuptools.command.build_ext import build_ext
 
 # Cython's own code for memoryviews is larger than any kernel, so it is compiled once, as this
 # module. No hot loop runs in it, so it is optimised less.
-SHARED = "sklearn_dtf._runtime.cython_support"
+SHARED = "sklearn_dtf._utils.cython_support"
 
 # A multiplication and an addition are never fused, which would round them once instead of twice:
 # a model then gives the same labels on every processor. For MSVC, see also `simd.pxd`.

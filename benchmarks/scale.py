@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from sklearn_dtf import DecisionTreeField
 from sklearn_dtf._images.lazy import LazySequence
-from sklearn_dtf._prediction import tiling
+from sklearn_dtf._model import tiling
 
 SIDE, PIECE, UNLABELLED = 10_000, 500, 255
 N_TREES = 100

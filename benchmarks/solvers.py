@@ -17,8 +17,8 @@ from _measuring import least_time
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from sklearn_dtf._graph.energies import ABSENT, Energies, Factors
 from sklearn_dtf._inference import gibbs_marginals, trws
+from sklearn_dtf._inference.energies import ABSENT, Energies, Factors
 from sklearn_dtf._inference.gibbs import Chains
 from sklearn_dtf.neighborhoods import nearest, rings
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 try:
-    import_module("._runtime.cython_support", __name__)
+    import_module("._utils.cython_support", __name__)
 except ModuleNotFoundError as error:
     raise ImportError(
         "sklearn_dtf was imported from a source folder without kernels for this Python. Run `pip "

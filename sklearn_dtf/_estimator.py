@@ -29,18 +29,18 @@ from ._images.label_maps import MAX_CLASSES, Targets
 from ._images.named_columns import with_notes
 from ._images.table import is_table, read_table
 from ._model.fitted_field import Known
+from ._model.jobs import Job, known_labels
 from ._model.labelling import Labeller, hold
+from ._model.out_of_fold import HeldOutImages
+from ._model.tiling import Compute, Tiler
 from ._persistence.migrations import FORMAT, Saved
 from ._persistence.state import from_plain, require, to_plain
-from ._prediction.jobs import Job, known_labels
-from ._prediction.out_of_fold import HeldOutImages
-from ._prediction.tiling import Compute, Tiler
-from ._runtime.progress import Progress
-from ._runtime.run import Run
-from ._runtime.threads import Threads
-from ._validation.array_output import ArrayOutput
-from ._validation.labels import check_classes
-from ._validation.params import check_count_or_share, check_int
+from ._utils.array_output import ArrayOutput
+from ._utils.labels import check_classes
+from ._utils.params import check_count_or_share, check_int
+from ._utils.progress import Progress
+from ._utils.run import Run
+from ._utils.threads import Threads
 from .extractors._network_source import NetworkSettings, NetworkSource
 from .metrics import pixel_accuracy_score
 

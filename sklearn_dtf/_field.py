@@ -22,23 +22,23 @@ from ._fit import RECIPES
 from ._fit.crops import read_preview
 from ._fit.outcome import Outcome, by_image
 from ._fit.settings import Settings, resolve_settings
-from ._graph.energies import ABSENT, Energies
-from ._graph.lattice import check_one_lattice
 from ._images.image import Crop, whole
 from ._images.images import Images
 from ._images.lazy import is_array
 from ._images.table import merge_rows, read_rows
 from ._inference import trws
+from ._inference.energies import ABSENT, Energies
 from ._model.fitted_field import Field, Known
 from ._model.importances import channel_importances
+from ._model.jobs import known_labels, stack
 from ._model.labelling import FieldLabeller
+from ._model.lattice import check_one_lattice
+from ._model.out_of_fold import HeldOutImages
 from ._persistence.state import from_plain, require, to_plain
-from ._prediction.jobs import known_labels, stack
-from ._prediction.out_of_fold import HeldOutImages
-from ._runtime.progress import Progress
-from ._runtime.threads import SERIAL, Threads
-from ._validation.offsets import write_offsets
-from ._validation.params import check_choice, check_int
+from ._utils.offsets import write_offsets
+from ._utils.params import check_choice, check_int
+from ._utils.progress import Progress
+from ._utils.threads import SERIAL, Threads
 
 
 class DecisionTreeField(PixelEstimator):

@@ -12,8 +12,8 @@ from ._images.label_style import LABEL_STYLES
 from ._inference.methods import DECODERS, METHODS
 from ._model.fitted_field import Field, Inference
 from ._trees.forest import MAX_DEPTH
-from ._validation.labels import class_weights
-from ._validation.params import (
+from ._utils.labels import class_weights
+from ._utils.params import (
     check_choice,
     check_classifier,
     check_count_or_share,

@@ -19,13 +19,13 @@ from ._fit.settings import choose_layout
 from ._images.image import whole
 from ._images.table import read_rows, read_table
 from ._model.classifier import ClassifierLabeller, FixedTests, all_probabilities, fixed_tests
+from ._model.jobs import check_out
+from ._model.out_of_fold import HeldOutImages
 from ._model.upsampling import Upsampler
 from ._persistence.state import from_plain, require, to_plain
-from ._prediction.jobs import check_out
-from ._prediction.out_of_fold import HeldOutImages
-from ._runtime.threads import SERIAL, Threads
-from ._validation.labels import encode_labels
-from ._validation.params import check_classifier
+from ._utils.labels import encode_labels
+from ._utils.params import check_classifier
+from ._utils.threads import SERIAL, Threads
 
 DEFAULT_SAMPLES = 100_000
 

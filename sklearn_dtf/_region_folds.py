@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
-from ._graph.lattice import blocks
 from ._images.image import load_masked, three_axes
 from ._images.label_maps import merge_classes
 from ._images.label_style import count_contacts, no_contacts, style_of
 from ._images.lazy import LazySequence
 from ._images.sequences import load
-from ._validation.folds import balanced_folds
-from ._validation.labels import distinct_labels, read_labels
+from ._model.lattice import blocks
+from ._utils.folds import balanced_folds
+from ._utils.labels import distinct_labels, read_labels
 
 BLOCKS_PER_FOLD = 4
 """Enough to balance the classes, while a block stays large against the objects in it."""

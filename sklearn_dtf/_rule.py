@@ -24,11 +24,11 @@ from ._decision.scopes import Decider
 from ._decision.solver import BASELINES, METHODS, Solver
 from ._persistence.migrations import FORMAT, Saved, check_format
 from ._persistence.state import require
-from ._runtime.progress import Progress
-from ._runtime.threads import Threads
-from ._validation.array_output import ArrayOutput
-from ._validation.labels import class_weights
-from ._validation.params import check_choice, check_int
+from ._utils.array_output import ArrayOutput
+from ._utils.labels import class_weights
+from ._utils.params import check_choice, check_int
+from ._utils.progress import Progress
+from ._utils.threads import Threads
 
 SOLVED = (
     *("coef_", "intercept_", "calibration_", "validation_gain_", "n_iter_"),

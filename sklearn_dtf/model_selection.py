@@ -25,7 +25,7 @@ from ._images.lazy import LazySequence, is_lazy
 from ._images.sequences import as_batch, check_same_length, length, load
 from ._region_folds import RegionFolds, View, Views
 from ._rule import IoUDecisionRule
-from ._validation.params import check_choice, check_int
+from ._utils.params import check_choice, check_int
 
 __all__ = ["TunedIoUClassifierCV", "cross_val_marginals", "split_regions"]
 

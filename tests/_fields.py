@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from sklearn_dtf._graph.energies import ABSENT, Energies, Factors
+from sklearn_dtf._inference.energies import ABSENT, Energies, Factors
 
 GRID = [(0, 0, 1), (0, 1, 0)]
 CLASS_COUNTS = [*range(2, 12), 16, 17, 18, 25, 26, 33, 34, 42, 50, 66]

@@ -7,9 +7,9 @@ from sklearn_dtf._features.integral_features import IntegralFeatures
 from sklearn_dtf._features.integrals import N_KNOTS
 from sklearn_dtf._features.split_tests import TEST_SIZE
 from sklearn_dtf._fit.training_set import Sample
-from sklearn_dtf._runtime.padding import padded_rows
 from sklearn_dtf._trees.candidates import Sites
 from sklearn_dtf._trees.forest import Forest, tree_from_splits
+from sklearn_dtf._utils.padding import padded_rows
 
 HALF_RANGE = 16384
 KNOTS = np.linspace(-HALF_RANGE, HALF_RANGE, N_KNOTS, dtype=np.float32)

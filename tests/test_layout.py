@@ -14,16 +14,13 @@ import pytest
 import sklearn_dtf
 
 ROOT = Path(sklearn_dtf.__file__).parent
-ORDER = [
-    *("_runtime", "_persistence", "_validation", "_images", "_features", "_trees", "_graph"),
-    *("_inference", "_model", "_prediction", "_fit"),
-]
+ORDER = ["_utils", "_persistence", "_images", "_features", "_trees", "_inference", "_model", "_fit"]
 MAY_IMPORT = {folder: set(ORDER[:place]) for place, folder in enumerate(ORDER)}
-MAY_IMPORT["_decision"] = {"_runtime", "_persistence", "_validation", "_images"}
+MAY_IMPORT["_decision"] = {"_utils", "_persistence", "_images"}
 MAY_IMPORT["_app"] = {"DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "__version__"}
 MAY_IMPORT["_app"] |= {"datasets", "extractors", "metrics", "_score_table"}
-MAY_IMPORT["_app"] |= {"_validation", "_images", "objects"}
-MAY_IMPORT["_napari"] = {"DecisionTreeField", "datasets", "_images", "_validation", "_app"}
+MAY_IMPORT["_app"] |= {"_utils", "_images", "objects"}
+MAY_IMPORT["_napari"] = {"DecisionTreeField", "datasets", "extractors", "_images", "_utils", "_app"}
 PUBLIC = {
     "": ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"],
     "datasets": ["load_folder", "load_scene", "make_shapes", "make_snakes", "save_labels"],

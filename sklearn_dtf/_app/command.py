@@ -19,7 +19,7 @@ from typing import Any
 
 from .. import __version__
 from .._score_table import printable
-from .._validation.wording import worded_for_command
+from .._utils.wording import worded_for_command
 
 NAME = "sklearn-dtf"
 FAILED, INTERRUPTED = 1, 130

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import DecisionTreeField, ImageFeatures
 from .._images.lazy import LazySequence
-from .._validation.wording import worded_for_command
+from .._utils.wording import worded_for_command
 from ..datasets._files import Layout
 from ..extractors import PretrainedExtractor
 from ..extractors._backbone import DEFAULT_MODEL, load_network

@@ -11,7 +11,7 @@ import dask
 from joblib import cpu_count, effective_n_jobs
 
 from .._score_table import printable
-from .._validation.wording import about_file
+from .._utils.wording import about_file
 from ..datasets._files import find_images
 from .batch import Outcomes, Tally, label_files, one_by_one
 from .command import DEFAULT_JOBS, FAILED, say

@@ -11,7 +11,7 @@ from .._images.label_checks import find_canvas
 from .._images.label_maps import MAX_CLASSES, Targets
 from .._images.lazy import LazySequence
 from .._score_table import printable
-from .._validation.wording import worded_for_command
+from .._utils.wording import worded_for_command
 from ..datasets._files import (
     Files,
     ImageReader,

@@ -12,7 +12,7 @@ from skimage.measure import label as connected_pieces
 
 from .._images.lazy import is_dask
 from .._images.sequences import load
-from .._validation.wording import about_file
+from .._utils.wording import about_file
 from ..datasets._files import (
     Files,
     Labels,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._runtime.progress import QUIET, Progress
+from .._utils.progress import QUIET, Progress
 from .moves import sweep
 from .objective import SCALE_AND_OVERLAP, Labels, Objective, Pixels, Rule, totals_of
 

@@ -13,8 +13,8 @@ from scipy.sparse import coo_array
 from .._images.label_style import no_contacts, style_of
 from .._images.named_columns import notes_of
 from .._persistence.state import require
-from .._runtime.threads import Threads
-from .._validation.labels import UNLABELLED
+from .._utils.labels import UNLABELLED
+from .._utils.threads import Threads
 from .input.chunks import Chunk, for_many_passes
 from .input.labels import label_contacts, pixel_weights, true_indices
 from .input.marginals import Marginals

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._runtime.progress import QUIET, Progress
+from .._utils.progress import QUIET, Progress
 from .objective import SCALE_AND_OVERLAP, Floats, Labels, Objective, Pixels, totals_of
 from .simplex import improve_pair
 

@@ -7,8 +7,8 @@ from cython cimport floating
 from libc.math cimport NAN
 from libc.stdint cimport int16_t, uint64_t
 
-from sklearn_dtf._runtime.lanes cimport decay
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.lanes cimport decay
+from sklearn_dtf._utils.simd cimport vectorized
 
 import numpy as np
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.label_pairs import NO_PAIRS, count_pair
-from .._validation.labels import UNLABELLED, read_labels
+from .._utils.labels import UNLABELLED, read_labels
 from .input.chunks import item_name
 from .input.labels import pixel_weights, true_indices
 from .objective import Floats, class_scores, has_mass

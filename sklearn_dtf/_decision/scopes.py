@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._runtime.progress import QUIET
-from .._runtime.threads import Threads
+from .._utils.progress import QUIET
+from .._utils.threads import Threads
 from .fitting import Learned
 from .input.chunks import Chunk, for_many_passes
 from .input.conversion import sampled_indices, yes_or_no

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._runtime.progress import QUIET, Progress
-from .._validation.labels import class_weights
+from .._utils.labels import class_weights
+from .._utils.progress import QUIET, Progress
 from .ascent import frank_wolfe, greedy
 from .konno import konno
 from .objective import (

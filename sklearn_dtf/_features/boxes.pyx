@@ -10,8 +10,8 @@ import numpy as np
 from libc.math cimport fabsf
 from libc.stdint cimport int32_t, uint32_t
 
-from sklearn_dtf._runtime.lanes cimport inlined
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.lanes cimport inlined
+from sklearn_dtf._utils.simd cimport vectorized
 
 cdef enum:
     RUN = 96  # cells at a time

@@ -10,7 +10,7 @@ from libc.stdint cimport int32_t
 
 from sklearn_dtf._features.boxes cimport Test, describe, respond_at
 from sklearn_dtf._features.strips cimport BLOCK, MAX_ROWS, Block, respond_block
-from sklearn_dtf._runtime.lanes cimport LANES
+from sklearn_dtf._utils.lanes cimport LANES
 
 SCATTERED_SHARE = 0.4
 """A listed cell costs about as much as two and a half in a strip."""

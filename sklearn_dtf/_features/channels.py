@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from .._images.image import Crop, pixel_rows
 from .._persistence.state import require
-from .._runtime.threads import SERIAL, Threads
+from .._utils.threads import SERIAL, Threads
 from .family import Material, Plane, PlaneName, Planes
 from .filters import pool
 from .integrals import N_KNOTS

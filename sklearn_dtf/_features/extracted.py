@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._images.image import Shape
 from .._persistence.state import require
-from .._runtime.array_cache import CACHE, key_of
+from .._utils.array_cache import CACHE, key_of
 from .principal import deviation_of, principal_axes, without_outliers
 
 MAX_REDUCED = 384

@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport fabsf, sqrtf
 
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.simd cimport vectorized
 
 cdef enum:
     TEXTURES = 9  # the gradient's size, two curvatures, six orientations

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_memory
 
 from .._persistence.migrations import Saved
-from .._validation.params import check_choice, check_int
+from .._utils.params import check_choice, check_int
 from .digest import digest
 from .map_source import Extractor
 from .split_tests import MAX_REACH

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Crop, Window
-from .._runtime.padding import padded_zeros
+from .._utils.padding import padded_zeros
 from .boxes import respond
 from .channels import Channels, Compute
 from .extracted import CoarseMap

@@ -6,7 +6,7 @@ lies, so a tile answers as the whole image does.
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.simd cimport vectorized
 
 cdef enum:
     RUN = 96  # cells at a time

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Crop, Window
-from .._runtime.threads import Threads
+from .._utils.threads import Threads
 from .channels import Channels, fill_no_data
 from .extracted import CoarseMap, Reduction
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from libc.math cimport sqrtf
 
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.simd cimport vectorized
 
 
 cdef inline Py_ssize_t inside(Py_ssize_t index, Py_ssize_t n) noexcept nogil:

@@ -8,11 +8,11 @@ from libc.math cimport fabsf
 from libc.stdint cimport int32_t, uint32_t
 
 from sklearn_dtf._features.boxes cimport Box, Integrals, Test, clamp
-from sklearn_dtf._runtime.lanes cimport (
+from sklearn_dtf._utils.lanes cimport (
     LANES, add, divide, inlined, lanes, load, minimum, multiply, splat, store, subtract,
 )
-from sklearn_dtf._runtime.simd cimport vectorized
-from sklearn_dtf._runtime.words cimport masked, minus, plus, read, repeat, signed_floats, words
+from sklearn_dtf._utils.simd cimport vectorized
+from sklearn_dtf._utils.words cimport masked, minus, plus, read, repeat, signed_floats, words
 
 
 cdef struct Rows:

@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.probabilities import FLOOR, softmin
-from .._graph.unary import Unary
-from .._runtime.run import Run
+from .._inference.probabilities import FLOOR, softmin
+from .._model.unary import Unary
 from .._trees.candidates import Candidates
 from .._trees.forest import Forest
 from .._trees.grower import N_STATISTICS, NewtonGain
+from .._utils.run import Run
 from .loss_kernels import sum_leaves
 from .settings import Settings
 from .training_set import VALIDATION_CELLS, Sample, TrainingSet

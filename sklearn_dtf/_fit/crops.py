@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.integral_features import IntegralFeatures
-from .._graph.energies import ABSENT
-from .._graph.lattice import (
+from .._images.image import Crop, Window, whole
+from .._inference.energies import ABSENT
+from .._model.lattice import (
     UNIT_STEP,
     Step,
     Tile,
@@ -20,7 +21,6 @@ from .._graph.lattice import (
     overlap,
     window_shape,
 )
-from .._images.image import Crop, Window, whole
 from .inputs import Inputs, LabelSummary
 
 N_FOLDS = 3

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.measure import label as connected_regions
 
-from .._graph.lattice import UNIT_STEP, blocks
-from .._validation.folds import balanced_folds
+from .._model.lattice import UNIT_STEP, blocks
+from .._utils.folds import balanced_folds
 from .crops import N_FOLDS, TrainingCrop
 
 N_GROUPS = 12

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from .._features.integrals import HALF_RANGE
 from .._features.split_tests import Proposer, Tests
-from .._graph.energies import ABSENT
-from .._runtime.run import Run
-from .._runtime.threads import SERIAL
+from .._inference.energies import ABSENT
 from .._trees.candidates import Candidates, Grown
 from .._trees.forest import Forest, tree_from_splits
 from .._trees.grower import InformationGain
 from .._trees.random_cuts import grow_at_random
-from .._validation.offsets import Scope
+from .._utils.offsets import Scope
+from .._utils.run import Run
+from .._utils.threads import SERIAL
 from .boosting import N_CANDIDATES, TRIED_SHARE
 from .settings import Settings
 from .training_set import Sample

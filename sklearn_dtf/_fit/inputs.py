@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from .._features.filters import pool
 from .._features.image_features import ImageFeatures
-from .._graph.lattice import blocks, in_cells, lattice_shape
 from .._images.image import Shape, Window, three_axes
 from .._images.images import Images
 from .._images.label_maps import LabelMap, Targets, merge_classes
 from .._images.label_style import count_contacts, no_contacts, style_of
-from .._runtime.threads import Threads
-from .._validation.labels import distinct_labels
+from .._model.lattice import blocks, in_cells, lattice_shape
+from .._utils.labels import distinct_labels
+from .._utils.threads import Threads
 
 BLOCK_SIDE = 8
 """Labels are located in blocks of so many pixels a side, so that the summary stays small."""

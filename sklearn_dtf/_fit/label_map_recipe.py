@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.unary import Unary
 from .._model.fitted_field import Field
-from .._runtime.run import Run
+from .._model.unary import Unary
+from .._utils.run import Run
 from .boosting import fit_boosted_trees
 from .networks import LinearModel, filter_scales, fit_perceptron
 from .outcome import (

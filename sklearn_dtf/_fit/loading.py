@@ -15,10 +15,10 @@ from .._features.filter_bank import filter_bank
 from .._features.image_features import relative_spacing
 from .._features.integral_features import IntegralFeatures
 from .._features.map_source import MapSource
-from .._graph.energies import ABSENT
-from .._graph.lattice import Tile, in_cells, pixels_of_cells
+from .._inference.energies import ABSENT
 from .._model.featurizer import Featurizer
-from .._runtime.run import Run
+from .._model.lattice import Tile, in_cells, pixels_of_cells
+from .._utils.run import Run
 from .crops import (
     MAX_WHOLE_CELLS,
     N_PREVIEWS,

@@ -8,13 +8,13 @@ import numpy as np
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from sklearn_dtf._runtime.lanes cimport (
+from sklearn_dtf._utils.lanes cimport (
     LANES, NEGLIGIBLE, add, add_up, copy_transposed, exponentiate, inlined, lanes, load, logarithm,
     splat, store,
 )
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.simd cimport vectorized
 
-from sklearn_dtf._runtime.padding import padded_zeros
+from sklearn_dtf._utils.padding import padded_zeros
 
 cdef enum:
     BLOCK = 128  # cells at a time

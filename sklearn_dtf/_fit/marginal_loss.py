@@ -9,16 +9,16 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.energies import ABSENT, Energies, Factors
-from .._graph.factors import confine
-from .._graph.lattice import UNIT_STEP, blocks
-from .._graph.probabilities import mean_log_loss
 from .._images.image import Window
+from .._inference.energies import ABSENT, Energies, Factors
 from .._inference.methods import METHODS
+from .._inference.probabilities import mean_log_loss
+from .._model.factors import confine
 from .._model.fitted_field import Inference
-from .._runtime.run import Run
-from .._runtime.threads import Threads
+from .._model.lattice import UNIT_STEP, blocks
 from .._trees.forest import Forest
+from .._utils.run import Run
+from .._utils.threads import Threads
 from .crops import TrainingCrop
 from .optimize import Vector, descend, minimize
 

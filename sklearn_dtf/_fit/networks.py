@@ -12,10 +12,10 @@ from scipy import sparse
 from .._features.extracted import MapHead, Projection
 from .._features.principal import deviation_of
 from .._features.split_tests import Tests, box_tests
-from .._graph.head import Head
-from .._graph.unary import Unary
-from .._runtime.blas import one_blas_thread
-from .._runtime.run import Run
+from .._model.head import Head
+from .._model.unary import Unary
+from .._utils.blas import one_blas_thread
+from .._utils.run import Run
 from .network_loss import NetworkLoss, Whitening
 from .optimize import Vector, descend, minimize
 from .settings import fisher_ratios

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import optimize
 from sklearn.exceptions import ConvergenceWarning
 
-from .._runtime.progress import QUIET, Progress
+from .._utils.progress import QUIET, Progress
 
 Vector = NDArray[np.float64]
 

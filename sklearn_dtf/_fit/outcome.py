@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.energies import Energies
-from .._graph.factors import place_factors
-from .._graph.lattice import Tile
+from .._inference.energies import Energies
+from .._model.factors import place_factors
 from .._model.fitted_field import Field
 from .._model.labelling import Labeller
-from .._prediction.out_of_fold import HeldOut
-from .._prediction.tiling import Compute
-from .._runtime.run import Run
-from .._validation.wording import remedy
+from .._model.lattice import Tile
+from .._model.out_of_fold import HeldOut
+from .._model.tiling import Compute
+from .._utils.run import Run
+from .._utils.wording import remedy
 from .training_set import TrainingSet
 
 MIN_VALIDATED = 40

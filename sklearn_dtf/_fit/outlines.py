@@ -13,9 +13,9 @@ from scipy import ndimage
 from skimage.segmentation import watershed
 
 from .._features.integral_features import IntegralFeatures
-from .._graph.energies import ABSENT
-from .._graph.lattice import in_cells
-from .._runtime.run import Run
+from .._inference.energies import ABSENT
+from .._model.lattice import in_cells
+from .._utils.run import Run
 from .training_set import RawPredictions, TrainingSet
 
 RADIUS = 6

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from .._features.family import PlaneName
 from .._features.split_tests import MAX_REACH, box_tests, differences
-from .._graph.energies import ABSENT, Energies
-from .._graph.factors import FactorType, place_factors
+from .._inference.energies import ABSENT, Energies
 from .._inference.methods import METHODS
+from .._model.factors import FactorType, place_factors
 from .._model.fitted_field import Inference
-from .._runtime.run import Run
 from .._trees.forest import Forest, tree_from_splits
-from .._validation.offsets import Scope
+from .._utils.offsets import Scope
+from .._utils.run import Run
 from .forests import grow_factor_tree
 from .marginal_loss import LabelledEnergies, MarginalLoss, choose_windows, loss_of_marginals
 from .settings import Settings

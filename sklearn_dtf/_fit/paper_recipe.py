@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.factors import FactorType, place_factors
-from .._graph.unary import Unary
 from .._inference.methods import METHODS
+from .._model.factors import FactorType, place_factors
 from .._model.featurizer import Featurizer
 from .._model.fitted_field import Field, Inference
 from .._model.spreading import Spreader
-from .._runtime.run import Run
+from .._model.unary import Unary
 from .._trees.forest import Forest
-from .._validation.offsets import Scope
+from .._utils.offsets import Scope
+from .._utils.run import Run
 from .forests import grow_factor_tree, grow_forest
 from .label_map_recipe import Stages, add_linear_model
 from .marginal_loss import LabelledEnergies, choose_windows, loss_of_marginals

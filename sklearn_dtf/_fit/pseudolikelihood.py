@@ -10,11 +10,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.energies import ABSENT
-from .._runtime.padding import against_last, padded_zeros, whole_vectors
-from .._runtime.threads import SERIAL, Threads
+from .._inference.energies import ABSENT
 from .._trees.forest import Forest
-from .._validation.offsets import Scope
+from .._utils.offsets import Scope
+from .._utils.padding import against_last, padded_zeros, whole_vectors
+from .._utils.threads import SERIAL, Threads
 from .loss_kernels import row_loss
 from .optimize import Vector
 from .training_set import VALIDATION_CELLS, Sample

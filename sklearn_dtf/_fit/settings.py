@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from .._features.channels import Channels, step_for
 from .._features.image_features import relative_spacing
 from .._features.principal import robust_moments
-from .._graph.energies import ABSENT
-from .._graph.lattice import UNIT_STEP, Step, at_lattice_points, shifted
+from .._inference.energies import ABSENT
+from .._model.lattice import UNIT_STEP, Step, at_lattice_points, shifted
 from .._trees.forest import MAX_DEPTH
-from .._validation.offsets import Scope, read_offsets
+from .._utils.offsets import Scope, read_offsets
 from .crops import Preview
 from .inputs import Inputs
 

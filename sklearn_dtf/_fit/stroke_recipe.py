@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.split_tests import box_tests
-from .._graph.energies import ABSENT
-from .._graph.unary import Unary
+from .._inference.energies import ABSENT
 from .._model.fitted_field import Field
 from .._model.local_colours import LocalColours
 from .._model.painted_cells import PaintedCells
-from .._runtime.run import Run
+from .._model.unary import Unary
+from .._utils.run import Run
 from .crops import N_FOLDS
 from .forests import grow_random_trees
 from .networks import LinearModel, filter_scales

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.split_tests import Proposer
-from .._graph.energies import ABSENT
-from .._graph.probabilities import mean_log_loss, softmin, uncertainty_of
-from .._graph.unary import Unary
+from .._inference.energies import ABSENT
+from .._inference.probabilities import mean_log_loss, softmin, uncertainty_of
 from .._model.featurizer import Featurizer
-from .._runtime.threads import Threads
+from .._model.unary import Unary
 from .._trees.candidates import Sites
+from .._utils.threads import Threads
 from .crops import TrainingCrop
 from .settings import Layout
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .._runtime.columns import are_distributions, transpose
-from .._validation.wording import remedy
+from .._utils.columns import are_distributions, transpose
+from .._utils.wording import remedy
 from .orientation import Turn
 from .sequences import load
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._validation.wording import image_name, remedy
+from .._utils.wording import image_name, remedy
 from .conventions import Conventions
 from .description import Description, description_of
 from .empty_frames import overview_to_normalize_by, typical_profile

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.morphology import skeletonize
 
-from .._validation.labels import distinct_labels
+from .._utils.labels import distinct_labels
 from .image import Window
 from .label_maps import LabelMap, Targets
 

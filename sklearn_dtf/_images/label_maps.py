@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._validation.labels import distinct_labels, encode_labels, read_labels, read_weights
-from .._validation.wording import image_name, remedy
+from .._utils.labels import distinct_labels, encode_labels, read_labels, read_weights
+from .._utils.wording import image_name, remedy
 from .image import Image, Window, as_source, load_masked
 from .lazy import is_array, is_dask_array, is_stored
 from .orientation import Turn

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from .._validation.labels import distinct_labels, read_labels, read_object_numbers, read_weights
-from .._validation.wording import image_name
+from .._utils.labels import distinct_labels, read_labels, read_object_numbers, read_weights
+from .._utils.wording import image_name
 from .image import load_masked
 from .label_coding import check_no_channels, check_same_coding
 from .lazy import is_elsewhere

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
-from .._validation.labels import read_weights
+from .._utils.labels import read_weights
 from .image import as_source
 from .label_maps import item_at
 from .lazy import is_array

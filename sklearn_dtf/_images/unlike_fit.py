@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._persistence.state import require
-from .._validation.wording import remedy
+from .._utils.wording import remedy
 from .stored_channels import has_opaque_alpha, is_grey_as_colour
 
 OUTLIER_SHARE = 0.002

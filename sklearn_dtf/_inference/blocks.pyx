@@ -7,7 +7,7 @@ block move leaves the distribution unchanged.
 
 import numpy as np
 
-from sklearn_dtf._runtime.random_numbers cimport random_below
+from sklearn_dtf._utils.random_numbers cimport random_below
 
 
 cdef class Blocks:

@@ -1,4 +1,4 @@
-from sklearn_dtf._runtime.lanes cimport LANES, add, inlined, lanes, load, store
+from sklearn_dtf._utils.lanes cimport LANES, add, inlined, lanes, load, store
 
 
 cdef class Edges:

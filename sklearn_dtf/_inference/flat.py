@@ -10,9 +10,9 @@ from typing import Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.energies import ABSENT, Energies
 from .._images.label_maps import MAX_CLASSES
-from .._runtime.padding import padded_rows, padded_zeros
+from .._utils.padding import padded_rows, padded_zeros
+from .energies import ABSENT, Energies
 
 Floats: TypeAlias = NDArray[np.float32]
 Labels: TypeAlias = NDArray[np.int32]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._graph.energies import ABSENT, Energies
-from .._runtime.padding import padded_copy
+from .._utils.padding import padded_copy
+from .energies import ABSENT, Energies
 from .flat import Floats, Labels, Links, flat_unary, spans
 from .gibbs_kernels import N_CHAINS, Sampler
 from .message_passing import mean_field

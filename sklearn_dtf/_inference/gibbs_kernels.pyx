@@ -11,16 +11,16 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from sklearn_dtf._inference.blocks cimport MAX_BLOCK, Blocks, Link, Node
-from sklearn_dtf._runtime.lanes cimport (
+from sklearn_dtf._utils.lanes cimport (
     LANES, MAX_CLASSES, add, add_up, at_most, exponentiate, inlined, lanes, load, logarithm,
     multiply, splat, store, subtract, transpose,
 )
-from sklearn_dtf._runtime.random_numbers cimport fill_uniform, random_below
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.random_numbers cimport fill_uniform, random_below
+from sklearn_dtf._utils.simd cimport vectorized
 
 import numpy as np
 
-from sklearn_dtf._runtime.padding import padded_zeros
+from sklearn_dtf._utils.padding import padded_zeros
 
 cdef extern from *:
     """

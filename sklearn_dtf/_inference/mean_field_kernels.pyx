@@ -10,13 +10,13 @@ There are ``2 <= K <= MAX_CLASSES`` classes. Energies, marginals ``q`` and gradi
 
 from libc.string cimport memset
 
-from sklearn_dtf._runtime.lanes cimport (
+from sklearn_dtf._utils.lanes cimport (
     LANES, MAX_CLASSES, add, add_lanes, add_scaled, inlined, lanes, load, softmin, splat, store,
     transpose, unrolled,
 )
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.simd cimport vectorized
 
-from sklearn_dtf._runtime.padding import padded_zeros
+from sklearn_dtf._utils.padding import padded_zeros
 
 cdef enum:
     BLOCK = 2048  # floats of a block of cells, which stays in the first cache beside the tables

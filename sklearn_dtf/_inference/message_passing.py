@@ -11,11 +11,11 @@ step is exact on a chain.
 
 import numpy as np
 
-from .._graph.energies import Energies
-from .._graph.softmax import log_loss, write_marginals
-from .._runtime.padding import padded_copy, padded_zeros, whole_vectors
+from .._utils.padding import padded_copy, padded_zeros, whole_vectors
+from .energies import Energies
 from .flat import Floats, Labels, Pairs, flat_unary
 from .mean_field_kernels import Coupling, padded_width
+from .softmax import log_loss, write_marginals
 from .sum_product_kernels import SumProduct
 
 LossAndGradients = tuple[float, Floats, list[Floats]]

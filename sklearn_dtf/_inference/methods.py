@@ -7,7 +7,7 @@ A new method is one row of `METHODS` or `DECODERS`. Throughout, ``known`` is Non
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .._graph.energies import Energies
+from .energies import Energies
 from .flat import Floats, Labels
 from .gibbs import anneal, gibbs_marginals
 from .message_passing import (

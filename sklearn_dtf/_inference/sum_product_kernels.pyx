@@ -7,11 +7,11 @@ Sums run over odds, with each table exponentiated once. There are ``K <= MAX_CLA
 from libc.math cimport fabsf
 
 from sklearn_dtf._inference.edges cimport Edges, find_edge, write_belief
-from sklearn_dtf._runtime.lanes cimport (
+from sklearn_dtf._utils.lanes cimport (
     LANES, MAX_CLASSES, add, add_scaled, decay, exponentiate, inlined, lanes, load, logarithm,
     multiply, smallest, splat, store, subtract,
 )
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.simd cimport vectorized
 
 import numpy as np
 

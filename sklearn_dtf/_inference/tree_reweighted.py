@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._graph.energies import ABSENT, Energies
-from .._runtime.padding import padded_copy
+from .._utils.padding import padded_copy
+from .energies import ABSENT, Energies
 from .flat import Labels, Pairs, flat_unary
 from .trws_kernels import Reweighted
 

@@ -3,11 +3,11 @@
 from libc.math cimport INFINITY
 
 from sklearn_dtf._inference.edges cimport Edges, find_edge, write_belief
-from sklearn_dtf._runtime.lanes cimport (
+from sklearn_dtf._utils.lanes cimport (
     LANES, MAX_CLASSES, add, first_lanes, inlined, lanes, least_lane, load, minimum, multiply,
     smallest, splat, store, subtract, unrolled,
 )
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.simd cimport vectorized
 
 import numpy as np
 

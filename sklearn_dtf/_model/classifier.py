@@ -12,7 +12,7 @@ from .._features.integral_features import IntegralFeatures
 from .._features.map_source import MapSource
 from .._features.split_tests import Proposer, Tests, box_tests, check_tests, reach_of
 from .._images.image import Crop
-from .._runtime.threads import SERIAL, Threads
+from .._utils.threads import SERIAL, Threads
 from .featurizer import Featurizer
 from .fitted_field import Known
 from .labelling import hold

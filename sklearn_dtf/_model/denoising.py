@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from .._features.integral_features import IntegralFeatures
-from .._graph.energies import ABSENT
+from .._inference.energies import ABSENT
 
 SIGMAS = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
 """Of the Gaussians that are tried, in cells."""

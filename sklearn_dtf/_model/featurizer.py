@@ -14,11 +14,11 @@ from .._features.integral_features import IntegralFeatures
 from .._features.integrals import N_KNOTS
 from .._features.map_source import MapSource
 from .._features.split_tests import PLANE, Tests, boxes_of, reach_of
-from .._graph.probabilities import softmin
-from .._graph.unary import Unary
 from .._images.image import Crop
+from .._inference.probabilities import softmin
 from .._persistence.state import require
-from .._runtime.threads import SERIAL, Threads
+from .._utils.threads import SERIAL, Threads
+from .unary import Unary
 
 FILTER_CELLS = 32
 """How far the filters behind the planes carry enough to change a label."""

@@ -10,18 +10,18 @@ from sklearn.exceptions import ConvergenceWarning
 from .._features.integral_features import IntegralFeatures
 from .._features.map_source import MapSource
 from .._features.split_tests import reach_of
-from .._graph.energies import Energies
-from .._graph.factors import FactorType, place_factors
-from .._graph.unary import Unary
 from .._images.label_maps import MAX_CLASSES
 from .._inference import R_HAT_THRESHOLD
+from .._inference.energies import Energies
 from .._inference.methods import METHODS
 from .._persistence.state import require
-from .._runtime.threads import SERIAL, Threads
+from .._utils.threads import SERIAL, Threads
+from .factors import FactorType, place_factors
 from .featurizer import Featurizer
 from .local_colours import LocalColours
 from .painted_cells import PaintedCells
 from .spreading import Spreader
+from .unary import Unary
 from .upsampling import Upsampler
 
 Known = NDArray[np.int32] | None

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.map_source import MapSource
-from .._graph.energies import ABSENT, Energies
-from .._graph.lattice import at_lattice_points
 from .._images.image import Crop
 from .._inference import gibbs_samples
+from .._inference.energies import ABSENT, Energies
 from .._inference.methods import DECODERS
-from .._runtime.threads import SERIAL, Threads
+from .._utils.threads import SERIAL, Threads
 from .featurizer import Featurizer, View
 from .fitted_field import Field, Known
+from .lattice import at_lattice_points
 from .upsampling import Upsampler
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.integral_features import IntegralFeatures
-from .._graph.energies import ABSENT
+from .._inference.energies import ABSENT
 from .._persistence.state import require
 
 MULTIPLIERS = np.uint64([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9])

@@ -9,12 +9,12 @@ from scipy import ndimage
 
 from .._features.integral_features import IntegralFeatures
 from .._features.regions import WithinEdges
-from .._graph.energies import ABSENT
-from .._graph.geodesic import path_lengths
-from .._graph.probabilities import softmin
+from .._inference.energies import ABSENT
+from .._inference.probabilities import softmin
 from .._persistence.state import require
 from .colour_odds import ColourOdds, Histograms
 from .denoising import denoised_guide
+from .geodesic import path_lengths
 
 FAR = 1e12
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from .._features.family import Planes
 from .._features.filters import pool
-from .._graph.lattice import Step
 from .._persistence.state import require
+from .lattice import Step
 from .upsampling_kernel import upsample
 
 NO_DATA_COST = 1e4

@@ -10,13 +10,13 @@ import numpy as np
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from sklearn_dtf._runtime.lanes cimport (
+from sklearn_dtf._utils.lanes cimport (
     LANES, absolute, add, add_up, copy_transposed, divide, exponentiate, inlined, lanes, load,
     multiply, splat, store, subtract,
 )
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.simd cimport vectorized
 
-from sklearn_dtf._runtime.padding import padded_zeros
+from sklearn_dtf._utils.padding import padded_zeros
 
 cdef enum:
     MAX_TAPS = 27  # three cells along each axis

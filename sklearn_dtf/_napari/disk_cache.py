@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from .._runtime.array_cache import key_of
+from .._utils.array_cache import key_of
 
 MAX_BYTES = 2**31
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "scikit-image")

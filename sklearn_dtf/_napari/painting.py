@@ -23,7 +23,7 @@ from .._app.models import Model, kind_taken_by, read_frames, with_channels_for
 from .._app.project import Project, check_grid
 from .._app.trust import check_default_network
 from .._images.sequences import load
-from .._runtime.array_cache import CACHE, key_of
+from .._utils.array_cache import CACHE, key_of
 from ..datasets._files import Layout, Spacing
 from ..extractors._network_source import STORE
 from ..objects import split_objects

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from .. import DecisionTreeField
 from .._app.examples import UNPAINTED, Example, Watch, unwatched
-from .._validation.wording import worded_for_command
+from .._utils.wording import worded_for_command
 
 N_CANDIDATES = 6
 MOST_PIXELS = 1_000_000

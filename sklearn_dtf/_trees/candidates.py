@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import PLANE, TEST_SIZE, Proposer, Tests
-from .._runtime.threads import SERIAL, Threads
+from .._utils.threads import SERIAL, Threads
 from .bins import Bins
 from .forest import Forest, tree_from_splits
 from .grower import N_BINS, Criterion, bin_responses, grow

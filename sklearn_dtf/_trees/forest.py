@@ -14,7 +14,7 @@ from .._features.cell_blocks import CellBlocks
 from .._features.integral_features import IntegralFeatures
 from .._features.split_tests import PLANE, SIGN, TEST_SIZE, Tests, boxes_of, check_tests
 from .._persistence.state import require
-from .._runtime.threads import SERIAL, Threads
+from .._utils.threads import SERIAL, Threads
 from .route import Route
 from .walker import BLOCK_CELLS, Walk
 

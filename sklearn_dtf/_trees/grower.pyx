@@ -12,11 +12,11 @@ from libc.math cimport log
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from sklearn_dtf._runtime.lanes cimport LANES, add_lanes, prefetch
-from sklearn_dtf._runtime.random_numbers cimport random_bits
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.lanes cimport LANES, add_lanes, prefetch
+from sklearn_dtf._utils.random_numbers cimport random_bits
+from sklearn_dtf._utils.simd cimport vectorized
 
-from sklearn_dtf._runtime.padding import padded_zeros
+from sklearn_dtf._utils.padding import padded_zeros
 
 cdef enum:
     BINS = 32

@@ -9,7 +9,7 @@ import numpy as np
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memset
 
-from sklearn_dtf._runtime.random_numbers cimport mixed
+from sklearn_dtf._utils.random_numbers cimport mixed
 
 cdef enum:
     DRAWS_PER_TRY = 4  # A column that is constant in a node is not counted, up to so many times.

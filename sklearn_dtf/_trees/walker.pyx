@@ -13,10 +13,10 @@ from libc.string cimport memset
 from sklearn_dtf._features.boxes cimport Test
 from sklearn_dtf._features.cell_blocks cimport CellBlocks, Place
 from sklearn_dtf._features.strips cimport BLOCK
-from sklearn_dtf._runtime.lanes cimport LANES, add, inlined, lanes, load, store
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.lanes cimport LANES, add, inlined, lanes, load, store
+from sklearn_dtf._utils.simd cimport vectorized
 
-from sklearn_dtf._runtime.padding import padded_zeros
+from sklearn_dtf._utils.padding import padded_zeros
 
 cdef enum:
     TOP_LEVELS = 7  # whose children are numbered below 256

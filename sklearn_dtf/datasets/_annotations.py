@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._validation.wording import remedy
+from .._utils.wording import remedy
 from ._record import Colour, require, to_colour
 
 CLASS_COLUMNS = ("class", "classification", "label")

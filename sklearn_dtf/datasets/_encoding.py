@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._images.image import Window, load_masked, relative, whole
 from .._images.lazy import is_dask
-from .._validation.labels import check_classes, distinct_labels
+from .._utils.labels import check_classes, distinct_labels
 from ._record import Colour, Raster, to_colour
 
 PIECE_VALUES = 2**22

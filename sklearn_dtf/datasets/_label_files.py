@@ -10,8 +10,8 @@ import numpy as np
 from .._images.image import whole
 from .._images.lazy import is_dask
 from .._images.sequences import load
-from .._validation.labels import distinct_labels
-from .._validation.wording import remedy
+from .._utils.labels import distinct_labels
+from .._utils.wording import remedy
 from ._annotation_files import open_annotations
 from ._encoding import indexed
 from ._formats import absolute, is_annotation, open_raster

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import whole
-from .._validation.labels import distinct_labels
-from .._validation.wording import remedy
+from .._utils.labels import distinct_labels
+from .._utils.wording import remedy
 from ._record import Raster, look_up, masked
 
 SAMPLE_PIXELS = 250_000

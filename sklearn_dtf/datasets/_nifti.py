@@ -12,7 +12,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
 from .._images.image import Window
-from .._validation.wording import remedy
+from .._utils.wording import remedy
 from ._pixel_size import stated_size
 from ._record import Raster, read_legend, require, write_legend
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import COLOUR_SPACES, Window
-from .._validation.wording import remedy
+from .._utils.wording import remedy
 from . import _gdal
 from ._record import MICRONS, UPRIGHT, Raster, colour_table, read_legend, require, write_legend
 

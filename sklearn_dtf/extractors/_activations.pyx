@@ -2,7 +2,7 @@
 
 from libc.math cimport fabsf
 
-from sklearn_dtf._runtime.lanes cimport (
+from sklearn_dtf._utils.lanes cimport (
     LANES, NEGLIGIBLE, add, decay, lanes, least_lane, load, minimum, splat, store,
 )
 

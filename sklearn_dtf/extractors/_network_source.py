@@ -16,9 +16,9 @@ from .._features.extracted import CoarseMap, Reduction
 from .._features.image_features import relative_spacing
 from .._images.image import Crop, Image, Window
 from .._persistence.state import require
-from .._runtime.array_cache import CACHE, key_of
-from .._runtime.blas import one_blas_thread
-from .._runtime.threads import Threads
+from .._utils.array_cache import CACHE, key_of
+from .._utils.blas import one_blas_thread
+from .._utils.threads import Threads
 from ._colours import black_and_white, choose_bands, levels_of_batch
 from ._patch_grid import Store
 from ._pretrained import PretrainedExtractor

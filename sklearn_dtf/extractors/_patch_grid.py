@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from .._features.channels import fill_no_data
-from .._runtime.array_cache import CACHE, key_of
-from .._runtime.threads import Threads
+from .._utils.array_cache import CACHE, key_of
+from .._utils.threads import Threads
 from ._bicubic import axis_weights
 from ._colours import to_colours
 from ._patch_network import Network, Normalization

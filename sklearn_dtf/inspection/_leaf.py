@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._field import DecisionTreeField
-from .._graph.energies import ABSENT
-from .._graph.lattice import check_one_lattice
 from .._images.image import whole
 from .._images.images import Images
-from .._runtime.threads import SERIAL
-from .._validation.params import check_int
+from .._inference.energies import ABSENT
+from .._model.lattice import check_one_lattice
+from .._utils.params import check_int
+from .._utils.threads import SERIAL
 from ._drawing import class_names, for_screen, pyplot, several_axes, show
 
 MAX_PATCHES = 5000

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import entr
 
 from .._images.sequences import load
-from .._validation.labels import UNLABELLED, distinct_labels, encode_labels, read_labels
+from .._utils.labels import UNLABELLED, distinct_labels, encode_labels, read_labels
 from ._drawing import (
     channels_read_by,
     class_colours,

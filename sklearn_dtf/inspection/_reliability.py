@@ -6,8 +6,8 @@ import numpy as np
 
 from .._decision.input.labels import true_indices
 from .._decision.input.marginals import Marginals
-from .._validation.labels import UNLABELLED, check_classes
-from .._validation.params import check_int
+from .._utils.labels import UNLABELLED, check_classes
+from .._utils.params import check_int
 from ._drawing import class_names, marginals_of, one_axes
 
 

@@ -14,7 +14,7 @@ from .._images.label_maps import count_items, item_at
 from .._images.lazy import LazySequence, is_array
 from .._images.sequences import load
 from .._persistence.migrations import FORMAT, Saved
-from .._validation.labels import read_object_numbers
+from .._utils.labels import read_object_numbers
 from ..metrics import object_f1_score
 from ._watershed import CORE, GROUND, RIM, cores_and_rims, join_cores_and_rims
 

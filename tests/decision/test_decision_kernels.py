@@ -14,7 +14,7 @@ from scipy.special import softmax
 from sklearn_dtf._decision import moves, passes, simplex
 from sklearn_dtf._decision.objective import SCALE_AND_OVERLAP
 from sklearn_dtf._decision.sample import Sample
-from sklearn_dtf._runtime.columns import are_distributions, transpose
+from sklearn_dtf._utils.columns import are_distributions, transpose
 
 seeds = st.integers(0, 10_000)
 dtypes = st.sampled_from([np.float32, np.float64])

@@ -13,8 +13,8 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from sklearn_dtf import ImageFeatures, PixelClassifier
-from sklearn_dtf._prediction import tiling
-from sklearn_dtf._runtime.array_cache import CACHE, ArrayCache
+from sklearn_dtf._model import tiling
+from sklearn_dtf._utils.array_cache import CACHE, ArrayCache
 from sklearn_dtf.extractors import PretrainedExtractor, _pretrained
 from sklearn_dtf.extractors._backbone import DEFAULT_REVISION
 from sklearn_dtf.extractors._patch_grid import WindowReader

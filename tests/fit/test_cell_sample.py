@@ -17,7 +17,7 @@ from sklearn_dtf._fit import loading
 from sklearn_dtf._fit.crops import plan_tiles, planned_cells
 from sklearn_dtf._fit.inputs import summarize_labels
 from sklearn_dtf._images.label_maps import Targets
-from sklearn_dtf._runtime.threads import SERIAL
+from sklearn_dtf._utils.threads import SERIAL
 
 both_objectives = pytest.mark.parametrize("make", [field, likelihood_field])
 

@@ -13,7 +13,7 @@ from sklearn_dtf._features.split_tests import box_tests
 from sklearn_dtf._fit import networks
 from sklearn_dtf._fit.network_loss import NetworkLoss, Whitening
 from sklearn_dtf._fit.networks import LinearModel
-from sklearn_dtf._graph.unary import Unary
+from sklearn_dtf._model.unary import Unary
 
 TESTS = box_tests(np.arange(3))
 

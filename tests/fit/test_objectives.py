@@ -12,11 +12,11 @@ from sklearn_dtf._fit.loss_kernels import sum_leaves
 from sklearn_dtf._fit.marginal_loss import LabelledEnergies, MarginalLoss
 from sklearn_dtf._fit.pseudolikelihood import PseudoLikelihood, RowLoss, factor_entries
 from sklearn_dtf._fit.training_set import Sample
-from sklearn_dtf._graph.energies import ABSENT, Energies
-from sklearn_dtf._graph.factors import FactorType, place_factors
+from sklearn_dtf._inference.energies import ABSENT, Energies
+from sklearn_dtf._model.factors import FactorType, place_factors
 from sklearn_dtf._model.fitted_field import Inference
-from sklearn_dtf._runtime.threads import SERIAL
 from sklearn_dtf._trees.candidates import Sites
+from sklearn_dtf._utils.threads import SERIAL
 
 seeds = st.integers(0, 2**32 - 1)
 N_CLASSES = 3

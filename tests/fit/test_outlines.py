@@ -16,8 +16,8 @@ from sklearn_dtf import ImageFeatures
 from sklearn_dtf._features.integral_features import IntegralFeatures
 from sklearn_dtf._fit.outlines import snap_to_edges
 from sklearn_dtf._images.image import three_axes, whole
+from sklearn_dtf._model import tiling
 from sklearn_dtf._model.local_colours import LocalColours
-from sklearn_dtf._prediction import tiling
 
 seeds = st.integers(0, 2**32 - 1)
 

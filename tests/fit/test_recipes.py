@@ -5,7 +5,7 @@ import pytest
 from _painting import paint, picture, regions, stroke_field
 
 from sklearn_dtf._fit import label_map_recipe, settings
-from sklearn_dtf._graph.unary import Unary
+from sklearn_dtf._model.unary import Unary
 
 TRUTH = np.array([regions((48, 48), seed) for seed in range(8)])
 IMAGES = picture(TRUTH, noise=60)

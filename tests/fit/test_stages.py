@@ -13,7 +13,7 @@ from _painting import picture, regions
 from numpy.testing import assert_array_equal
 
 from sklearn_dtf import DecisionTreeField, ImageFeatures
-from sklearn_dtf._prediction import tiling
+from sklearn_dtf._model import tiling
 from sklearn_dtf.datasets import make_shapes
 
 TRUTH = np.array([regions((64, 64), seed, sigma=6) for seed in range(14)])

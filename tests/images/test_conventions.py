@@ -74,7 +74,7 @@ def test_any_orientation_gives_the_same_marginals(turn):
 
 @pytest.mark.parametrize("make", [field, classifier, refiner])
 def test_maps_that_go_with_a_turned_image_are_in_its_own_axes(make, monkeypatch):
-    monkeypatch.setattr("sklearn_dtf._prediction.tiling.TILE_BYTES", 100_000)
+    monkeypatch.setattr("sklearn_dtf._model.tiling.TILE_BYTES", 100_000)
     model, (scan, labels) = pickle.loads(pickle.dumps(on_organs(make))), organs(1)
     known = np.ma.masked_not_equal(2 - labels, 1)
     expected = TURN.apply(model.predict([scan], known=[known])[0])

@@ -18,7 +18,7 @@ from sklearn_dtf import ImageFeatures
 from sklearn_dtf._images import image as image_module
 from sklearn_dtf._images.image import Image
 from sklearn_dtf._images.unlike_fit import ValueRange, check_values
-from sklearn_dtf._validation.wording import worded_for_command
+from sklearn_dtf._utils.wording import worded_for_command
 from sklearn_dtf.datasets import load_folder
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

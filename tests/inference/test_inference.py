@@ -8,8 +8,8 @@ import pytest
 from _fields import GRID, random_field, random_labels
 
 from sklearn_dtf import _inference as inference
-from sklearn_dtf._graph.energies import ABSENT
 from sklearn_dtf._inference import flat
+from sklearn_dtf._inference.energies import ABSENT
 
 PAIRWISE = {
     "mean_field": lambda energies, known: inference.mean_field(energies, 3, known),

@@ -14,9 +14,9 @@ from _fields import (
 from hypothesis import given, settings
 from scipy.special import softmax
 
-from sklearn_dtf._graph.energies import ABSENT, Energies
 from sklearn_dtf._inference import R_HAT_THRESHOLD, anneal, gibbs_marginals, gibbs_samples
 from sklearn_dtf._inference.blocks import Blocks
+from sklearn_dtf._inference.energies import ABSENT, Energies
 from sklearn_dtf._inference.flat import Links
 from sklearn_dtf._inference.gibbs import N_CHAINS, Chains
 

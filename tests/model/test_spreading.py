@@ -14,9 +14,9 @@ from scipy import ndimage, sparse
 from scipy.sparse.csgraph import dijkstra
 
 from sklearn_dtf._features.integral_features import IntegralFeatures
+from sklearn_dtf._model import tiling
 from sklearn_dtf._model.denoising import denoised_guide
 from sklearn_dtf._model.spreading import Spreader, _Paths
-from sklearn_dtf._prediction import tiling
 
 SHAPES = {"image": (48, 96), "volume": (20, 24, 48)}
 in_both = pytest.mark.parametrize("kind", SHAPES)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from sklearn_dtf._features.filters import pool
-from sklearn_dtf._graph.lattice import lattice_shape
+from sklearn_dtf._model.lattice import lattice_shape
 from sklearn_dtf._model.upsampling import NO_DATA_COST, Upsampler
 
 

@@ -21,7 +21,7 @@ from qtpy.QtWidgets import QColorDialog, QFileDialog
 from sklearn_dtf._app.command import main
 from sklearn_dtf._app.project import Project
 from sklearn_dtf._app.skops_files import load_model
-from sklearn_dtf._runtime.array_cache import CACHE
+from sklearn_dtf._utils.array_cache import CACHE
 from sklearn_dtf.extractors._patch_grid import WindowReader
 
 ON_THE_RIGHT = [(19, 48), (29, 48), (24, 43), (24, 53)]

@@ -18,7 +18,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy
 
-from sklearn_dtf._runtime.threads import Threads
 from sklearn_dtf._trees import forest as forest_module
 from sklearn_dtf._trees.bins import Bins
 from sklearn_dtf._trees.forest import Forest, tree_from_splits
@@ -30,6 +29,7 @@ from sklearn_dtf._trees.grower import (
     bin_responses,
     grow,
 )
+from sklearn_dtf._utils.threads import Threads
 
 seeds = st.integers(0, 2**32 - 1)
 shapes = st.tuples(

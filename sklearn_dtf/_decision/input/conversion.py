@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from ..._runtime.columns import are_distributions, transpose
-from ..._validation.labels import encode_labels, read_labels
+from ..._utils.columns import are_distributions, transpose
+from ..._utils.labels import encode_labels, read_labels
 from ..passes import softmax_in_place
 from .chunks import Chunk, item_name
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..._images.image import load_masked
 from ..._images.label_style import count_contacts, no_contacts
 from ..._images.named_columns import are_indices, notes_of
-from ..._validation.labels import (
+from ..._utils.labels import (
     check_classes,
     distinct_labels,
     encode_labels,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._validation.labels import UNLABELLED
+from .._utils.labels import UNLABELLED
 
 ABSENT = UNLABELLED
 """The leaf of a factor that does not exist, and the label of a cell that has none."""

@@ -4,7 +4,7 @@ from cython cimport floating
 from libc.math cimport fabs
 from libc.string cimport memcpy
 
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.simd cimport vectorized
 
 cdef enum:
     STRIP = 256  # pixels at a time, which stay in the first cache

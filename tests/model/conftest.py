@@ -1,6 +1,6 @@
 import pytest
 
-from sklearn_dtf._prediction import tiling
+from sklearn_dtf._model import tiling
 
 
 @pytest.fixture

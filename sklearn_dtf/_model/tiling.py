@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.channels import Channels
-from .._graph.lattice import Tile, blocks, in_cells, lattice_shape, window_shape
 from .._images.filling import with_fill_value
 from .._images.image import Crop, Image, Shape, Window, relative, whole
 from .._images.label_maps import LabelMap
-from .._model.fitted_field import Known
-from .._runtime.progress import QUIET, Progress
-from .._runtime.threads import SERIAL, Threads
+from .._utils.progress import QUIET, Progress
+from .._utils.threads import SERIAL, Threads
+from .fitted_field import Known
+from .lattice import Tile, blocks, in_cells, lattice_shape, window_shape
 
 TILE_BYTES = 600_000_000
 

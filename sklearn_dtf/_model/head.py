@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from .._features.cell_blocks import CellBlocks
 from .._features.split_tests import check_tests
 from .._persistence.state import require
-from .._runtime.threads import Threads
 from .._trees.forest import spans_of
+from .._utils.threads import Threads
 from .head_kernel import add_outputs
 
 

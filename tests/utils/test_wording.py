@@ -1,6 +1,6 @@
 import pytest
 
-from sklearn_dtf._validation.wording import about_file, image_name, remedy, worded_for_command
+from sklearn_dtf._utils.wording import about_file, image_name, remedy, worded_for_command
 
 
 def advice():

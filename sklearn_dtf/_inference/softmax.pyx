@@ -2,8 +2,8 @@
 
 from libc.math cimport log
 
-from sklearn_dtf._runtime.lanes cimport MAX_CLASSES, softmin
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.lanes cimport MAX_CLASSES, softmin
+from sklearn_dtf._utils.simd cimport vectorized
 
 
 def write_marginals(const float[:, ::1] energy, float[:, ::1] out):

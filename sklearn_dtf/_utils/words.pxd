@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint32_t
 
-from sklearn_dtf._runtime.lanes cimport lanes
+from sklearn_dtf._utils.lanes cimport lanes
 
 
 cdef extern from *:

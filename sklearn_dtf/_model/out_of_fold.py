@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._graph.lattice import Tile, in_cells, overlap, window_shape
 from .._images.image import Crop, relative
 from .._images.images import Images
-from .._model.fitted_field import Known
-from .._model.labelling import Labeller, hold
-from .._runtime.threads import Threads
+from .._utils.threads import Threads
+from .fitted_field import Known
+from .labelling import Labeller, hold
+from .lattice import Tile, in_cells, overlap, window_shape
 from .tiling import Compute
 
 HeldOutImages = tuple[Images, list[Compute]]

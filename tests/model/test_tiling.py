@@ -21,8 +21,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from sklearn_dtf import ImageFeatures
-from sklearn_dtf._graph.lattice import window_shape
-from sklearn_dtf._prediction import tiling
+from sklearn_dtf._model import tiling
+from sklearn_dtf._model.lattice import window_shape
 
 TILED = {
     "field": field,

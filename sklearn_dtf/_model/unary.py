@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from .._features.cell_blocks import CellBlocks
 from .._features.extracted import MapHead
 from .._features.integral_features import IntegralFeatures
+from .._inference.probabilities import uncertainty_of
 from .._persistence.state import require
-from .._runtime.padding import padded_rows
-from .._runtime.threads import SERIAL, Threads
 from .._trees.forest import Forest
+from .._utils.padding import padded_rows
+from .._utils.threads import SERIAL, Threads
 from .head import Head
-from .probabilities import uncertainty_of
 
 
 @dataclass(frozen=True)

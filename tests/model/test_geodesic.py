@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from sklearn_dtf._graph.geodesic import path_lengths
+from sklearn_dtf._model.geodesic import path_lengths
 
 
 @given(

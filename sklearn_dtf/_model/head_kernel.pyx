@@ -9,10 +9,10 @@ from libc.stdint cimport int32_t
 from sklearn_dtf._features.boxes cimport Test
 from sklearn_dtf._features.cell_blocks cimport CellBlocks, Place
 from sklearn_dtf._features.strips cimport BLOCK
-from sklearn_dtf._runtime.lanes cimport LANES, add_scaled, lanes, splat, store
-from sklearn_dtf._runtime.simd cimport vectorized
+from sklearn_dtf._utils.lanes cimport LANES, add_scaled, lanes, splat, store
+from sklearn_dtf._utils.simd cimport vectorized
 
-from sklearn_dtf._runtime.padding import padded_zeros
+from sklearn_dtf._utils.padding import padded_zeros
 
 cdef enum:
     VECTORS = 8  # sums that stay in registers together

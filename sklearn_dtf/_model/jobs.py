@@ -14,8 +14,8 @@ from .._images.image import Image, Window, relative, whole
 from .._images.images import Images
 from .._images.label_maps import LabelMap, Targets, count_items
 from .._images.lazy import LazySequence, is_array, is_dask
-from .._runtime.progress import QUIET, Progress
-from .._runtime.threads import SERIAL, Threads
+from .._utils.progress import QUIET, Progress
+from .._utils.threads import SERIAL, Threads
 from .tiling import Compute, Tiler, assemble, join_tiles
 
 MARGINALS_TYPE = np.dtype(np.float32)

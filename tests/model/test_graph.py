@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_dtf._graph.energies import ABSENT, Energies
-from sklearn_dtf._graph.factors import FactorType, place_factors
-from sklearn_dtf._graph.lattice import at_lattice_points, blocks, in_cells, lattice_shape, shifted
-from sklearn_dtf._graph.unary import Unary
+from sklearn_dtf._inference.energies import ABSENT, Energies
+from sklearn_dtf._model.factors import FactorType, place_factors
+from sklearn_dtf._model.lattice import at_lattice_points, blocks, in_cells, lattice_shape, shifted
+from sklearn_dtf._model.unary import Unary
 
 seeds = st.integers(0, 2**32 - 1)
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 5), st.integers(1, 6))

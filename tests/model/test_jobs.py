@@ -22,7 +22,7 @@ from numpy.testing import assert_array_equal
 
 from sklearn_dtf import ImageFeatures
 from sklearn_dtf._images.lazy import LazySequence
-from sklearn_dtf._prediction import jobs
+from sklearn_dtf._model import jobs
 
 
 def test_marginals_of_a_lazy_sequence_are_lazy():

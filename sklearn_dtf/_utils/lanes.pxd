@@ -4,7 +4,7 @@
 # inlined, so that it shares its caller's instruction set and sees its constant arguments.
 
 # Its pragma must precede the functions below.
-from sklearn_dtf._runtime cimport simd  # no-cython-lint
+from sklearn_dtf._utils cimport simd  # no-cython-lint
 
 
 cdef extern from *:

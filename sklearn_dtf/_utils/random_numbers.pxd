@@ -4,7 +4,7 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from sklearn_dtf._runtime.lanes cimport inlined
+from sklearn_dtf._utils.lanes cimport inlined
 
 
 cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:

@@ -3,7 +3,7 @@ import threading
 import joblib
 import pytest
 
-from sklearn_dtf._runtime.threads import Threads
+from sklearn_dtf._utils.threads import Threads
 
 
 @pytest.mark.parametrize("method", ["map", "imap", "start"])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Image, Shape, Window, relative, whole
-from .energies import ABSENT
+from .._inference.energies import ABSENT
 
 Step = NDArray[np.int32]
 

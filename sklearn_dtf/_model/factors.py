@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.integral_features import IntegralFeatures
+from .._inference.energies import ABSENT, Factors
 from .._persistence.state import require
 from .._trees.forest import Forest
-from .energies import ABSENT, Factors
 from .lattice import shifted
 
 

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from sklearn_dtf._features.cell_blocks import CellBlocks
-from sklearn_dtf._graph.head import Head
-from sklearn_dtf._graph.unary import Unary
-from sklearn_dtf._runtime.threads import SERIAL, Threads
+from sklearn_dtf._model.head import Head
+from sklearn_dtf._model.unary import Unary
 from sklearn_dtf._trees import forest as forest_module
+from sklearn_dtf._utils.threads import SERIAL, Threads
 
 seeds = st.integers(0, 2**32 - 1)
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 20), st.integers(1, 70))

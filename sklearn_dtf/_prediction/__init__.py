@@ -1,1 +1,0 @@
-"""Running a fitted model over tiles, batches and Dask arrays."""

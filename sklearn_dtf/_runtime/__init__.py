@@ -1,1 +1,0 @@
-"""What every layer needs to run: threads, progress reports and vector code."""

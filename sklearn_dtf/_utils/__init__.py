@@ -1,0 +1,1 @@
+"""What all other folders use: threads, progress, caches, and checks of parameters and labels."""

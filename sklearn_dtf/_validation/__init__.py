@@ -1,1 +1,0 @@
-"""Checks of parameters, labels and value ranges."""
