@@ -48,12 +48,12 @@ def crippled(name: str) -> Any:
     if name == "network":
         read = WindowReader._read
         return mock.patch.object(WindowReader, "_read", lambda *given: 0 * read(*given))
-    planes = FAMILIES[name].planes
+    feature_maps = FAMILIES[name].feature_maps
 
     def zeros(*given: Any) -> Iterator[Any]:
-        return map(np.zeros_like, planes(*given))
+        return map(np.zeros_like, feature_maps(*given))
 
-    return mock.patch.object(FAMILIES[name], "planes", zeros)
+    return mock.patch.object(FAMILIES[name], "feature_maps", zeros)
 
 
 def score(root: Path, row: str, name: str, job: str, cripple: str | None) -> list[float]:

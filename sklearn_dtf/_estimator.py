@@ -342,7 +342,7 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
 
     def _job(self, images: Images, computes: list[Compute], labeller: Labeller) -> Job:
         featurizer, n_classes = labeller.featurizer, len(self.classes_)
-        tiler = Tiler(featurizer.channels, labeller.margin, featurizer.n_planes, self.classes_)
+        tiler = Tiler(featurizer.channels, labeller.margin, featurizer.n_maps, self.classes_)
         progress = Progress(self.verbose)
         return Job(images, tiler, computes, (n_classes,), self.n_jobs, progress)
 

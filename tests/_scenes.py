@@ -13,23 +13,23 @@ from sklearn_dtf._utils.padding import padded_rows
 
 HALF_RANGE = 16384
 KNOTS = np.linspace(-HALF_RANGE, HALF_RANGE, N_KNOTS, dtype=np.float32)
-"""Under these knots, a plane of integers is held as it is."""
-N_PLANES = 3
+"""Under these knots, a feature map of integers is held as it is."""
+N_MAPS = 3
 
 
 def random_scene(rng, shape, masked=False):
-    """Return a scene, and its planes."""
-    planes = rng.integers(-HALF_RANGE, HALF_RANGE, (N_PLANES, *shape)).astype(np.float32)
+    """Return a scene, and its feature maps."""
+    maps = rng.integers(-HALF_RANGE, HALF_RANGE, (N_MAPS, *shape)).astype(np.float32)
     valid = rng.random(shape) < 0.7 if masked else None
-    scene = IntegralFeatures.blank(N_PLANES, valid, np.zeros((*shape, 1), np.float32), np.ones(3))
-    for index, plane in enumerate(planes):
-        scene.write(index, plane, KNOTS)
-    return scene, planes
+    scene = IntegralFeatures.blank(N_MAPS, valid, np.zeros((*shape, 1), np.float32), np.ones(3))
+    for index, feature_map in enumerate(maps):
+        scene.write(index, feature_map, KNOTS)
+    return scene, maps
 
 
 def random_tests(rng, n, reach):
     boxes = np.empty((n, 2, 8), np.int32)
-    boxes[..., 0] = rng.integers(N_PLANES, size=(n, 2))
+    boxes[..., 0] = rng.integers(N_MAPS, size=(n, 2))
     boxes[:, 0, 1], boxes[:, 1, 1] = rng.choice([-1, 1], n), rng.integers(-1, 2, n)
     reaches = rng.integers(reach + 1, size=(n, 2, 1, 3))
     boxes[..., 2:] = np.sort(rng.integers(-reaches, reaches + 1, (n, 2, 2, 3)), 2).reshape(n, 2, 6)
@@ -42,16 +42,16 @@ def all_cells(shape):
     return np.ascontiguousarray(np.argwhere(np.ones(shape)), np.int32)
 
 
-def slow_responses(planes, valid, test):
+def slow_responses(maps, valid, test):
     """Return one test's response at every cell."""
-    shape = planes.shape[1:]
+    shape = maps.shape[1:]
     valid = np.ones(shape, bool) if valid is None else valid
     responses = np.zeros(shape)
     for cell in np.ndindex(shape):
-        for plane, sign, *corners in test[:-1].reshape(2, 8):
+        for feature_map, sign, *corners in test[:-1].reshape(2, 8):
             low, high = np.clip(np.reshape(corners, (2, 3)) + cell, 0, np.subtract(shape, 1))
             box = tuple(map(slice, low, high + 1))
-            values = planes[plane][box][valid[box]]
+            values = maps[feature_map][box][valid[box]]
             responses[cell] += sign * values.mean(dtype=float) if values.size else 0
     return np.abs(responses) if test[-1] else responses
 

@@ -1,4 +1,4 @@
-"""From the pixels of a crop to planes on the lattice: its channels', then each family's."""
+"""From the pixels of a crop to feature maps on the lattice: its channels', then each family's."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +12,11 @@ from scipy import ndimage
 from .._images.image import Crop, pixel_rows
 from .._persistence.state import require
 from .._utils.threads import SERIAL, Threads
-from .family import Material, Plane, PlaneName, Planes
+from .family import FeatureMap, FeatureMaps, MapName, Material
 from .filters import pool
 from .integrals import N_KNOTS
 from .invariants import Invariants
-from .plain_planes import Components, Position
+from .plain_maps import Components, Position
 from .principal import deviation_of, principal_axes, robust_moments, without_outliers
 from .regions import Regions
 from .textures import Textures
@@ -24,7 +24,7 @@ from .textures import Textures
 AnyFamily = Components | Textures | Invariants | Regions | Position
 """The families that a saved model may name."""
 
-Compute = Callable[["Channels", Crop, Callable[[Plane], object]], Material]
+Compute = Callable[["Channels", Crop, Callable[[FeatureMap], object]], Material]
 """`Channels.compute`, or what stands in for it."""
 
 MAX_COMPONENTS = 3
@@ -35,10 +35,10 @@ LARGEST = 1e9
 
 @dataclass(frozen=True)
 class Channels:
-    """The fitted description of the planes, which is saved with a model."""
+    """The fitted description of the feature maps, which is saved with a model."""
 
     ndim: int
-    """The number of spatial axes; 0 for a table, whose planes are its columns."""
+    """The number of spatial axes; 0 for a table, whose feature maps are its columns."""
     step: NDArray[np.int32]
     """Pixels to a cell, on each of three axes."""
     spacing: NDArray[np.float64]
@@ -50,12 +50,12 @@ class Channels:
     mixing: NDArray[np.float32]
     """``(n_components, n_channels)`` principal axes of the standardised channels."""
     knots: NDArray[np.float32]
-    """``(n_planes, N_KNOTS)`` values that are spread evenly over the integers that hold a plane."""
+    """``(n_maps, N_KNOTS)`` bin edges, spread evenly over the integers that hold a feature map."""
     outlier_share: float = 0.005
     """The share of an image's pixels, at each end, that ``normalize`` may take for outliers."""
     linear_range: float = 8.0
     """In deviations. Beyond it a channel grows as its logarithm: values keep their order, but a
-    hot pixel cannot swamp the filters around it, nor any statistic of their planes."""
+    hot pixel cannot swamp the filters around it, nor any statistic of their feature maps."""
 
     @classmethod
     def measure(
@@ -65,7 +65,7 @@ class Channels:
         spacing: NDArray[np.float64],
         normalize: bool,
     ) -> Self:
-        """Learn the channels' scales and principal axes. There are no planes yet."""
+        """Learn the channels' scales and principal axes. There are no feature maps yet."""
         samples = []
         for crop in crops:
             rows = pixel_rows(crop.pixels, crop.valid)
@@ -90,15 +90,15 @@ class Channels:
     def with_knots(
         self, crops: Sequence[Crop], threads: Threads = SERIAL, compute: Compute | None = None
     ) -> Self:
-        """Return the description with knots that suit its planes on ``crops``."""
+        """Return the description with knots that suit its feature maps on ``crops``."""
 
         def sample(crop: Crop) -> list[NDArray[np.float32]]:
             valid, rows = self.cells_with_data(crop), []
 
-            def take(plane: Plane) -> None:
-                values = plane.ravel() if valid is None else plane[valid]
+            def take(feature_map: FeatureMap) -> None:
+                values = feature_map.ravel() if valid is None else feature_map[valid]
                 every = max(len(values) * len(crops) // 5000, 1) | 1
-                rows.append(np.r_[values[::every], plane.min(), plane.max()])
+                rows.append(np.r_[values[::every], feature_map.min(), feature_map.max()])
 
             # A window is taken to start on a cell; for mere statistics, any cell will do.
             moved = zip(crop.window, self.step.tolist(), strict=True)
@@ -108,7 +108,7 @@ class Channels:
 
         samples = threads.map(sample, crops)
         knots = np.asarray([_knots(row) for row in np.concatenate(samples, axis=1)], np.float32)
-        knots[self.planes_of("position")] = np.linspace(-1, 1, N_KNOTS)
+        knots[self.maps_of("position")] = np.linspace(-1, 1, N_KNOTS)
         return replace(self, knots=knots)
 
     @property
@@ -118,25 +118,25 @@ class Channels:
         return size / size.min() if self.ndim else size
 
     @cached_property
-    def names(self) -> list[PlaneName]:
-        names = [PlaneName("channel", channel, 0) for channel in range(len(self.center))]
+    def names(self) -> list[MapName]:
+        names = [MapName("channel", channel, 0) for channel in range(len(self.center))]
         for family in self.families:
             names += family.names(self.ndim, len(self.mixing))
         return names
 
-    def planes_of(self, *kinds: str) -> list[int]:
-        return [plane for plane, name in enumerate(self.names) if name.kind in kinds]
+    def maps_of(self, *kinds: str) -> list[int]:
+        return [index for index, name in enumerate(self.names) if name.kind in kinds]
 
     @property
-    def colour_planes(self) -> list[int]:
-        """The planes that are the channels, their components, or local means of those."""
+    def colour_maps(self) -> list[int]:
+        """The feature maps that are the channels, their components, or local means of those."""
         means = [name.kind in ("tone", "region") and not name.number for name in self.names]
-        return [*self.planes_of("channel", "component"), *np.flatnonzero(means).tolist()]
+        return [*self.maps_of("channel", "component"), *np.flatnonzero(means).tolist()]
 
     def cells_with_data(self, crop: Crop) -> NDArray[np.bool_] | None:
         return None if crop.valid is None else pool(crop.valid, self.step) > 0
 
-    def components(self, crop: Crop, take: Callable[[Plane], object] = id) -> Planes:
+    def components(self, crop: Crop, take: Callable[[FeatureMap], object] = id) -> FeatureMaps:
         """Return the principal components at full resolution; ``take`` sees each channel.
 
         Channels are standardised one by one, so that a scene of many bands is never held in floats.
@@ -162,20 +162,20 @@ class Channels:
             take(channel)
         return components
 
-    def compute(self, crop: Crop, take: Callable[[Plane], object]) -> Material:
-        """Give each plane in turn to ``take``, and return what the families made them from."""
+    def compute(self, crop: Crop, take: Callable[[FeatureMap], object]) -> Material:
+        """Give each feature map to ``take``, and return what the families made them from."""
         components = self.components(crop, lambda channel: take(pool(channel, self.step)))
         guide = np.empty((*-(-np.array(components.shape[1:]) // self.step), len(components)), "f4")
         for index, component in enumerate(components):
             guide[..., index] = pool(component, self.step)
-        earlier: dict[PlaneName, Plane] = {}
+        earlier: dict[MapName, FeatureMap] = {}
         lattice = (self.ndim, self.step, self.spacing, self.cell_size, crop.window, crop.extent)
         material = Material(*lattice, components, guide, self.cells_with_data(crop), earlier)
         for family in self.families:
             names = family.names(self.ndim, len(components))
-            for name, plane in zip(names, family.planes(material), strict=True):
-                earlier[name] = plane
-                take(plane)
+            for name, feature_map in zip(names, family.feature_maps(material), strict=True):
+                earlier[name] = feature_map
+                take(feature_map)
         earlier.clear()
         return material
 
@@ -190,24 +190,26 @@ class Channels:
         require(0 <= self.outlier_share < 0.5, "its share of outliers is impossible")
         require(0 < self.linear_range <= LARGEST, "its linear range is impossible")
         require(len(self.mixing) or not self.ndim, "it has no components")
-        require(all(family.is_sound() for family in self.families), "its planes are impossible")
-        require(self.knots.shape == (len(self.names), N_KNOTS), "its planes do not match")
+        require(all(family.is_sound() for family in self.families), "its features are impossible")
+        require(self.knots.shape == (len(self.names), N_KNOTS), "its feature maps do not match")
         require(np.isfinite(self.knots).all(), "its knots are not finite")
         require((np.diff(self.knots) >= 0).all(), "its knots are out of order")
 
 
 class ComputedOnce:
-    """Computes a crop's planes when first asked, and hands the same ones over the second time."""
+    """Computes a crop's feature maps when first asked, and hands them over the second time."""
 
     def __init__(self) -> None:
-        self._kept: dict[str, tuple[list[Plane], Material]] = {}
+        self._kept: dict[str, tuple[list[FeatureMap], Material]] = {}
 
-    def __call__(self, channels: Channels, crop: Crop, take: Callable[[Plane], object]) -> Material:
+    def __call__(
+        self, channels: Channels, crop: Crop, take: Callable[[FeatureMap], object]
+    ) -> Material:
         if (found := self._kept.pop(key := f"{crop.name} {crop.window}", None)) is None:
-            planes: list[Plane] = []
-            found = self._kept[key] = planes, channels.compute(crop, planes.append)
-        for plane in found[0]:
-            take(plane)
+            maps: list[FeatureMap] = []
+            found = self._kept[key] = maps, channels.compute(crop, maps.append)
+        for feature_map in found[0]:
+            take(feature_map)
         return found[1]
 
 

@@ -1,4 +1,4 @@
-"""Planes that show earlier marginals: those of ``init``, of an extractor's head, or of a stage."""
+"""Feature maps of earlier marginals: those of ``init``, of an extractor's head, or of a stage."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._persistence.state import require
-from .family import Plane
+from .family import FeatureMap
 from .integral_features import IntegralFeatures
 from .integrals import N_KNOTS
 from .invariants import are_sound, local_shape
@@ -49,35 +49,35 @@ class Context:
         return self.n_classes if self.n_classes > 2 else 1
 
     @property
-    def n_planes(self) -> int:
+    def n_maps(self) -> int:
         return (1 + len(self.distances) + len(self.scales) * (2 + self.ndim)) * self.n_shown
 
     def show(self, marginals: NDArray[np.float32], integrals: IntegralFeatures, first: int) -> None:
-        """Write the planes of ``(d, h, w, n_classes)`` marginals, from the plane ``first`` on."""
+        """Write the feature maps of ``(d, h, w, n_classes)`` marginals, from ``first`` on."""
         shown = marginals[..., : self.n_shown]
         views = [shown] + [
             WithinEdges(integrals.guide, integrals.cell_size, *reach).means(shown, integrals.valid)
             for reach in zip(self.distances, self.contrasts, strict=True)
         ]
         for label in range(self.n_shown):
-            planes = [(view[..., label], PROBABILITY_KNOTS) for view in views]
-            planes += self._shapes(np.ascontiguousarray(shown[..., label]), integrals)
-            for view, (plane, knots) in enumerate(planes):
-                integrals.write(first + view * self.n_shown + label, plane, knots)
+            maps = [(view[..., label], PROBABILITY_KNOTS) for view in views]
+            maps += self._shapes(np.ascontiguousarray(shown[..., label]), integrals)
+            for view, (feature_map, knots) in enumerate(maps):
+                integrals.write(first + view * self.n_shown + label, feature_map, knots)
 
     def check(self) -> None:
         sound = len(self.distances) == len(self.contrasts) and are_sound(self.scales, self.least)
         require(sound and min((1, *self.distances, *self.contrasts)) > 0, "a region is impossible")
 
     def _shapes(
-        self, marginal: Plane, integrals: IntegralFeatures
-    ) -> Iterator[tuple[Plane, NDArray[np.float32]]]:
-        """Yield planes with their knots, which span what a sharp edge or line would give."""
+        self, marginal: FeatureMap, integrals: IntegralFeatures
+    ) -> Iterator[tuple[FeatureMap, NDArray[np.float32]]]:
+        """Yield feature maps with their knots, which span what a sharp edge or line would give."""
         base = Gridded(marginal, (1, 1, 1), integrals.cells, tuple(integrals.cell_size.tolist()))
         for sigma in self.scales:
             smooth = base.blurred(sigma, self.least)
             _, slope, curvatures = local_shape(smooth)
             knots = [PROBABILITY_KNOTS, PROBABILITY_KNOTS * np.float32(0.4 / sigma)]
             knots += [SIGNED_KNOTS * np.float32(0.5 / sigma**2)] * self.ndim
-            for plane, plane_knots in zip([smooth.values, slope, *curvatures], knots, strict=True):
-                yield smooth.holding(plane).on(base.step).values, plane_knots
+            for values, edges in zip([smooth.values, slope, *curvatures], knots, strict=True):
+                yield smooth.holding(values).on(base.step).values, edges

@@ -14,7 +14,7 @@ from .principal import deviation_of, principal_axes, without_outliers
 MAX_REDUCED = 384
 """The features that a model keeps of an extractor's, over all blocks."""
 N_COMPONENTS = 16
-"""The planes in which trees and stages see them."""
+"""The feature maps in which trees and stages see them."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Reduction:
         n_blocks, width = len(self.weights), self.weights.shape[1] - 1
         _check_width(features, n_blocks * width)
         blocks = np.split(features.reshape(-1, n_blocks * width), n_blocks, axis=1)
-        parts = [own @ w[1:] + w[0] for own, w in zip(blocks, self.weights, strict=True)]
+        parts = [block @ w[1:] + w[0] for block, w in zip(blocks, self.weights, strict=True)]
         return np.hstack(parts).clip(-self.limit, self.limit).reshape(*features.shape[:-1], -1)
 
     def check(self) -> None:

@@ -1,4 +1,4 @@
-"""What a family of planes is, and what it is given."""
+"""What a family of feature maps is, and what it is given."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 
 from .._images.image import Shape, Window
 
-Plane = NDArray[np.float32]
+FeatureMap = NDArray[np.float32]
 """``(d, h, w)``."""
-Planes = NDArray[np.float32]
+FeatureMaps = NDArray[np.float32]
 """``(n, d, h, w)``."""
 
 
-class PlaneName(NamedTuple):
+class MapName(NamedTuple):
     kind: str
     origin: int
-    """The principal component that the plane comes from; for the kind "channel", the channel."""
+    """The principal component that the map comes from; for the kind "channel", the channel."""
     number: int
 
 
@@ -33,28 +33,28 @@ class Material:
     cell_size: NDArray[np.float64]
     window: Window
     extent: Shape
-    components: Planes
+    components: FeatureMaps
     """At full resolution."""
     guide: NDArray[np.float32]
     """``(d, h, w, n_components)``: the components on the lattice."""
     valid: NDArray[np.bool_] | None
     """The cells that have data; ``None`` for all."""
-    earlier: Mapping[PlaneName, Plane]
-    """The planes of the families before this one."""
+    earlier: Mapping[MapName, FeatureMap]
+    """The feature maps of the families before this one."""
 
 
 class Family(ABC):
-    """A frozen dataclass, whose fields are saved and hold every number that defines its planes.
+    """A frozen dataclass, whose saved fields hold every number that defines its feature maps.
 
     One field is ``kind``, whose default tells the families apart in a saved model.
     """
 
     @abstractmethod
-    def names(self, ndim: int, n_components: int) -> list[PlaneName]: ...
+    def names(self, ndim: int, n_components: int) -> list[MapName]: ...
 
     @abstractmethod
-    def planes(self, material: Material) -> Iterable[Plane]:
-        """Return the planes on the lattice, in the order of their names."""
+    def feature_maps(self, material: Material) -> Iterable[FeatureMap]:
+        """Return the feature maps on the lattice, in the order of their names."""
 
     def is_sound(self) -> bool:
         """Tell whether loaded values are safe to compute with."""

@@ -2,7 +2,7 @@
 
 from .channels import AnyFamily, Channels
 from .invariants import Invariants
-from .plain_planes import Components, Position
+from .plain_maps import Components, Position
 from .regions import Regions
 from .textures import Textures
 

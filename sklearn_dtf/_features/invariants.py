@@ -1,4 +1,4 @@
-"""Planes that turn with the image: smoothings, gradients, and eigenvalues at several scales."""
+"""Feature maps that turn with the image: smoothings, gradients and eigenvalues by scale."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from .family import Family, Material, Plane, PlaneName
+from .family import Family, FeatureMap, MapName, Material
 from .filters import pool
 from .pyramid import Gridded
 from .scale_kernels import differentiate, eigenvalues
@@ -35,21 +35,21 @@ class Invariants(Family):
     """The samples that a blur must span on its grid."""
     kind: str = "invariant"
 
-    def names(self, ndim: int, n_components: int) -> list[PlaneName]:
+    def names(self, ndim: int, n_components: int) -> list[MapName]:
         kinds = []
         for index in range(len(self.scales)):
             n_pooled = 3 * len(self.pools) * (index < self.n_pooled)
             kinds += [self.kind] * 2 + ["curvature"] * ndim + [self.kind] * (ndim + n_pooled)
-        names = [PlaneName(kind, 0, k) for k, kind in enumerate(kinds)]
+        names = [MapName(kind, 0, k) for k, kind in enumerate(kinds)]
         for component in range(1, n_components):
-            n_planes = ndim * len(self.colour_scales)
-            names += [PlaneName("curvature", component, k) for k in range(n_planes)]
+            n_maps = ndim * len(self.colour_scales)
+            names += [MapName("curvature", component, k) for k in range(n_maps)]
         for component in range(n_components):
-            names += [PlaneName("tone", component, k) for k in range(len(self.smoothings))]
-            names += [PlaneName("spread", component, k) for k in range(len(self.spreads))]
+            names += [MapName("tone", component, k) for k in range(len(self.smoothings))]
+            names += [MapName("spread", component, k) for k in range(len(self.spreads))]
         return names
 
-    def planes(self, material: Material) -> Iterator[Plane]:
+    def feature_maps(self, material: Material) -> Iterator[FeatureMap]:
         step = tuple(material.step.tolist())
         unit = max(float((material.step * material.spacing)[3 - material.ndim :].min()) / 2, 1)
         finer = np.where(material.step % 2, 1, material.step // 2).astype(np.int32)
@@ -61,8 +61,8 @@ class Invariants(Family):
             Gridded(pool(part, finer).clip(-LARGEST, LARGEST), *grid)
             for part in material.components
         ]
-        for plane in self._shapes(bases[0]):
-            yield plane.on(step).values
+        for shape in self._shapes(bases[0]):
+            yield shape.on(step).values
         for base, sigma in product(bases[1:], self.colour_scales):
             smooth = base.blurred(sigma, self.least)
             yield from (smooth.holding(part).on(step).values for part in local_shape(smooth)[2])
@@ -93,7 +93,7 @@ class Invariants(Family):
                 ):
                     yield from (smooth.holding(response).blurred(p, self.least) for p in self.pools)
 
-    def _structure(self, smooth: Gridded, gradient: Plane, sigma: float) -> Iterator[Gridded]:
+    def _structure(self, smooth: Gridded, gradient: FeatureMap, sigma: float) -> Iterator[Gridded]:
         """Yield the roots of the structure tensor's eigenvalues."""
         n = len(gradient)
         pairs = [(a, a) for a in range(n)] + [(a, b) for a in range(n) for b in range(a)]
@@ -103,7 +103,7 @@ class Invariants(Family):
         return map(entries[0].holding, np.sqrt(np.abs(values)))
 
 
-def local_shape(smooth: Gridded) -> tuple[Plane, Plane, Plane]:
+def local_shape(smooth: Gridded) -> tuple[FeatureMap, FeatureMap, FeatureMap]:
     """Return the gradient, its size, and the eigenvalues of the Hessian, the largest first."""
     scales = np.array([1 / size for size in smooth.sizes if size < math.inf], np.float32)
     gradient, hessian = differentiate(smooth.values, scales)

@@ -13,15 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Window
-from .family import Plane
+from .family import FeatureMap
 from .scale_kernels import blur_axis, interpolate_axis
 
 
 @dataclass(frozen=True)
 class Gridded:
-    """A plane whose samples each stand for a block of pixels."""
+    """A feature map whose samples each stand for a block of pixels."""
 
-    values: Plane
+    values: FeatureMap
     step: tuple[int, ...]
     """The block's pixels on each axis."""
     window: Window
@@ -33,13 +33,13 @@ class Gridded:
     def sizes(self) -> list[float]:
         return [step * size for step, size in zip(self.step, self.spacing, strict=True)]
 
-    def holding(self, values: Plane) -> Self:
+    def holding(self, values: FeatureMap) -> Self:
         return replace(self, values=values)
 
     def on(self, step: tuple[int, ...]) -> Self:
         """Interpolate on another grid. On one twice as coarse, that takes the means of pairs."""
         values = self.values
-        # The last axis is the slow one to interpolate, so it comes when the plane is smallest.
+        # The last axis is the slow one to interpolate, so it comes when the map is smallest.
         for axis in (0, 1, 2) if step[2] > self.step[2] else (2, 1, 0):
             if step[axis] != self.step[axis]:
                 part = self.window[axis]
@@ -49,19 +49,23 @@ class Gridded:
 
     def blurred(self, sigma: float, least: float) -> Self:
         """Blur by ``sigma``, on the coarsest grid on which that is still ``least`` samples."""
-        plane = self
-        while any(halved := [sigma >= 2 * least * size for size in plane.sizes]):
-            plane = plane.on(tuple(s << shift for s, shift in zip(plane.step, halved, strict=True)))
-        values = plane.values
-        for axis, (size, fine) in enumerate(zip(plane.sizes, self.sizes, strict=True)):
+        coarse = self
+        while any(halved := [sigma >= 2 * least * size for size in coarse.sizes]):
+            coarse = coarse.on(
+                tuple(s << shift for s, shift in zip(coarse.step, halved, strict=True))
+            )
+        values = coarse.values
+        for axis, (size, fine) in enumerate(zip(coarse.sizes, self.sizes, strict=True)):
             if sigma > size / 4:
                 # Taking the means of pairs has already added some of the variance.
                 variance = sigma**2 - (size**2 - fine**2) / 12
                 values = _along(axis, blur_axis, values, _taps(math.sqrt(variance) / size))
-        return plane.holding(values)
+        return coarse.holding(values)
 
 
-def _along(axis: int, kernel: Callable[..., Plane], values: Plane, *arguments: Any) -> Plane:
+def _along(
+    axis: int, kernel: Callable[..., FeatureMap], values: FeatureMap, *arguments: Any
+) -> FeatureMap:
     before, after = values.shape[:axis], values.shape[axis + 1 :]
     viewed = np.ascontiguousarray(values).reshape(math.prod(before), -1, math.prod(after))
     return kernel(viewed, *arguments).reshape(*before, -1, *after)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .family import Family, Material, PlaneName, Planes
+from .family import Family, FeatureMaps, MapName, Material
 from .filters import N_TEXTURES, spread
 
 Weights = NDArray[np.bool_] | NDArray[np.float32] | None
@@ -22,13 +22,13 @@ class Regions(Family):
     """How far in cells, and across what contrast, a cell's region reaches."""
     kind: str = "region"
 
-    def names(self, ndim: int, n_components: int) -> list[PlaneName]:
-        names = [PlaneName(self.kind, component, 0) for component in range(n_components)]
-        return names + [PlaneName(self.kind, 0, 1 + k) for k in range(N_TEXTURES * self.textured)]
+    def names(self, ndim: int, n_components: int) -> list[MapName]:
+        names = [MapName(self.kind, component, 0) for component in range(n_components)]
+        return names + [MapName(self.kind, 0, 1 + k) for k in range(N_TEXTURES * self.textured)]
 
-    def planes(self, material: Material) -> Planes:
+    def feature_maps(self, material: Material) -> FeatureMaps:
         guide, finest = material.guide, range(N_TEXTURES * self.textured)
-        fine = [material.earlier[PlaneName("texture", 0, k)][..., None] for k in finest]
+        fine = [material.earlier[MapName("texture", 0, k)][..., None] for k in finest]
         regions = WithinEdges(guide, material.cell_size, self.distance, self.contrast)
         means = regions.means(np.concatenate([guide, *fine], axis=-1), material.valid)
         return np.moveaxis(means, -1, 0)

@@ -1,7 +1,7 @@
-"""Split tests: the mean of a plane over a box, less a second such mean, perhaps made absolute.
+"""Split tests: a feature map's mean over a box, less a second such mean, perhaps made absolute.
 
-A test is a row of 17 integers, laid out as ``Test`` in ``boxes.pxd``: two boxes, each a plane, a
-sign and the lowest and highest offset on three axes; then whether the result is absolute.
+A test is a row of 17 integers, laid out as ``Test`` in ``boxes.pxd``: two boxes, each a feature
+map, a sign and the lowest and highest offset on three axes; then whether the result is absolute.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from .integrals import MAX_BOX_CELLS
 Tests = NDArray[np.int32]
 
 TEST_SIZE = 17
-PLANE, SIGN, LOW, HIGH = 0, 1, slice(2, 5), slice(5, 8)
+MAP_INDEX, SIGN, LOW, HIGH = 0, 1, slice(2, 5), slice(5, 8)
 MAX_REACH = 1024
 
 
@@ -24,11 +24,11 @@ def boxes_of(tests: Tests) -> NDArray[np.int32]:
     return tests[:, :-1].reshape(len(tests), 2, 8)
 
 
-def box_tests(planes: NDArray[np.integer], centers: ArrayLike = 0, halves: ArrayLike = 0) -> Tests:
+def box_tests(maps: NDArray[np.integer], centers: ArrayLike = 0, halves: ArrayLike = 0) -> Tests:
     """Return tests that each read one box."""
-    tests = np.zeros((len(planes), TEST_SIZE), np.int32)
+    tests = np.zeros((len(maps), TEST_SIZE), np.int32)
     box = boxes_of(tests)[:, 0]
-    box[:, PLANE], box[:, SIGN] = planes, 1
+    box[:, MAP_INDEX], box[:, SIGN] = maps, 1
     box[:, LOW], box[:, HIGH] = np.subtract(centers, halves), np.add(centers, halves)
     return tests
 
@@ -47,11 +47,11 @@ def reach_of(tests: Tests) -> NDArray[np.int32]:
     return np.abs(boxes_of(tests)[..., 2:]).reshape(-1, 3).max(axis=0, initial=0)
 
 
-def check_tests(tests: Tests, n_planes: int) -> None:
+def check_tests(tests: Tests, n_maps: int) -> None:
     require(tests.ndim == 2 and tests.shape[1] == TEST_SIZE, "its tests have the wrong shape")
     boxes = boxes_of(tests).astype(np.int64)
-    planes = boxes[..., PLANE]
-    require(((planes >= 0) & (planes < n_planes)).all(), "a test reads a plane that is not there")
+    maps = boxes[..., MAP_INDEX]
+    require(((maps >= 0) & (maps < n_maps)).all(), "a test reads a feature map that is not there")
     require((np.abs(boxes[..., SIGN]) <= 1).all(), "a test has an impossible sign")
     require((boxes[..., LOW] <= boxes[..., HIGH]).all(), "a test has an empty box")
     require((np.abs(boxes[..., 2:]) <= MAX_REACH).all(), "a test reaches too far")
@@ -61,37 +61,37 @@ def check_tests(tests: Tests, n_planes: int) -> None:
 class Proposer:
     """Draws candidate tests."""
 
-    plane_odds: NDArray[np.float64]
+    map_odds: NDArray[np.float64]
     reach: float
     cell_size: NDArray[np.float64]
 
-    def planes(self, n: int, rng: np.random.Generator) -> NDArray[np.int64]:
-        return rng.choice(len(self.plane_odds), n, p=self.plane_odds / self.plane_odds.sum())
+    def draw_maps(self, n: int, rng: np.random.Generator) -> NDArray[np.int64]:
+        return rng.choice(len(self.map_odds), n, p=self.map_odds / self.map_odds.sum())
 
     def points(self, n: int, rng: np.random.Generator) -> Tests:
-        """Draw up to ``n`` different planes, read at the cell itself."""
-        return box_tests(rng.permutation(np.flatnonzero(self.plane_odds))[:n])
+        """Draw up to ``n`` different feature maps, read at the cell itself."""
+        return box_tests(rng.permutation(np.flatnonzero(self.map_odds))[:n])
 
     def draw(self, n: int, rng: np.random.Generator) -> Tests:
         """Draw boxes of all scales: at the cell or beside it, alone or in pairs."""
         scales = 0.7 * (max(self.reach, 1) / 0.7) ** rng.random((n, 1))
-        planes, kind = self.planes(n, rng), rng.random(n)
-        first = self._boxes(planes, scales, rng.random(n) < 0.5, rng)
-        second = self._boxes(planes, scales, rng.random(n) < 0.7, rng)
+        maps, kind = self.draw_maps(n, rng), rng.random(n)
+        first = self._boxes(maps, scales, rng.random(n) < 0.5, rng)
+        second = self._boxes(maps, scales, rng.random(n) < 0.7, rng)
         across = (kind > 0.8) | ((kind > 0.5) & (self.reach == 0))
         second[across] = first[across]
-        boxes_of(second)[across, 0, PLANE] = self.planes(across.sum(), rng)
+        boxes_of(second)[across, 0, MAP_INDEX] = self.draw_maps(across.sum(), rng)
         paired = differences(first, second, ~across & (rng.random(n) < 0.3))
         return self._confine(np.where(kind[:, None] > 0.5, paired, first))
 
     def vary(self, tests: Tests, rng: np.random.Generator) -> Tests:
-        """Return tests near the given ones: with boxes moved a little, or on another plane."""
+        """Return tests near the given ones: with boxes moved a little, or on another map."""
         varied = tests.copy()
         boxes = boxes_of(varied)
         swapped = rng.random(len(tests)) < 0.35
-        alike = boxes[:, 0, PLANE] == boxes[:, 1, PLANE]
-        boxes[swapped, 0, PLANE] = self.planes(swapped.sum(), rng)
-        boxes[alike, 1, PLANE] = boxes[alike, 0, PLANE]
+        alike = boxes[:, 0, MAP_INDEX] == boxes[:, 1, MAP_INDEX]
+        boxes[swapped, 0, MAP_INDEX] = self.draw_maps(swapped.sum(), rng)
+        boxes[alike, 1, MAP_INDEX] = boxes[alike, 0, MAP_INDEX]
         size = np.abs(boxes[..., 2:]).max(axis=-1, keepdims=True)
         moves = rng.normal(size=(*boxes.shape[:2], 6)) * (0.4 + 0.25 * size)
         moves *= ~swapped[:, None, None] * np.abs(boxes[..., SIGN, None])
@@ -105,18 +105,18 @@ class Proposer:
         """Draw tests at and beside a factor's cells, and a share of what lies ``between`` them."""
         scope = scope.clip(1 - MAX_REACH // 2, MAX_REACH // 2 - 1)
         ends = rng.permuted(np.tile(np.arange(len(scope)), (n, 1)), axis=1)
-        planes, kind = self.planes(n, rng), rng.random(n)
+        maps, kind = self.draw_maps(n, rng), rng.random(n)
         present = np.isfinite(self.cell_size) * min(self.reach, 1)
         halves = (rng.random((n, 1)) < 0.2) * present.astype(int)
         beside = (rng.integers(-1, 2, (n, 3)) * (rng.random((n, 3)) < 0.3) * present).astype(int)
         one, other = scope[ends[:, 0]], scope[ends[:, 1]]
         contrasts = differences(
-            box_tests(planes, one, halves), box_tests(planes, other, halves), kind < 0.7 * between
+            box_tests(maps, one, halves), box_tests(maps, other, halves), kind < 0.7 * between
         )
-        spans = box_tests(planes)
+        spans = box_tests(maps)
         boxes_of(spans)[:, 0, LOW] = np.minimum(one, other)
         boxes_of(spans)[:, 0, HIGH] = np.maximum(one, other)
-        points = box_tests(planes, one + beside, halves)
+        points = box_tests(maps, one + beside, halves)
         kind = kind[:, None]
         return _limit_volume(
             np.where(kind < 0.8 * between, contrasts, np.where(kind < between, spans, points))
@@ -124,19 +124,17 @@ class Proposer:
 
     def _boxes(
         self,
-        planes: NDArray[np.int64],
+        maps: NDArray[np.int64],
         scales: NDArray[np.float64],
         moved: NDArray[np.bool_],
         rng: np.random.Generator,
     ) -> Tests:
-        n = len(planes)
+        n = len(maps)
         centers = moved[:, None] * scales * rng.uniform(-1, 1, (n, 3)) * (rng.random((n, 3)) < 0.7)
         square = rng.random((n, 1)) < 0.5
         halves = scales * np.where(square, rng.random((n, 1)), rng.random((n, 3)) ** 2)
         halves *= np.where(moved[:, None], 0.6, 1.0)
-        return box_tests(
-            planes, np.rint(centers / self.cell_size), np.floor(halves / self.cell_size)
-        )
+        return box_tests(maps, np.rint(centers / self.cell_size), np.floor(halves / self.cell_size))
 
     def _confine(self, tests: Tests) -> Tests:
         limit = np.tile(np.floor(self.reach / self.cell_size), 2).astype(np.int32)

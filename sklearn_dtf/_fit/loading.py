@@ -63,7 +63,7 @@ def load_training_set(
     step = step_for(layout.stride, spacing, inputs.ndim)
     channels = replace(channels, step=step, families=families)
     context = Context.for_classes(inputs.n_classes, inputs.ndim) if layout.context else None
-    n_spare = (context.n_planes if context else 0) + (N_COMPONENTS if source else 0)
+    n_spare = (context.n_maps if context else 0) + (N_COMPONENTS if source else 0)
     plan, coverage = _plan_within_memory(inputs, layout, channels, n_spare, run)
 
     tasks = _tasks(plan)

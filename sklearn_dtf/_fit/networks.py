@@ -57,7 +57,7 @@ def filter_scales(
     ratios = fisher_ratios(responses, sample.labels)
     scales = np.sqrt(1 + relevance * ratios)
     scales /= np.sqrt(np.mean(np.square(scales)))
-    colours = channels.colour_planes
+    colours = channels.colour_maps
     scales[colours] *= colour_scale * np.where(ratios[colours] > DECISIVE_RATIO, DECISIVE_SCALE, 1)
     return scales
 
@@ -127,7 +127,7 @@ def _tests_with_context(data: TrainingSet) -> Tests:
     radii = {min(radius, reach) for radius in (*CONTEXT_RADII, reach // 2)} - {0}
     cell_size = featurizer.channels.cell_size
     boxes = [box_tests(marginals, 0, radius // cell_size) for radius in sorted(radii)]
-    return np.concatenate([box_tests(np.arange(featurizer.n_planes)), *boxes])
+    return np.concatenate([box_tests(np.arange(featurizer.n_maps)), *boxes])
 
 
 def _descend(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.family import PlaneName
+from .._features.family import MapName
 from .._features.split_tests import MAX_REACH, box_tests, differences
 from .._inference.energies import ABSENT, Energies
 from .._inference.methods import METHODS
@@ -121,7 +121,7 @@ def _truncated_inference(settings: Settings) -> Inference:
 
 def _contrast_tree(data: TrainingSet, scope: Scope, rng: np.random.Generator) -> Forest:
     """Return a tree whose leaves are the quartiles of the contrast between a factor's cells."""
-    brightness = np.array([data.featurizer.channels.names.index(PlaneName("region", 0, 0))])
+    brightness = np.array([data.featurizer.channels.names.index(MapName("region", 0, 0))])
     first, second = (box_tests(brightness, at.clip(-MAX_REACH, MAX_REACH)) for at in scope)
     test = differences(first, second, absolute=True)
     size = (CONTRAST_CELLS // len(data.crops) + 1, scope.shape[1])

@@ -204,11 +204,11 @@ class TrainingSet:
         """Return a source of split tests. Half of them read the raw predictions, if any."""
         featurizer, channels = self.featurizer, self.featurizer.channels
         n_filters, n_channels = len(channels.knots), len(channels.center)
-        odds = np.zeros(featurizer.n_planes)
+        odds = np.zeros(featurizer.n_maps)
         if textures:
             odds[:n_filters] = 1
         odds[:n_channels] = max(CHANNEL_SHARE * n_filters / n_channels, 1)
-        odds[channels.planes_of("component")] = 1
+        odds[channels.maps_of("component")] = 1
         odds[n_filters : featurizer.first_context] = EXTRACTED_ODDS
         if self.raw and featurizer.n_context:
             odds[featurizer.first_context :] = featurizer.first_context / featurizer.n_context

@@ -26,10 +26,10 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 def fixed_tests(proposer: Proposer, rng: np.random.Generator) -> Tests:
-    """Return every plane at the cell and over a small box, and random tests."""
-    planes = np.arange(len(proposer.plane_odds))
+    """Return every feature map at the cell and over a small box, and random tests."""
+    maps = np.arange(len(proposer.map_odds))
     halves = np.floor(min(proposer.reach, 2) / proposer.cell_size)
-    tests = [box_tests(planes), box_tests(planes, 0, halves), proposer.draw(N_DRAWN, rng)]
+    tests = [box_tests(maps), box_tests(maps, 0, halves), proposer.draw(N_DRAWN, rng)]
     return np.unique(np.concatenate(tests), axis=0)
 
 
@@ -53,7 +53,7 @@ class FixedTests:
 
     def check(self) -> None:
         self.featurizer.check()
-        check_tests(self.tests, self.featurizer.n_planes)
+        check_tests(self.tests, self.featurizer.n_maps)
         self.upsampler.check()
 
 

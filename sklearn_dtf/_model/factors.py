@@ -21,8 +21,8 @@ class FactorType:
     tables: NDArray[np.float32]
     """``(n_nodes, n_classes, ...)``: for each node, the sum of the weights on the path to it."""
 
-    def check(self, n_planes: int, n_classes: int) -> None:
-        self.tree.check(n_planes)
+    def check(self, n_maps: int, n_classes: int) -> None:
+        self.tree.check(n_maps)
         scope = self.scope
         require(scope.ndim == 2 and scope.shape[1] == 3 and len(scope) > 1, "a scope is malformed")
         distinct = len(np.unique(scope, axis=0)) == len(scope)

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from .._features.channels import Channels
 from .._features.context import Context
 from .._features.extracted import Projection, Reduction
-from .._features.family import Planes
+from .._features.family import FeatureMaps
 from .._features.filters import pool
 from .._features.integral_features import IntegralFeatures
 from .._features.integrals import N_KNOTS
 from .._features.map_source import MapSource
-from .._features.split_tests import PLANE, Tests, boxes_of, reach_of
+from .._features.split_tests import MAP_INDEX, Tests, boxes_of, reach_of
 from .._images.image import Crop
 from .._inference.probabilities import softmin
 from .._persistence.state import require
@@ -21,15 +21,15 @@ from .._utils.threads import SERIAL, Threads
 from .unary import Unary
 
 FILTER_CELLS = 32
-"""How far the filters behind the planes carry enough to change a label."""
+"""How far the filters behind the feature maps carry enough to change a label."""
 SPARE_CELLS = 4
 
 
 @dataclass(frozen=True)
 class View:
     integrals: IntegralFeatures
-    components: Planes
-    beliefs: Planes | None
+    components: FeatureMaps
+    beliefs: FeatureMaps | None
     """Both at full resolution, for the way back to the pixels."""
     raw: NDArray[np.float32] | None
     """The unary energies that the trees add to."""
@@ -37,24 +37,24 @@ class View:
 
 @dataclass(frozen=True)
 class Featurizer:
-    """The planes are the channels', then the extractor's components, then the context's."""
+    """The feature maps are the channels', then the extractor's components, then the context's."""
 
     channels: Channels
     context: Context | None
     reduction: Reduction | None = None
     """What is kept of an extractor's features; all, if there are components without it."""
     components: Projection | None = None
-    """From those to planes."""
+    """From those to feature maps."""
     stages: tuple[Unary, ...] = ()
-    """Each gives the next its raw predictions, which the context planes show."""
+    """Each gives the next its raw predictions, which the context's feature maps show."""
     component_range: float = 5.0
-    """In deviations; the planes of an extractor's components are cut off there."""
+    """In deviations; the feature maps of an extractor's components are cut off there."""
     belief_floor: float = 1e-4
     """Added to given probabilities, so that no class is ruled out."""
 
     @property
     def n_context(self) -> int:
-        return 0 if self.context is None else self.context.n_planes
+        return 0 if self.context is None else self.context.n_maps
 
     @property
     def first_context(self) -> int:
@@ -62,7 +62,7 @@ class Featurizer:
         return len(self.channels.knots) + n_components
 
     @property
-    def n_planes(self) -> int:
+    def n_maps(self) -> int:
         return self.first_context + self.n_context
 
     def view(self, crop: Crop, source: MapSource | None, threads: Threads = SERIAL) -> View:
@@ -71,7 +71,7 @@ class Featurizer:
             len(channels.center) == crop.pixels.shape[3],
             "its number of channels is not n_features_in_",
         )
-        n_spare = self.n_planes - len(channels.knots)
+        n_spare = self.n_maps - len(channels.knots)
         integrals, components = IntegralFeatures.build(channels, crop, n_spare)
         raw = self.believed_energies(crop)
         if self.components is not None:
@@ -87,7 +87,7 @@ class Featurizer:
         return View(integrals, components, crop.beliefs, raw)
 
     def reads_context(self, tests: Tests) -> bool:
-        return bool((boxes_of(tests)[..., PLANE] >= self.first_context).any())
+        return bool((boxes_of(tests)[..., MAP_INDEX] >= self.first_context).any())
 
     def show_context(self, raw: NDArray[np.float32] | None, integrals: IntegralFeatures) -> None:
         if raw is not None and self.context is not None:
@@ -97,15 +97,15 @@ class Featurizer:
         """Return the energies, on the lattice, of the probabilities that came with the crop."""
         if crop.beliefs is None:
             return None
-        pooled = [pool(plane, self.channels.step) for plane in crop.beliefs]
+        pooled = [pool(feature_map, self.channels.step) for feature_map in crop.beliefs]
         return -np.log(np.stack(pooled, axis=-1) + np.float32(self.belief_floor))
 
     def show_components(self, integrals: IntegralFeatures) -> None:
         assert self.components is not None and integrals.extracted is not None
-        planes = np.moveaxis(self.components(integrals.extracted).on_cells(integrals.shape), -1, 0)
+        maps = np.moveaxis(self.components(integrals.extracted).on_cells(integrals.shape), -1, 0)
         knots = np.linspace(-self.component_range, self.component_range, N_KNOTS, dtype=np.float32)
-        for index, plane in enumerate(planes, start=len(self.channels.knots)):
-            integrals.write(index, plane, knots)
+        for index, feature_map in enumerate(maps, start=len(self.channels.knots)):
+            integrals.write(index, feature_map, knots)
 
     def margin(self, reach: NDArray[np.integer], source: MapSource | None) -> NDArray[np.int64]:
         """Return the cells that cover a reach of tests, and that of the filters and an extractor.

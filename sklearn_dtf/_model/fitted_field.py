@@ -29,7 +29,7 @@ Known = NDArray[np.int32] | None
 
 @dataclass(frozen=True)
 class Inference:
-    """The method that gives marginals. A marginal fit holds only for its unary number of steps."""
+    """The method that gives marginals. A marginal fit holds only for its own number of steps."""
 
     method: str
     n_steps: int
@@ -107,7 +107,7 @@ class Field:
         self.featurizer.check()
         require(0 < self.unary.bias.size <= MAX_CLASSES, "it has no classes")
         context = self.featurizer.context
-        require(not context or context.n_classes == self.n_classes, "its planes miss its classes")
+        require(not context or context.n_classes == self.n_classes, "its context lacks a class")
         require(not context or context.ndim == self.featurizer.channels.ndim, "it lacks an axis")
         require(self.inference.method in METHODS, "its inference is unknown")
         require(self.inference.n_steps >= 0, "its number of steps is negative")
@@ -123,4 +123,4 @@ class Field:
         )
         parts: list[Unary | FactorType] = [*self.unaries, *self.factor_types]
         for part in parts:
-            part.check(self.featurizer.n_planes, self.n_classes)
+            part.check(self.featurizer.n_maps, self.n_classes)

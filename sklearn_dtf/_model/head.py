@@ -39,8 +39,8 @@ class Head:
         direct, through = np.split(np.square(output[:, 1:], dtype=np.float64), [len(self.tests)], 1)
         return (direct + through @ np.square(self.hidden[:, 1:]) / 2).sum(axis=0)
 
-    def check(self, n_planes: int, n_classes: int) -> None:
-        check_tests(self.tests, n_planes)
+    def check(self, n_maps: int, n_classes: int) -> None:
+        check_tests(self.tests, n_maps)
         width = 1 + len(self.tests)
         require(self.hidden.shape[1:] == (width,), "the units of its head do not fit")
         require(self.output.shape == (n_classes, width + len(self.hidden)), "its head does not fit")

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.split_tests import PLANE
+from .._features.split_tests import MAP_INDEX
 from .fitted_field import Field
 
 
 def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
-    """Return each channel's share of the gain; a plane's goes to the channels that it mixes.
+    """Return each channel's share of the gain; a feature map's goes to the channels that it mixes.
 
     Position and an extractor's features belong to no channel, and are left out.
     """
@@ -18,14 +18,14 @@ def channel_importances(field: Field, n_channels: int) -> NDArray[np.float64]:
         *(k.tree for k in field.factor_types),
     ]
     gains = sum(
-        (forest.gain_by_plane(featurizer.n_planes) for forest in forests),
-        np.zeros(featurizer.n_planes),
+        (forest.gain_by_map(featurizer.n_maps) for forest in forests),
+        np.zeros(featurizer.n_maps),
     )
     # The heads count as much as the trees, each by the slopes of its outputs.
     heads = [unary.head for unary in field.unaries if unary.head]
     gains /= gains.sum() or 1
     for head in heads:
-        slopes = np.bincount(head.tests[:, PLANE], head.slopes(), featurizer.n_planes)
+        slopes = np.bincount(head.tests[:, MAP_INDEX], head.slopes(), featurizer.n_maps)
         gains += slopes / (slopes.sum() or 1) / len(heads)
     squares = np.square(channels.mixing, dtype=np.float64)
     importances, n_image_channels = np.zeros(n_channels), len(channels.center)

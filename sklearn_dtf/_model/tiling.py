@@ -30,7 +30,7 @@ class Tiler:
     channels: Channels
     margin: NDArray[np.int64]
     """In cells."""
-    n_planes: int
+    n_maps: int
     classes: NDArray[Any]
 
     def tiles(self, extent: Shape, region: Window | None = None) -> list[Tile]:
@@ -58,12 +58,12 @@ class Tiler:
         return [Tile.around(_placed(core, region), self.margin * step, extent) for core in cores]
 
     def _cell_bytes(self) -> int:
-        """Return a cell's memory, with its pixels', while planes are built or in inference."""
+        """Return a cell's memory, with its pixels', while it is featurized or in inference."""
         n_channels, n_classes = len(self.channels.center), len(self.classes)
         n_pixels = int(self.channels.step.prod())
-        planes = 2 * self.n_planes + 8 + n_pixels * (3 * n_channels + n_classes + 3)
-        inference = self.n_planes + 8 * n_classes + 32 + n_pixels * (n_channels + 2 * n_classes + 6)
-        return 4 * max(planes, inference)
+        maps = 2 * self.n_maps + 8 + n_pixels * (3 * n_channels + n_classes + 3)
+        inference = self.n_maps + 8 * n_classes + 32 + n_pixels * (n_channels + 2 * n_classes + 6)
+        return 4 * max(maps, inference)
 
     def parts(
         self,

@@ -52,7 +52,7 @@ class Unary:
 
     @property
     def is_perceptron(self) -> bool:
-        """Whether its head on the planes has hidden units."""
+        """Whether its head on the feature maps has hidden units."""
         return self.head is not None and len(self.head.hidden) > 0
 
     @property
@@ -114,13 +114,13 @@ class Unary:
         forest, nodes = self.forest.part(trees[0], trees[-1] + 1)
         return replace(self, forest=forest, tables=self.tables[nodes], owners=self.owners[trees])
 
-    def check(self, n_planes: int, n_classes: int) -> None:
-        self.forest.check(n_planes)
+    def check(self, n_maps: int, n_classes: int) -> None:
+        self.forest.check(n_maps)
         require(self.tables.shape == (len(self.forest), n_classes), "its unary weights do not fit")
         require(self.bias.shape == (n_classes,), "its bias does not fit its classes")
         require(self.owners.shape == self.forest.roots.shape, "a tree has no member")
         require(np.isfinite(self.tables).all(), "its unary weights are not finite")
         if self.head is not None:
-            self.head.check(n_planes, n_classes)
+            self.head.check(n_maps, n_classes)
         if self.map_head is not None:
             self.map_head.check(n_classes)

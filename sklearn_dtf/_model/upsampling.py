@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.family import Planes
+from .._features.family import FeatureMaps
 from .._features.filters import pool
 from .._persistence.state import require
 from .lattice import Step
@@ -25,7 +25,7 @@ class Upsampler:
     belief_contrast: float = 2.0
     """The weight in the guide of given probabilities, beside the image's components."""
 
-    def guide(self, components: Planes, beliefs: Planes | None) -> Planes:
+    def guide(self, components: FeatureMaps, beliefs: FeatureMaps | None) -> FeatureMaps:
         """Return what tells a pixel which cells it is like."""
         if beliefs is None:
             return components
@@ -36,7 +36,7 @@ class Upsampler:
     def __call__(
         self,
         marginals: NDArray[np.float32],
-        guide: Planes,
+        guide: FeatureMaps,
         valid: NDArray[np.bool_] | None,
         step: Step,
     ) -> NDArray[np.float32]:
@@ -45,8 +45,8 @@ class Upsampler:
         n_classes = marginals.shape[3]
         values = np.zeros((*marginals.shape[:3], n_classes + len(guide) + 1), np.float32)
         values[..., :n_classes] = marginals
-        for index, plane in enumerate(guide, start=n_classes):
-            values[..., index] = pool(plane, step)
+        for index, feature_map in enumerate(guide, start=n_classes):
+            values[..., index] = pool(feature_map, step)
         if valid is not None:
             values[~valid, -1] = NO_DATA_COST
         taps = [self._taps(n, s) for n, s in zip(guide.shape[1:], step, strict=True)]

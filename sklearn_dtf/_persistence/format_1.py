@@ -52,7 +52,7 @@ def _model(model: Plain, n_classes: int) -> Plain:
 
 
 def _channels(channels: Plain) -> Plain:
-    """Write down the planes that format 1 took for granted."""
+    """Write down the feature maps that format 1 took for granted."""
     families: list[Plain] = [{"kind": "component"}] if len(channels["center"]) > 1 else []
     families += [
         {"kind": "texture", "blurs": [0.0, 1.0, 2.0, 4.0], "other_level": 2},

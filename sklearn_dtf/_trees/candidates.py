@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.integral_features import IntegralFeatures
-from .._features.split_tests import PLANE, TEST_SIZE, Proposer, Tests
+from .._features.split_tests import MAP_INDEX, TEST_SIZE, Proposer, Tests
 from .._utils.threads import SERIAL, Threads
 from .bins import Bins
 from .forest import Forest, tree_from_splits
@@ -110,7 +110,7 @@ class Candidates:
         rng: np.random.Generator,
         threads: Threads,
     ) -> Self:
-        """Start from the planes at the cell itself, and from random tests."""
+        """Start from the feature maps at the cell itself, and from random tests."""
         points = proposer.points(count // 2, rng)
         tests = np.concatenate([points, proposer.draw(count - len(points), rng)])
         return cls(sites, targets, tests, rng, threads)
@@ -136,7 +136,9 @@ class Candidates:
 
     def _put(self, columns: NDArray[np.intp], tests: Tests) -> None:
         sites = self._sites
-        tests = tests[np.argsort(tests[:, PLANE], kind="stable")]  # A plane is then read once.
+        tests = tests[
+            np.argsort(tests[:, MAP_INDEX], kind="stable")
+        ]  # A feature map is then read once.
         shares = (np.arange(EDGE_SAMPLES) + self._rng.random()) / EDGE_SAMPLES
         rows = np.unique(np.searchsorted(self._marks, shares))
         some, halves = sites.take(rows), np.array_split(tests, min(len(tests), 2))

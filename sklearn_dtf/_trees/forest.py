@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._features.cell_blocks import CellBlocks
 from .._features.integral_features import IntegralFeatures
-from .._features.split_tests import PLANE, SIGN, TEST_SIZE, Tests, boxes_of, check_tests
+from .._features.split_tests import MAP_INDEX, SIGN, TEST_SIZE, Tests, boxes_of, check_tests
 from .._persistence.state import require
 from .._utils.threads import SERIAL, Threads
 from .route import Route
@@ -97,11 +97,11 @@ class Forest:
         index = np.concatenate(rows), np.concatenate(columns)
         return sparse.csr_array((np.ones(len(index[0])), index), shape=(len(self), len(self)))
 
-    def gain_by_plane(self, n_planes: int) -> NDArray[np.float64]:
+    def gain_by_map(self, n_maps: int) -> NDArray[np.float64]:
         boxes = boxes_of(self.tests)[self.test]
         used = np.abs(boxes[..., SIGN])
         shares = self.gain[:, None] * used / np.maximum(used.sum(axis=1, keepdims=True), 1)
-        return np.bincount(boxes[..., PLANE].ravel(), shares.ravel(), n_planes).astype(np.float64)
+        return np.bincount(boxes[..., MAP_INDEX].ravel(), shares.ravel(), n_maps).astype(np.float64)
 
     def leaves(self, integrals: IntegralFeatures) -> NDArray[np.int32]:
         """Return ``(n_trees, d, h, w)`` leaves, each counted from the root of its tree."""
@@ -131,8 +131,8 @@ class Forest:
     def _steps(self) -> int:
         return int(self.depths.sum()) + len(self.tests)
 
-    def check(self, n_planes: int) -> None:
-        check_tests(self.tests, n_planes)
+    def check(self, n_maps: int) -> None:
+        check_tests(self.tests, n_maps)
         n = self.left.size
         shapes = {array.shape for array in (self.test, self.threshold, self.left, self.gain)}
         require(shapes == {(n,)} and n, "the arrays of its nodes differ in length")

@@ -19,22 +19,22 @@ shapes = st.tuples(st.integers(1, 4), st.integers(1, 7), st.integers(1, 21))
 steps = st.tuples(*[st.integers(1, 4)] * 3).map(np.int32)
 
 
-def slow_pool(plane, step):
-    cells = np.empty(-(-np.array(plane.shape) // step))
+def slow_pool(feature_map, step):
+    cells = np.empty(-(-np.array(feature_map.shape) // step))
     for cell in np.ndindex(cells.shape):
-        cells[cell] = plane[tuple(map(slice, cell * step, cell * step + step))].mean()
+        cells[cell] = feature_map[tuple(map(slice, cell * step, cell * step + step))].mean()
     return cells
 
 
-def slow_textures(plane):
-    padded = np.pad(np.float64(plane), ((0, 0), (1, 1), (1, 1)), mode="edge")
+def slow_textures(feature_map):
+    padded = np.pad(np.float64(feature_map), ((0, 0), (1, 1), (1, 1)), mode="edge")
 
     def at(dy, dx):
         return np.roll(padded, (-dy, -dx), (1, 2))[:, 1:-1, 1:-1]
 
     gradient = at(0, 1) - at(0, -1) + 1j * (at(1, 0) - at(-1, 0))
     size = np.sqrt(np.abs(gradient))
-    xx, yy = at(0, 1) + at(0, -1) - 2 * plane, at(1, 0) + at(-1, 0) - 2 * plane
+    xx, yy = at(0, 1) + at(0, -1) - 2 * feature_map, at(1, 0) + at(-1, 0) - 2 * feature_map
     xy = (at(1, 1) + at(-1, -1) - at(1, -1) - at(-1, 1)) / 4
     curvatures = np.linalg.eigvalsh(np.moveaxis([[xx, xy], [xy, yy]], (0, 1), (-2, -1)))
     alignments = [np.abs(np.cos(np.angle(gradient) - k * np.pi / 6)) for k in range(6)]
@@ -44,16 +44,16 @@ def slow_textures(plane):
 
 @given(seeds, shapes, steps)
 def test_pool_takes_block_means(seed, shape, step):
-    plane = np.random.default_rng(seed).normal(size=shape)
-    assert_allclose(pool(plane, step), slow_pool(plane, step), atol=1e-5)
+    feature_map = np.random.default_rng(seed).normal(size=shape)
+    assert_allclose(pool(feature_map, step), slow_pool(feature_map, step), atol=1e-5)
 
 
 @settings(max_examples=40)
 @given(seeds, shapes, steps)
 def test_textures_are_pooled_gradients_curvatures_and_orientations(seed, shape, step):
-    plane = np.random.default_rng(seed).standard_normal(shape, np.float32)
-    expected = [slow_pool(texture, step) for texture in slow_textures(plane)]
-    assert_allclose(pool_texture(plane, step), expected, atol=1e-4)
+    feature_map = np.random.default_rng(seed).standard_normal(shape, np.float32)
+    expected = [slow_pool(texture, step) for texture in slow_textures(feature_map)]
+    assert_allclose(pool_texture(feature_map, step), expected, atol=1e-4)
 
 
 @given(seeds, st.tuples(st.integers(1, 3), st.integers(1, 8), st.integers(1, 3), st.integers(1, 9)))
@@ -79,15 +79,15 @@ def test_region_means_stop_at_edges_and_leave_out_no_data():
 
 
 @given(seeds, shapes, st.booleans())
-def test_integrate_sums_the_plane_mapped_through_its_knots(seed, shape, masked):
+def test_integrate_sums_the_feature_map_mapped_through_its_knots(seed, shape, masked):
     rng = np.random.default_rng(seed)
-    plane = 30 * rng.standard_normal(shape[::-1], np.float32).T
+    feature_map = 30 * rng.standard_normal(shape[::-1], np.float32).T
     knots = np.float32(rng.uniform(0.2, 3, N_KNOTS).cumsum() - 25)
     valid = rng.random(shape) < (0.6 if masked else 1)
     sums = np.zeros(np.add(shape, (0, 1, 1)), np.uint32)
-    integrate(plane, knots, valid.view(np.uint8) if masked else None, sums)
+    integrate(feature_map, knots, valid.view(np.uint8) if masked else None, sums)
     held = np.diff(np.diff(np.diff(sums.view(np.int32), axis=0, prepend=0), axis=1), axis=2)
-    assert_allclose(held, valid * np.interp(plane, knots, KNOTS), atol=0.51)
+    assert_allclose(held, valid * np.interp(feature_map, knots, KNOTS), atol=0.51)
     assert not sums[:, 0].any() and not sums[:, :, 0].any()
 
 
@@ -95,9 +95,9 @@ def test_integrate_sums_the_plane_mapped_through_its_knots(seed, shape, masked):
 @given(seeds, st.tuples(st.integers(1, 3), st.integers(1, 4), st.integers(1, 7)), st.booleans())
 def test_responses_are_box_means_cut_to_the_image(seed, shape, masked):
     rng = np.random.default_rng(seed)
-    scene, planes = random_scene(rng, shape, masked)
+    scene, maps = random_scene(rng, shape, masked)
     tests = random_tests(rng, 5, 8)
-    expected = [slow_responses(planes, scene.valid, test).ravel() for test in tests]
+    expected = [slow_responses(maps, scene.valid, test).ravel() for test in tests]
     assert_allclose(scene.respond(tests, all_cells(shape)), expected, atol=0.01)
 
 

@@ -42,7 +42,7 @@ def test_interpolate_axis_mixes_two_entries(seed, shape, n):
 @given(seeds, shapes, st.integers(1, 3))
 def test_derivatives_are_central_differences(seed, shape, ndim):
     rng = np.random.default_rng(seed)
-    plane, scales = rng.standard_normal(shape, np.float32), rng.random(ndim, np.float32) + 0.1
+    feature_map, scales = rng.standard_normal(shape, np.float32), rng.random(ndim, np.float32) + 0.1
 
     def along(values, a, taps):
         return ndimage.correlate1d(values, taps, 3 - ndim + a, mode="nearest")
@@ -50,10 +50,10 @@ def test_derivatives_are_central_differences(seed, shape, ndim):
     def slope(values, a):
         return scales[a] * along(values, a, [-0.5, 0, 0.5])
 
-    gradient, hessian = differentiate(plane, scales)
-    assert_allclose(gradient, [slope(plane, a) for a in range(ndim)], atol=1e-5)
-    diagonal = [scales[a] ** 2 * along(plane, a, [1, -2, 1]) for a in range(ndim)]
-    below = [slope(slope(plane, a), b) for a in range(ndim) for b in range(a)]
+    gradient, hessian = differentiate(feature_map, scales)
+    assert_allclose(gradient, [slope(feature_map, a) for a in range(ndim)], atol=1e-5)
+    diagonal = [scales[a] ** 2 * along(feature_map, a, [1, -2, 1]) for a in range(ndim)]
+    below = [slope(slope(feature_map, a), b) for a in range(ndim) for b in range(a)]
     assert_allclose(hessian, diagonal + below, atol=1e-5)
 
 
@@ -112,8 +112,8 @@ def test_a_tile_is_blurred_as_the_image_is_wherever_it_starts(top, left, sigma):
     values = np.random.default_rng(0).standard_normal((1, 110, 110), np.float32)
     window = (slice(0, 1), slice(top, top + 75), slice(left, left + 76))
     of_image, of_tile = (
-        plane.blurred(sigma, 1.4).on((1, 1, 1)).values
-        for plane in (on_pixels(values), on_pixels(values[window], window=window))
+        feature_map.blurred(sigma, 1.4).on((1, 1, 1)).values
+        for feature_map in (on_pixels(values), on_pixels(values[window], window=window))
     )
     assert_array_equal(of_tile[:, 30:-30, 30:-30], of_image[window][:, 30:-30, 30:-30])
 

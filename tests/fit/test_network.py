@@ -69,18 +69,18 @@ def test_a_layer_on_whitened_features_is_turned_into_one_on_the_given_ones():
 
 def test_a_linear_head_under_a_loose_prior_is_a_logistic_regression():
     rng = np.random.default_rng(0)
-    scene, planes = random_scene(rng, (1, 30, 40))
-    rows = planes.reshape(3, -1).T / HALF_RANGE
+    scene, maps = random_scene(rng, (1, 30, 40))
+    rows = maps.reshape(3, -1).T / HALF_RANGE
     labels = (rows @ rng.normal(0, 2, (3, 3)) + rng.gumbel(size=rows.shape)).argmax(axis=1)
     head = fit_linear(sample_of(scene, labels), sigma=100.0)
     expected = LogisticRegression(C=1e6).fit(rows, labels).predict_proba(rows)
     assert_allclose(softmax(-head.apply(scene, None), axis=-1).reshape(-1, 3), expected, atol=0.02)
 
 
-def test_hidden_units_learn_what_no_plane_and_no_sum_of_planes_shows():
+def test_hidden_units_learn_what_no_feature_map_and_no_sum_of_feature_maps_shows():
     rng = np.random.default_rng(0)
-    (scene, planes), (new, new_planes) = (random_scene(rng, (1, 50, 50)) for _ in range(2))
-    labels, wanted = (np.abs(p[0] + p[1]) > np.abs(p[2]) for p in (planes, new_planes))
+    (scene, maps), (new, new_maps) = (random_scene(rng, (1, 50, 50)) for _ in range(2))
+    labels, wanted = (np.abs(p[0] + p[1]) > np.abs(p[2]) for p in (maps, new_maps))
     sample = sample_of(scene, labels)
     linear = fit_linear(sample, sigma=1.0)
     with_units = fit_with_units(sample, rng)

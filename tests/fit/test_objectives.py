@@ -65,14 +65,14 @@ def test_row_loss_is_the_log_loss_of_summed_rows(seed, n, n_classes, n_entries, 
     assert_allclose(gradient, np.eye(9)[entries].sum(axis=1).T @ by_energy, atol=2e-3)
 
 
-@pytest.mark.parametrize("with_prior", [False, True])
+@pytest.mark.parametrize("with_raw", [False, True])
 @pytest.mark.parametrize("scopes", [[], PAIRS, [PAIRS[0], TRIPLE]], ids=["1", "2", "3"])
-def test_pseudolikelihood_of_each_order(scopes, with_prior):
+def test_pseudolikelihood_of_each_order(scopes, with_raw):
     rng, shape = np.random.default_rng(0), (2, 4, 5)
     scene, _ = random_scene(rng, shape)
     labels, weights = random_targets(rng, shape, N_CLASSES)
     labels[rng.random(shape) < 0.15] = ABSENT
-    prior = with_prior * rng.standard_normal((*shape, N_CLASSES), np.float32)
+    raw = with_raw * rng.standard_normal((*shape, N_CLASSES), np.float32)
     cells = all_cells(shape)[labels.ravel() != ABSENT]
     at, zeros = tuple(cells.T), np.zeros(len(cells), np.intp)
     sites = Sites([scene], zeros, cells)
@@ -82,13 +82,13 @@ def test_pseudolikelihood_of_each_order(scopes, with_prior):
     for scope, tree in zip(scopes, trees, strict=True):
         leaves = {0: place_factors([FactorType(scope, tree, np.zeros(0))], scene)[0].leaves}
         entries.append(factor_entries(scope, len(tree), N_CLASSES, variables, [labels], leaves))
-    sample = (labels[at], weights[at], N_CLASSES, prior[at] if with_prior else None)
+    sample = (labels[at], weights[at], N_CLASSES, raw[at] if with_raw else None)
     loss = PseudoLikelihood([forest, *trees], [1, *map(len, scopes)], entries, *sample, SERIAL)
     vector = rng.normal(0, 0.5, sum(loss.sizes))
 
     unary, *tables = loss.tables(vector)
     factors = place_factors(list(map(FactorType, scopes, trees, tables)), scene)
-    energies = Energies(sum_tables(forest, scene, unary) + prior, factors)
+    energies = Energies(sum_tables(forest, scene, unary) + raw, factors)
     conditionals = np.empty((len(cells), N_CLASSES))
     for index, label in np.ndindex(conditionals.shape):
         changed = labels.copy()

@@ -19,7 +19,7 @@ def test_given_priors_do_not_bring_textures_to_labels_that_are_not_regions(monke
     model = DecisionTreeField(2, objective="pseudolikelihood", random_state=0, **given).fit(X, y)
     field = model._labeller().field
     names = field.featurizer.channels.names
-    kinds = {names[plane].kind for plane in field.unary.forest.tests[:, 0]}
+    kinds = {names[feature_map].kind for feature_map in field.unary.forest.tests[:, 0]}
     assert kinds <= {"channel", "component"}
 
 

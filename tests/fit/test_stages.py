@@ -41,7 +41,7 @@ def test_each_stage_is_kept_and_adds_weights():
 
 def test_a_second_stage_pools_what_the_first_has_found():
     """One noisy channel shows the class. Others take up the principal components, so that no
-    plane smooths it."""
+    feature map smooths it."""
     rng = np.random.default_rng(0)
     y = np.array([regions((64, 64), seed, 2, sigma=2) for seed in range(12)])
     others = rng.normal(size=(*y.shape, 3)).repeat(3, axis=-1)
@@ -133,7 +133,7 @@ def coarse_brightness(image):
     return np.atleast_3d(image)[::4, ::4].mean(axis=-1)
 
 
-def test_an_extractor_of_few_features_leaves_the_planes_of_marginals_in_place():
+def test_an_extractor_of_few_features_leaves_the_maps_of_marginals_in_place():
     model = staged(n_stages=2, features=ImageFeatures(extractor=coarse_brightness))
     model.fit(IMAGES[:10], TRUTH[:10])
     believed = model.predict_proba(NEW[0]).max(axis=-1).mean()

@@ -66,13 +66,13 @@ def test_the_unary_energy_is_the_mean_over_its_members():
     scene, _ = random_scene(rng, (1, 6, 7))
     forest = random_forest(rng, [2, 3, 2, 1, 3])
     tables, bias = rng.standard_normal((len(forest), 3), np.float32), np.float32([1, -2, 0])
-    prior = rng.standard_normal((1, 6, 7, 3), np.float32)
+    raw = rng.standard_normal((1, 6, 7, 3), np.float32)
     unary = Unary(forest, tables, np.int32([0, 0, 2, 2, 2]), 0.4, bias)
-    energies = unary.apply(scene, prior)
-    assert_allclose(energies, 0.4 * prior + bias + sum_tables(forest, scene, tables) / 2, atol=1e-5)
-    members = [unary.member(owner).apply(scene, prior) for owner in (0, 2)]
+    energies = unary.apply(scene, raw)
+    assert_allclose(energies, 0.4 * raw + bias + sum_tables(forest, scene, tables) / 2, atol=1e-5)
+    members = [unary.member(owner).apply(scene, raw) for owner in (0, 2)]
     assert_allclose(np.mean(members, axis=0), energies, atol=1e-5)
-    assert_allclose(unary.scaled(3, bias).apply(scene, prior), 3 * energies + bias, atol=1e-5)
+    assert_allclose(unary.scaled(3, bias).apply(scene, raw), 3 * energies + bias, atol=1e-5)
 
 
 @given(shapes, st.tuples(*[st.integers(-7, 7)] * 3))

@@ -1,4 +1,4 @@
-"""The head's kernel, and the unary model that joins a prior, a head and trees."""
+"""The head's kernel, and the unary model that joins raw predictions, a head and trees."""
 
 from dataclasses import replace
 
@@ -34,10 +34,10 @@ def slow_outputs(head, scene):
     return np.c_[inputs, np.maximum(inputs @ head.hidden.T, 0)] @ head.output.T
 
 
-def random_unary(rng, head=None, doubt=0.0):
+def random_unary(rng, head=None, uncertainty=0.0):
     forest = random_forest(rng, [2, 3, 1])
     tables, bias = rng.standard_normal((len(forest), 3), np.float32), np.float32([1, -2, 0])
-    return Unary(forest, tables, np.int32([0, 1, 1]), 0.5, bias, head, doubt)
+    return Unary(forest, tables, np.int32([0, 1, 1]), 0.5, bias, head, uncertainty)
 
 
 @settings(max_examples=60)
@@ -74,16 +74,16 @@ def test_a_cell_gets_the_same_bits_in_any_block_and_on_any_thread(monkeypatch):
 
 @settings(max_examples=30)
 @given(seeds, shapes, st.sampled_from([0.0, 0.1, 0.4, 1.0]))
-def test_the_head_and_the_trees_add_to_the_prior_where_it_is_in_doubt(seed, shape, doubt):
+def test_the_head_and_the_trees_add_to_uncertain_raw_predictions(seed, shape, uncertainty):
     rng = np.random.default_rng(seed)
-    (scene, _), unary = random_scene(rng, shape), random_unary(rng, random_head(rng), doubt)
-    prior = 2 * rng.standard_normal((*shape, 3), np.float32)
-    added = slow_outputs(unary.head, scene).reshape(prior.shape)
+    (scene, _), unary = random_scene(rng, shape), random_unary(rng, random_head(rng), uncertainty)
+    raw = 2 * rng.standard_normal((*shape, 3), np.float32)
+    added = slow_outputs(unary.head, scene).reshape(raw.shape)
     added += sum_tables(unary.forest, scene, unary.tables) / 2
-    unsure = 1 - softmax(-prior, axis=-1).max(axis=-1, keepdims=True) >= doubt
-    expected = 0.5 * prior + unary.bias + unsure * added
-    assert_allclose(unary.apply(scene, prior), expected, atol=1e-4)
-    assert_allclose(unary.scaled(2, 1).apply(scene, prior), 2 * expected + 1, atol=2e-4)
+    unsure = 1 - softmax(-raw, axis=-1).max(axis=-1, keepdims=True) >= uncertainty
+    expected = 0.5 * raw + unary.bias + unsure * added
+    assert_allclose(unary.apply(scene, raw), expected, atol=1e-4)
+    assert_allclose(unary.scaled(2, 1).apply(scene, raw), 2 * expected + 1, atol=2e-4)
 
 
 @pytest.mark.parametrize("name", ["tests", "hidden", "output"])

@@ -14,7 +14,7 @@ from sklearn_dtf._model.upsampling import NO_DATA_COST, Upsampler
 
 
 def slow_upsample(upsampler, marginals, guide, valid, step):
-    cell_guide = np.stack([pool(plane, step) for plane in guide], axis=-1)
+    cell_guide = np.stack([pool(feature_map, step) for feature_map in guide], axis=-1)
     moves = np.array(list(itertools.product(*([-1, 0, 1] if s > 1 else [0] for s in step))))
     result = np.empty((*guide.shape[1:], marginals.shape[3]))
     for pixel in np.ndindex(guide.shape[1:]):

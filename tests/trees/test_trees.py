@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from _scenes import (
-    N_PLANES,
+    N_MAPS,
     all_cells,
     random_forest,
     random_scene,
@@ -163,7 +163,7 @@ def test_walking_finds_the_leaves_and_sums_their_rows(seed, shape, masked, width
     rng = np.random.default_rng(seed)
     scene, _ = random_scene(rng, shape, masked)
     forest = random_forest(rng, [3, 0, 5, 1])
-    forest.check(N_PLANES)
+    forest.check(N_MAPS)
     responses = scene.respond(forest.tests, all_cells(shape))
     nodes = np.array([[slow_path(forest, t, own)[-1] for own in responses.T] for t in range(4)])
     assert_array_equal(forest.leaves(scene).reshape(4, -1) + forest.roots[:, None], nodes)
@@ -215,4 +215,4 @@ def test_a_forest_that_points_outside_itself_is_refused(name):
     damaged = getattr(forest, name).copy()
     damaged.flat[0] = 10_000
     with pytest.raises(ValueError, match="damaged"):
-        replace(forest, **{name: damaged}).check(N_PLANES)
+        replace(forest, **{name: damaged}).check(N_MAPS)

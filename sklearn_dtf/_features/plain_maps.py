@@ -1,21 +1,21 @@
-"""The plainest planes: a cell's principal components, and its place in the image."""
+"""The plainest feature maps: a cell's principal components, and its place in the image."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from .family import Family, Material, Plane, PlaneName, Planes
+from .family import Family, FeatureMap, FeatureMaps, MapName, Material
 
 
 @dataclass(frozen=True)
 class Components(Family):
     kind: str = "component"
 
-    def names(self, ndim: int, n_components: int) -> list[PlaneName]:
-        return [PlaneName(self.kind, component, 0) for component in range(n_components)]
+    def names(self, ndim: int, n_components: int) -> list[MapName]:
+        return [MapName(self.kind, component, 0) for component in range(n_components)]
 
-    def planes(self, material: Material) -> Planes:
+    def feature_maps(self, material: Material) -> FeatureMaps:
         return np.moveaxis(material.guide, -1, 0)
 
 
@@ -25,10 +25,10 @@ class Position(Family):
 
     kind: str = "position"
 
-    def names(self, ndim: int, n_components: int) -> list[PlaneName]:
-        return [PlaneName(self.kind, 0, axis) for axis in range(3 - ndim, 3)]
+    def names(self, ndim: int, n_components: int) -> list[MapName]:
+        return [MapName(self.kind, 0, axis) for axis in range(3 - ndim, 3)]
 
-    def planes(self, material: Material) -> Iterator[Plane]:
+    def feature_maps(self, material: Material) -> Iterator[FeatureMap]:
         shape = material.guide.shape[:3]
         for axis in range(3 - material.ndim, 3):
             cells = np.arange(shape[axis]) + 0.5
