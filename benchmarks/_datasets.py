@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sklearn_dtf._images.lazy import LazySequence
+from sklearn_dtf._images.sequences import LazySequence
 from sklearn_dtf.datasets import load_folder
 
 Split = tuple[Any, Any, Any, Any]

@@ -22,7 +22,7 @@ from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 from sklearn_dtf import DecisionTreeField
-from sklearn_dtf._images.lazy import LazySequence
+from sklearn_dtf._images.sequences import LazySequence
 from sklearn_dtf._model import tiling
 
 SIDE, PIECE, UNLABELLED = 10_000, 500, 255

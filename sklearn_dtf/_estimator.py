@@ -35,11 +35,9 @@ from ._model.out_of_fold import HeldOutImages
 from ._model.tiling import Compute, Tiler
 from ._persistence.migrations import FORMAT, Saved
 from ._persistence.state import from_plain, require, to_plain
-from ._utils.array_output import ArrayOutput
 from ._utils.labels import check_classes
-from ._utils.params import check_count_or_share, check_int
-from ._utils.progress import Progress
-from ._utils.run import Run
+from ._utils.params import ArrayOutput, check_count_or_share, check_int
+from ._utils.progress import Progress, Run
 from ._utils.threads import Threads
 from .extractors._network_source import NetworkSettings, NetworkSource
 from .metrics import pixel_accuracy_score

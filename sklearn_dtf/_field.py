@@ -10,13 +10,14 @@ from sklearn.utils import check_random_state
 
 from ._estimator import PixelEstimator
 from ._features.image_features import ImageFeatures
-from ._field_init import beliefs_from, fit_init
 from ._field_params import (
     DECODER_NAMES,
+    beliefs_from,
     check_field_params,
     check_spread,
     chosen_inference,
     class_factors,
+    fit_init,
 )
 from ._fit import RECIPES
 from ._fit.crops import read_preview
@@ -24,7 +25,7 @@ from ._fit.outcome import Outcome, by_image
 from ._fit.settings import Settings, resolve_settings
 from ._images.image import Crop, whole
 from ._images.images import Images
-from ._images.lazy import is_array
+from ._images.sequences import is_array
 from ._images.table import merge_rows, read_rows
 from ._inference import trws
 from ._inference.energies import ABSENT, Energies
@@ -35,8 +36,7 @@ from ._model.labelling import FieldLabeller
 from ._model.lattice import check_one_lattice
 from ._model.out_of_fold import HeldOutImages
 from ._persistence.state import from_plain, require, to_plain
-from ._utils.offsets import write_offsets
-from ._utils.params import check_choice, check_int
+from ._utils.params import check_choice, check_int, write_offsets
 from ._utils.progress import Progress
 from ._utils.threads import SERIAL, Threads
 

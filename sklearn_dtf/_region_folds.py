@@ -14,8 +14,7 @@ from scipy import ndimage, sparse
 from ._images.image import load_masked, three_axes
 from ._images.label_maps import merge_classes
 from ._images.label_style import count_contacts, no_contacts, style_of
-from ._images.lazy import LazySequence
-from ._images.sequences import load
+from ._images.sequences import LazySequence, load
 from ._model.lattice import blocks
 from ._utils.folds import balanced_folds
 from ._utils.labels import distinct_labels, read_labels

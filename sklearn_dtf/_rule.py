@@ -24,9 +24,8 @@ from ._decision.scopes import Decider
 from ._decision.solver import BASELINES, METHODS, Solver
 from ._persistence.migrations import FORMAT, Saved, check_format
 from ._persistence.state import require
-from ._utils.array_output import ArrayOutput
 from ._utils.labels import class_weights
-from ._utils.params import check_choice, check_int
+from ._utils.params import ArrayOutput, check_choice, check_int
 from ._utils.progress import Progress
 from ._utils.threads import Threads
 

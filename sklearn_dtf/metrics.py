@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from ._images.label_pairs import NO_PAIRS, Counts, Pairs, count_objects, count_pairs
 from ._images.sequences import as_batch, check_same_length, length
-from ._score_table import ScoreTable
 from ._utils.labels import check_classes
 from ._utils.params import check_choice
+from ._utils.wording import ScoreTable
 
 __all__ = [
     "class_accuracy_score",

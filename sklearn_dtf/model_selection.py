@@ -21,8 +21,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from ._images.label_maps import count_items, item_at
 from ._images.label_style import LABEL_STYLES
-from ._images.lazy import LazySequence, is_lazy
-from ._images.sequences import as_batch, check_same_length, length, load
+from ._images.sequences import LazySequence, as_batch, check_same_length, is_lazy, length, load
 from ._region_folds import RegionFolds, View, Views
 from ._rule import IoUDecisionRule
 from ._utils.params import check_choice, check_int

@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_dtf import DecisionTreeField, IoUDecisionRule, PixelClassifier
-from sklearn_dtf._images.lazy import LazySequence
+from sklearn_dtf._images.sequences import LazySequence
 
 COLOURS = np.array([(60, 80, 130), (70, 170, 100), (200, 170, 70)])
 FOUR = [(0, 1), (1, 0)]

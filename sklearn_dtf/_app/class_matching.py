@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._images.label_coding import check_same_coding
+from .._images.label_pairs import check_same_coding
 from ..datasets._files import Labels, to_hex
 
 

@@ -18,8 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from .._score_table import printable
-from .._utils.wording import worded_for_command
+from .._utils.wording import printable, worded_for_command
 
 NAME = "sklearn-dtf"
 FAILED, INTERRUPTED = 1, 130

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import DecisionTreeField, ImageFeatures
-from .._images.lazy import LazySequence
+from .._images.sequences import LazySequence
 from .._utils.wording import worded_for_command
 from ..datasets._files import Layout
 from ..extractors import PretrainedExtractor

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._images.lazy import is_dask
+from .._images.sequences import is_dask
 from .._utils.wording import worded_for_command
 from ..datasets import save_labels
 from ..datasets._files import (

@@ -10,8 +10,7 @@ from functools import cache, partial
 import dask
 from joblib import cpu_count, effective_n_jobs
 
-from .._score_table import printable
-from .._utils.wording import about_file
+from .._utils.wording import about_file, printable
 from ..datasets._files import find_images
 from .batch import Outcomes, Tally, label_files, one_by_one
 from .command import DEFAULT_JOBS, FAILED, say

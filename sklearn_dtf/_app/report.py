@@ -18,7 +18,7 @@ from PIL import Image, ImageColor
 from skimage.segmentation import find_boundaries
 
 from .._images.sequences import load
-from .._score_table import printable
+from .._utils.wording import printable
 from .manifests import Manifest, read_details
 from .models import Model
 from .segmentation import Corner, Segmentation, observed

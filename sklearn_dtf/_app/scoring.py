@@ -15,8 +15,7 @@ import numpy as np
 
 from .._images.label_pairs import PIXELS_AT_ONCE, count_objects, count_pair
 from .._images.sequences import load
-from .._score_table import ScoreTable
-from .._utils.wording import about_file
+from .._utils.wording import ScoreTable, about_file
 from ..datasets._files import (
     PREDICTED,
     Files,

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.lazy import is_dask
-from .._images.sequences import load
+from .._images.sequences import is_dask, load
 from ..datasets._files import Layout
 from ..objects import split_objects
 from ..objects._measuring import measure_objects

@@ -9,9 +9,8 @@ from typing import Any
 
 from .._images.label_checks import find_canvas
 from .._images.label_maps import MAX_CLASSES, Targets
-from .._images.lazy import LazySequence
-from .._score_table import printable
-from .._utils.wording import worded_for_command
+from .._images.sequences import LazySequence
+from .._utils.wording import printable, worded_for_command
 from ..datasets._files import (
     Files,
     ImageReader,

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from skimage.measure import label as connected_pieces
 
-from .._images.lazy import is_dask
-from .._images.sequences import load
+from .._images.sequences import is_dask, load
 from .._utils.wording import about_file
 from ..datasets._files import (
     Files,

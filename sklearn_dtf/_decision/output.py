@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._images.filling import void_label, with_fill_value
-from .._images.lazy import is_dask_array
 from .._images.named_columns import are_indices
+from .._images.sequences import is_dask_array
+from .._utils.labels import void_label, with_fill_value
 from .input.chunks import Chunk, item_name
 from .input.marginals import Marginals
 

@@ -16,7 +16,7 @@ from .._model.unary import Unary
 from .._trees.candidates import Candidates
 from .._trees.forest import Forest
 from .._trees.grower import N_STATISTICS, NewtonGain
-from .._utils.run import Run
+from .._utils.progress import Run
 from .loss_kernels import sum_leaves
 from .settings import Settings
 from .training_set import VALIDATION_CELLS, Sample, TrainingSet

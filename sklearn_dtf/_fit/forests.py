@@ -13,8 +13,8 @@ from .._trees.candidates import Candidates, Grown
 from .._trees.forest import Forest, tree_from_splits
 from .._trees.grower import InformationGain
 from .._trees.random_cuts import grow_at_random
-from .._utils.offsets import Scope
-from .._utils.run import Run
+from .._utils.params import Scope
+from .._utils.progress import Run
 from .._utils.threads import SERIAL
 from .boosting import N_CANDIDATES, TRIED_SHARE
 from .settings import Settings

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._model.fitted_field import Field
 from .._model.unary import Unary
-from .._utils.run import Run
+from .._utils.progress import Run
 from .boosting import fit_boosted_trees
 from .networks import LinearModel, filter_scales, fit_perceptron
 from .outcome import (

@@ -18,7 +18,7 @@ from .._features.map_source import MapSource
 from .._inference.energies import ABSENT
 from .._model.featurizer import Featurizer
 from .._model.lattice import Tile, in_cells, pixels_of_cells
-from .._utils.run import Run
+from .._utils.progress import Run
 from .crops import (
     MAX_WHOLE_CELLS,
     N_PREVIEWS,

@@ -17,7 +17,7 @@ from .._model.factors import confine
 from .._model.fitted_field import Inference
 from .._model.lattice import UNIT_STEP, blocks
 from .._trees.forest import Forest
-from .._utils.run import Run
+from .._utils.progress import Run
 from .._utils.threads import Threads
 from .crops import TrainingCrop
 from .optimize import Vector, descend, minimize

@@ -14,8 +14,8 @@ from .._features.principal import deviation_of
 from .._features.split_tests import Tests, box_tests
 from .._model.head import Head
 from .._model.unary import Unary
-from .._utils.blas import one_blas_thread
-from .._utils.run import Run
+from .._utils.progress import Run
+from .._utils.threads import one_blas_thread
 from .network_loss import NetworkLoss, Whitening
 from .optimize import Vector, descend, minimize
 from .settings import fisher_ratios

@@ -16,7 +16,7 @@ from .._model.labelling import Labeller
 from .._model.lattice import Tile
 from .._model.out_of_fold import HeldOut
 from .._model.tiling import Compute
-from .._utils.run import Run
+from .._utils.progress import Run
 from .._utils.wording import remedy
 from .training_set import TrainingSet
 

@@ -15,7 +15,7 @@ from skimage.segmentation import watershed
 from .._features.integral_features import IntegralFeatures
 from .._inference.energies import ABSENT
 from .._model.lattice import in_cells
-from .._utils.run import Run
+from .._utils.progress import Run
 from .training_set import RawPredictions, TrainingSet
 
 RADIUS = 6

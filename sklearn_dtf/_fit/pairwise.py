@@ -14,8 +14,8 @@ from .._inference.methods import METHODS
 from .._model.factors import FactorType, place_factors
 from .._model.fitted_field import Inference
 from .._trees.forest import Forest, tree_from_splits
-from .._utils.offsets import Scope
-from .._utils.run import Run
+from .._utils.params import Scope
+from .._utils.progress import Run
 from .forests import grow_factor_tree
 from .marginal_loss import LabelledEnergies, MarginalLoss, choose_windows, loss_of_marginals
 from .settings import Settings

@@ -14,8 +14,8 @@ from .._model.fitted_field import Field, Inference
 from .._model.spreading import Spreader
 from .._model.unary import Unary
 from .._trees.forest import Forest
-from .._utils.offsets import Scope
-from .._utils.run import Run
+from .._utils.params import Scope
+from .._utils.progress import Run
 from .forests import grow_factor_tree, grow_forest
 from .label_map_recipe import Stages, add_linear_model
 from .marginal_loss import LabelledEnergies, choose_windows, loss_of_marginals

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from .._inference.energies import ABSENT
 from .._trees.forest import Forest
-from .._utils.offsets import Scope
 from .._utils.padding import against_last, padded_zeros, whole_vectors
+from .._utils.params import Scope
 from .._utils.threads import SERIAL, Threads
 from .loss_kernels import row_loss
 from .optimize import Vector

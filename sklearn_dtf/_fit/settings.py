@@ -14,7 +14,7 @@ from .._features.principal import robust_moments
 from .._inference.energies import ABSENT
 from .._model.lattice import UNIT_STEP, Step, at_lattice_points, shifted
 from .._trees.forest import MAX_DEPTH
-from .._utils.offsets import Scope, read_offsets
+from .._utils.params import Scope, read_offsets
 from .crops import Preview
 from .inputs import Inputs
 

@@ -15,7 +15,7 @@ from .._model.fitted_field import Field
 from .._model.local_colours import LocalColours
 from .._model.painted_cells import PaintedCells
 from .._model.unary import Unary
-from .._utils.run import Run
+from .._utils.progress import Run
 from .crops import N_FOLDS
 from .forests import grow_random_trees
 from .networks import LinearModel, filter_scales

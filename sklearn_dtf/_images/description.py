@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .lazy import is_dask
+from .sequences import is_dask
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from .description import Description, description_of
 from .empty_frames import overview_to_normalize_by, typical_profile
 from .image import Crop, Image, pixel_rows, whole
 from .label_maps import count_items, item_at
-from .lazy import is_array, is_dask, is_lazy
 from .orientation import Turn
+from .sequences import is_array, is_dask, is_lazy
 from .stored_channels import fit_channels
 from .unlike_fit import ValueRange, check_pixel_size, check_type, check_values
 

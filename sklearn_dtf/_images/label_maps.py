@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from .._utils.labels import distinct_labels, encode_labels, read_labels, read_weights
 from .._utils.wording import image_name, remedy
 from .image import Image, Window, as_source, load_masked
-from .lazy import is_array, is_dask_array, is_stored
 from .orientation import Turn
-from .sequences import length, load
+from .sequences import is_array, is_dask_array, is_stored, length, load
 
 MAX_CLASSES = 256
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .lazy import LazySequence, is_dask_array
+from .sequences import LazySequence, is_dask_array
 
 KEY = "_sklearn_dtf_notes"
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.channels import Channels
-from .._images.filling import with_fill_value
 from .._images.image import Crop, Image, Shape, Window, relative, whole
 from .._images.label_maps import LabelMap
+from .._utils.labels import with_fill_value
 from .._utils.progress import QUIET, Progress
 from .._utils.threads import SERIAL, Threads
 from .fitted_field import Known

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QPushButton, QWidget
 
 from .._app.examples import Example
 from .._app.project import Project
-from .._images.lazy import is_dask
+from .._images.sequences import is_dask
 from .background import Background, Steps
 from .controls import combo_box, form, keep_looks, row
 from .painting import Painting

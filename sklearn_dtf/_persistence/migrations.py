@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from . import format_1, format_1_rule, format_2, format_3
+from . import format_1, format_2, format_3
 from .checksum import checksums, verify
 from .state import require
 
@@ -20,7 +20,7 @@ FIRST_FORMAT_WITH_CHECKSUMS = 3
 MIGRATIONS: dict[tuple[str, int], Callable[[Attributes], Attributes]] = {
     ("field", 1): format_1.field,
     ("classifier", 1): format_1.classifier,
-    ("rule", 1): format_1_rule.rule,
+    ("rule", 1): format_1.rule,
     ("field", 2): format_2.field,
     ("classifier", 2): format_2.classifier,
     ("field", 3): format_3.field,

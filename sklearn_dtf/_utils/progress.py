@@ -1,9 +1,13 @@
-"""Progress reports for ``verbose``."""
+"""Progress reports for ``verbose``, and the run of a fit that makes them."""
 
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
+
+import numpy as np
+
+from .threads import SERIAL, Threads
 
 Item = TypeVar("Item")
 
@@ -33,3 +37,18 @@ class Progress:
 
 
 QUIET = Progress()
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one fit draws, works and reports with."""
+
+    rng: np.random.Generator
+    threads: Threads = SERIAL
+    progress: Progress = QUIET
+    seed: int = 0
+
+    def restarted(self, key: int | None = None) -> "Run":
+        """Return a run that draws alike whenever it is made with the same ``key``."""
+        rng = np.random.default_rng([self.seed, 0 if key is None else key + 1])
+        return Run(rng, self.threads, self.progress, int(rng.integers(2**31)))

@@ -1,12 +1,14 @@
 """Words a message for its reader, who either calls Python or runs the command.
 
 The first knows an image by its index and can pass an argument. The second knows it by its file and
-can give an option. Code that raises or warns takes both kinds of words from here.
+can give an option. Code that raises or warns takes both kinds of words from here. Both readers get
+the same table of scores.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 _FILE_NAMES: ContextVar[Sequence[str] | None] = ContextVar("file_names", default=None)
 
@@ -35,3 +37,32 @@ def remedy(*, python: str, command: str) -> str:
 def about_file(name: str, message: object) -> str:
     """Put a file's name before a message, unless the message has it already."""
     return str(message) if name in str(message) else f"{name}: {message}"
+
+
+class ScoreTable(dict[str, list[Any]]):
+    """The table that ``metrics.pixel_report`` returns.
+
+    It has columns by name, each with one entry for each class and a last one for the totals.
+    ``unit`` is that of the areas, or ``None`` if it is not known.
+    """
+
+    unit: str | None = None
+
+    def __repr__(self) -> str:
+        columns = []
+        for name, values in self.items():
+            is_area = name.endswith("area")
+            title = f"{name} ({self.unit})" if is_area and self.unit else name
+            if name in ("class", "image"):
+                cells, pad = [title, *map(printable, values)], str.ljust
+            else:
+                style = ".10g" if is_area else ".4f"
+                cells, pad = [title, *(format(value, style) for value in values)], str.rjust
+            width = max(map(len, cells))
+            columns.append([pad(cell, width) for cell in cells])
+        return "\n".join("  ".join(row) for row in zip(*columns, strict=True))
+
+
+def printable(value: Any) -> str:
+    """Return text for one line of a terminal, with control characters as escapes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))

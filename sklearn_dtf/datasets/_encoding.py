@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Window, load_masked, relative, whole
-from .._images.lazy import is_dask
+from .._images.sequences import is_dask
 from .._utils.labels import check_classes, distinct_labels
 from ._record import Colour, Raster, to_colour
 

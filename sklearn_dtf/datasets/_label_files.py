@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._images.image import whole
-from .._images.lazy import is_dask
-from .._images.sequences import load
+from .._images.sequences import is_dask, load
 from .._utils.labels import distinct_labels
 from .._utils.wording import remedy
 from ._annotation_files import open_annotations

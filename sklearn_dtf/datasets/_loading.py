@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from .._images.description import Description, describe
 from .._images.image import Window, whole
-from .._images.lazy import LazySequence
 from .._images.orientation import Turn, turn_between
+from .._images.sequences import LazySequence
 from ._annotation_files import open_annotations
 from ._formats import FORMATS, NIFTI, PathLike, absolute, extension, is_annotation
 from ._grids import steps_in_world

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._images.image import as_source, load_masked
-from .._images.lazy import is_dask
-from .._images.sequences import load
+from .._images.sequences import is_dask, load
 from ._encoding import Spool, encode_label_map, encode_reals
 from ._formats import ARRAYS, TIFF, PathLike, absolute, extension
 from ._gdal import write_geotiff

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils.blas import one_blas_thread
-from .._utils.threads import Threads
+from .._utils.threads import Threads, one_blas_thread
 from ._activations import apply_gelu, to_odds
 from ._bicubic import resample
 from ._patch_network import Network, fingerprint

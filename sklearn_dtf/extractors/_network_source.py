@@ -17,8 +17,7 @@ from .._features.image_features import relative_spacing
 from .._images.image import Crop, Image, Window
 from .._persistence.state import require
 from .._utils.array_cache import CACHE, key_of
-from .._utils.blas import one_blas_thread
-from .._utils.threads import Threads
+from .._utils.threads import Threads, one_blas_thread
 from ._colours import black_and_white, choose_bands, levels_of_batch
 from ._patch_grid import Store
 from ._pretrained import PretrainedExtractor

@@ -11,8 +11,7 @@ from .._estimator import PixelEstimator
 from .._field import DecisionTreeField
 from .._images.image import load_masked
 from .._images.label_maps import count_items, item_at
-from .._images.lazy import LazySequence, is_array
-from .._images.sequences import load
+from .._images.sequences import LazySequence, is_array, load
 from .._persistence.migrations import FORMAT, Saved
 from .._utils.labels import read_object_numbers
 from ..metrics import object_f1_score

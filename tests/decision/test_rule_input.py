@@ -15,7 +15,7 @@ from sklearn.exceptions import NotFittedError
 
 from sklearn_dtf import IoUDecisionRule
 from sklearn_dtf._decision.input import chunks
-from sklearn_dtf._images.lazy import LazySequence
+from sklearn_dtf._images.sequences import LazySequence
 from sklearn_dtf.metrics import mean_iou_score
 
 SCOPES = ["fitted", "batch", "image"]

@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 from sklearn.pipeline import make_pipeline
 
 from sklearn_dtf import DecisionTreeField, IoUDecisionRule
-from sklearn_dtf._images.lazy import LazySequence
 from sklearn_dtf._images.named_columns import notes_of, with_notes
+from sklearn_dtf._images.sequences import LazySequence
 
 P, Y = noisy((4, 12, 14), 3, signal=3)
 CLASSES = np.array([1, 2, 3])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_dtf._features.split_tests import box_tests
 from sklearn_dtf._fit import forests
-from sklearn_dtf._utils.run import Run
+from sklearn_dtf._utils.progress import Run
 
 seeds = st.integers(0, 2**32 - 1)
 SHAPE = (1, 15, 20)

@@ -21,7 +21,7 @@ from _estimators import (
 from numpy.testing import assert_array_equal
 
 from sklearn_dtf import ImageFeatures
-from sklearn_dtf._images.lazy import LazySequence
+from sklearn_dtf._images.sequences import LazySequence
 from sklearn_dtf._model import jobs
 
 

@@ -16,7 +16,7 @@ from _estimators import (
 from _large import STRIP, STRIP_LABELS
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_dtf._images.filling import with_fill_value
+from sklearn_dtf._utils.labels import with_fill_value
 
 
 def test_from_a_memory_map_into_a_memory_map(small_tiles, tmp_path):

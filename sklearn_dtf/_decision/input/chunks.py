@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._images.lazy import LazySequence, is_elsewhere
+from ..._images.sequences import LazySequence, is_elsewhere
 
 VALUES_PER_CHUNK = 1 << 18
 """A chunk of this size stays in the processor's cache."""

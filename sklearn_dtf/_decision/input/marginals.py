@@ -8,8 +8,14 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from ..._images.image import load_masked
-from ..._images.lazy import is_elsewhere, is_lazy
-from ..._images.sequences import as_batch, check_same_length, has_channel, load
+from ..._images.sequences import (
+    as_batch,
+    check_same_length,
+    has_channel,
+    is_elsewhere,
+    is_lazy,
+    load,
+)
 from ..._utils.progress import QUIET, Progress
 from .chunks import Chunk, Window, cut, item_name, regions, spool, without_axis
 from .conversion import probabilities
