@@ -12,11 +12,10 @@ from scipy import ndimage
 from .._images.image import Crop, pixel_rows
 from .._persistence.state import require
 from .._utils.threads import SERIAL, Threads
-from .family import FeatureMap, FeatureMaps, MapName, Material
+from .family import Components, FeatureMap, FeatureMaps, MapName, Material, Position
 from .filters import pool
 from .integrals import N_KNOTS
 from .invariants import Invariants
-from .plain_maps import Components, Position
 from .principal import deviation_of, principal_axes, robust_moments, without_outliers
 from .regions import Regions
 from .textures import Textures
@@ -31,6 +30,7 @@ MAX_COMPONENTS = 3
 MEASURED_PIXELS = 40_000
 LARGEST = 1e9
 """In deviations. Channels are cut off here, so that they fit in float32."""
+MIDDLE_SCALES = (1.4, 2.8)
 
 
 @dataclass(frozen=True)
@@ -211,6 +211,24 @@ class ComputedOnce:
         for feature_map in found[0]:
             take(feature_map)
         return found[1]
+
+
+def filter_bank(channels: Channels, stride: int, position: bool) -> tuple[AnyFamily, ...]:
+    """Return the families of feature maps that a new model gets. A table has only its columns.
+
+    A fine lattice needs the shapes at a cell, and a coarse one the textures within it.
+    """
+    if not channels.ndim:
+        return ()
+    families: list[AnyFamily] = [Components()] if len(channels.center) > 1 else []
+    if stride <= 2:
+        families += [Invariants(colour_scales=MIDDLE_SCALES), Textures(blurs=(1.0,), other_level=0)]
+    else:
+        families += [Invariants(scales=MIDDLE_SCALES, n_pooled=0), Textures()]
+    families.append(Regions())
+    if position:
+        families.append(Position())
+    return tuple(families)
 
 
 def step_for(stride: int, spacing: NDArray[np.float64], ndim: int) -> NDArray[np.int32]:

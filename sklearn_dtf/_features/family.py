@@ -1,7 +1,7 @@
-"""What a family of feature maps is, and what it is given."""
+"""What a family of feature maps is and what it is given, and the two plainest families."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -59,3 +59,34 @@ class Family(ABC):
     def is_sound(self) -> bool:
         """Tell whether loaded values are safe to compute with."""
         return True
+
+
+@dataclass(frozen=True)
+class Components(Family):
+    """A cell's principal components."""
+
+    kind: str = "component"
+
+    def names(self, ndim: int, n_components: int) -> list[MapName]:
+        return [MapName(self.kind, component, 0) for component in range(n_components)]
+
+    def feature_maps(self, material: Material) -> FeatureMaps:
+        return np.moveaxis(material.guide, -1, 0)
+
+
+@dataclass(frozen=True)
+class Position(Family):
+    """A cell's place, from -1 to 1 along each axis of the whole image."""
+
+    kind: str = "position"
+
+    def names(self, ndim: int, n_components: int) -> list[MapName]:
+        return [MapName(self.kind, 0, axis) for axis in range(3 - ndim, 3)]
+
+    def feature_maps(self, material: Material) -> Iterator[FeatureMap]:
+        shape = material.guide.shape[:3]
+        for axis in range(3 - material.ndim, 3):
+            cells = np.arange(shape[axis]) + 0.5
+            centers = material.window[axis].start + cells * material.step[axis]
+            line = np.asarray(2 * centers / material.extent[axis] - 1, np.float32)
+            yield np.broadcast_to(line.reshape(-1, *(1,) * (2 - axis)), shape)

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from .._inference.probabilities import FLOOR, softmin
+from .._inference.energies import FLOOR, softmin
 from .._model.unary import Unary
 from .._trees.candidates import Candidates
 from .._trees.forest import Forest

@@ -31,7 +31,7 @@ def grow_random_trees(
     sample: Sample, tests: Tests, n_trees: int, shrinkage: float, settings: Settings, run: Run
 ) -> tuple[Forest, NDArray[np.float32]]:
     """Grow extremely randomised trees on some tests. Return them, and each node's class shares."""
-    # Even bins will do: the maps are spread evenly over their range, by marks that no label moves.
+    # Even bins will do: a feature map is spread evenly over its range, whatever the labels are.
     width = np.float32(2 * HALF_RANGE / N_LEVELS)
     levels = np.ceil((sample.sites.responses(tests) + np.float32(HALF_RANGE)) / width) - 1
     bins = levels.clip(0, N_LEVELS - 1).T.astype(np.uint8, order="C")

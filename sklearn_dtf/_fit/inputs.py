@@ -93,7 +93,7 @@ def summarize_labels(
 ) -> LabelSummary:
     """Read every label map once, and return what was found.
 
-    ``classes`` and ``label_style`` are the user's; ``None`` and ``"auto"`` leave them to the maps.
+    ``classes`` and ``label_style`` are the user's. ``None`` and ``"auto"`` mean those found.
     """
     block_shape = np.array(three_axes([BLOCK_SIDE] * targets[0].ndim), np.int32)
 

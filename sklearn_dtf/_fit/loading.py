@@ -8,10 +8,9 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from .._features.channels import Channels, Compute, ComputedOnce, step_for
+from .._features.channels import Channels, Compute, ComputedOnce, filter_bank, step_for
 from .._features.context import Context
 from .._features.extracted import N_COMPONENTS, CoarseMap, Projection, Reduction
-from .._features.filter_bank import filter_bank
 from .._features.image_features import relative_spacing
 from .._features.integral_features import IntegralFeatures
 from .._features.map_source import MapSource

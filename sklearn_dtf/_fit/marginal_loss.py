@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._images.image import Window
-from .._inference.energies import ABSENT, Energies, Factors
+from .._inference.energies import ABSENT, Energies, Factors, mean_log_loss
 from .._inference.methods import METHODS
-from .._inference.probabilities import mean_log_loss
 from .._model.factors import confine
 from .._model.fitted_field import Inference
 from .._model.lattice import UNIT_STEP, blocks
@@ -194,9 +193,8 @@ class MarginalLoss:
     ) -> Iterator[Callable[[Vector], Callable[[], Vector]]]:
         """Yield for ever what estimates the gradient on a few windows, as `descend` takes it."""
         n_windows = len(self._windows)
-        n_pairs = max(
-            round(BATCH_CELLS * n_windows / n_cells / 2), 1
-        )  # Pairs keep two threads busy.
+        # Pairs keep two threads busy.
+        n_pairs = max(round(BATCH_CELLS * n_windows / n_cells / 2), 1)
         size = min(2 * n_pairs, n_windows)
 
         def estimate(batch: NDArray[np.intp], vector: Vector) -> Callable[[], Vector]:

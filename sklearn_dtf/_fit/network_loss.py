@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.principal import deviation_of, principal_axes
-from .._inference.probabilities import softmin
+from .._inference.energies import softmin
 from .._inference.softmax import log_loss
 from .optimize import Vector
 from .training_set import VALIDATION_CELLS

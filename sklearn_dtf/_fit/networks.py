@@ -12,8 +12,7 @@ from scipy import sparse
 from .._features.extracted import MapHead, Projection
 from .._features.principal import deviation_of
 from .._features.split_tests import Tests, box_tests
-from .._model.head import Head
-from .._model.unary import Unary
+from .._model.unary import Head, Unary
 from .._utils.progress import Run
 from .._utils.threads import one_blas_thread
 from .network_loss import NetworkLoss, Whitening

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.split_tests import Proposer
-from .._inference.energies import ABSENT
-from .._inference.probabilities import mean_log_loss, softmin, uncertainty_of
+from .._inference.energies import ABSENT, mean_log_loss, softmin, uncertainty_of
 from .._model.featurizer import Featurizer
 from .._model.unary import Unary
 from .._trees.candidates import Sites

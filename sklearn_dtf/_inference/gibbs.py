@@ -13,7 +13,7 @@ R_HAT_THRESHOLD = 1.2
 """Above this diagnostic, the chains of `gibbs_marginals` have not mixed."""
 
 VARIANCE_FLOOR = 0.01
-"""Keeps a few doubtful cells from raising the diagnostic of an image that is otherwise certain."""
+"""Keeps a few uncertain cells from raising the diagnostic of an image that is otherwise certain."""
 
 SWEEPS_BETWEEN_SAMPLES = 10
 FROZEN_BETA = 1e6

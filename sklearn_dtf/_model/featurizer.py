@@ -15,7 +15,7 @@ from .._features.integrals import N_KNOTS
 from .._features.map_source import MapSource
 from .._features.split_tests import MAP_INDEX, Tests, boxes_of, reach_of
 from .._images.image import Crop
-from .._inference.probabilities import softmin
+from .._inference.energies import softmin
 from .._persistence.state import require
 from .._utils.threads import SERIAL, Threads
 from .unary import Unary

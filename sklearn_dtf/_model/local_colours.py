@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.integral_features import IntegralFeatures
-from .._inference.probabilities import softmin
+from .._inference.energies import softmin
 from .._persistence.state import require
 
 MAX_RADIUS, MAX_ROUNDS = 64, 16

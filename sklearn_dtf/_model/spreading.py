@@ -9,14 +9,64 @@ from scipy import ndimage
 
 from .._features.integral_features import IntegralFeatures
 from .._features.regions import WithinEdges
-from .._inference.energies import ABSENT
-from .._inference.probabilities import softmin
+from .._inference.energies import ABSENT, softmin
 from .._persistence.state import require
-from .colour_odds import ColourOdds, Histograms
-from .denoising import denoised_guide
 from .geodesic import path_lengths
 
 FAR = 1e12
+MAX_BINS = 128
+"""In three components, a histogram then has two million bins."""
+DENOISING_SIGMAS = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
+"""Of the Gaussians that are tried, in cells."""
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """How colours are counted, which is saved with a model."""
+
+    n_bins: int = 32
+    """Along each component."""
+    outlier_share: float = 0.002
+    """The share of cells at each end of a component that fall into its outer bins."""
+    bandwidth: float = 1.0
+    """Of the Gaussian that smooths the counts, in bins."""
+    pseudocount: float = 0.03
+    """What every class gets in every bin, as a share of the mean count."""
+
+    def is_sound(self) -> bool:
+        sizes = 1 <= self.n_bins <= MAX_BINS and 0 <= self.bandwidth <= self.n_bins
+        return sizes and 0 <= self.outlier_share < 0.5 and self.pseudocount >= 0
+
+
+class ColourOdds:
+    """What a cell's colour says about its class, given some cells of each class in the same image.
+
+    It keeps smoothed histograms over the up to three components of a ``(d, h, w, m)`` guide.
+    """
+
+    def __init__(
+        self, guide: NDArray[np.float32], valid: NDArray[np.bool_] | None, histograms: Histograms
+    ) -> None:
+        n_bins, outer = histograms.n_bins, histograms.outlier_share
+        rows = guide.reshape(-1, guide.shape[3]) if valid is None else guide[valid]
+        low, high = np.quantile(rows[:: len(rows) // 10_000 + 1], [outer, 1 - outer], axis=0)
+        bins = (guide - np.float32(low)) * np.float32(n_bins / np.maximum(high - low, 1e-6))
+        self._histograms, self._shape = histograms, (n_bins,) * guide.shape[3]
+        places = np.moveaxis(bins.clip(0, n_bins - 1).astype(np.intp), -1, 0)
+        self._bins = np.ravel_multi_index(tuple(places), self._shape)
+
+    def __call__(self, members: list[NDArray[np.bool_]], balance: float) -> NDArray[np.float32]:
+        """Return ``(d, h, w, n)`` probabilities, given the cells of each of ``n`` classes.
+
+        At a ``balance`` of 1 the classes are equally likely; at 0, as likely as they are large.
+        """
+        size, bandwidth, tables = int(np.prod(self._shape)), self._histograms.bandwidth, []
+        for cells in members:
+            counts = np.bincount(self._bins[cells], minlength=size) / max(cells.sum(), 1) ** balance
+            tables.append(ndimage.gaussian_filter(counts.reshape(self._shape), bandwidth).ravel())
+        table = np.stack(tables, axis=1)
+        table += self._histograms.pseudocount * table.mean() + 1e-30
+        return np.asarray(table / table.sum(axis=1, keepdims=True), np.float32)[self._bins]
 
 
 @dataclass(frozen=True)
@@ -135,6 +185,40 @@ class Spreader:
             found = found if paths.valid is None else np.where(paths.valid, found, ABSENT)
         share = np.float32(min(4 * spread, 1))  # So that a small spread is near to none.
         return (1 - share) * energies - share * np.log(smooth + np.float32(1e-6))
+
+
+def denoised_guide(
+    integrals: IntegralFeatures, known: NDArray[np.int32], contrast_to_noise: float
+) -> NDArray[np.float32]:
+    """Return the guide under the least smoothing that gives it this contrast-to-noise ratio.
+
+    The ratio is measured on the known cells of each class, and on all cells.
+    """
+    guide, valid = integrals.guide, integrals.valid
+    if not contrast_to_noise:
+        return guide
+    groups = [np.flatnonzero(known == label) for label in np.unique(known[known != ABSENT])]
+    groups.append(np.arange(known.size) if valid is None else np.flatnonzero(valid))
+    groups = [cells[:: len(cells) // 10_000 + 1 | 1] for cells in groups]
+    for sigma in DENOISING_SIGMAS:
+        contrast, noise = _contrast_and_noise(guide.reshape(-1, guide.shape[3]), groups)
+        if (contrast > contrast_to_noise * noise).any():
+            break
+        guide = ndimage.gaussian_filter(integrals.guide, [*sigma / integrals.cell_size, 0])
+    return guide
+
+
+def _contrast_and_noise(
+    rows: NDArray[np.float32], groups: list[NDArray[np.intp]]
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Return each component's deviation, and its median change from a cell to the next.
+
+    The groups of cells count alike, so a small object is not lost in a large or a blank ground.
+    """
+    mean = np.mean([rows[cells].mean(axis=0) for cells in groups], axis=0)
+    variance = np.mean([np.square(rows[cells] - mean).mean(axis=0) for cells in groups], axis=0)
+    changes = [np.median(np.abs(rows[cells] - rows[cells - 1]), axis=0) for cells in groups]
+    return np.sqrt(variance), np.mean(changes, axis=0)
 
 
 def _weaken_islands(odds: NDArray[np.float32], known: NDArray[np.int32], factor: float) -> None:

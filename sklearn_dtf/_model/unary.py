@@ -9,12 +9,49 @@ from numpy.typing import NDArray
 from .._features.cell_blocks import CellBlocks
 from .._features.extracted import MapHead
 from .._features.integral_features import IntegralFeatures
-from .._inference.probabilities import uncertainty_of
+from .._features.split_tests import check_tests
+from .._inference.energies import uncertainty_of
 from .._persistence.state import require
-from .._trees.forest import Forest
+from .._trees.forest import Forest, spans_of
 from .._utils.padding import padded_rows
 from .._utils.threads import SERIAL, Threads
-from .head import Head
+from .head_kernel import add_outputs
+
+
+@dataclass(frozen=True)
+class Head:
+    """A small network on the responses of box tests, which sees along any direction among them.
+
+    It has one layer of rectified units; without units it is linear. A row starts with its bias.
+    """
+
+    tests: NDArray[np.int32]
+    hidden: NDArray[np.float32]
+    """``(n_units, 1 + n_tests)``."""
+    output: NDArray[np.float32]
+    """``(n_classes, 1 + n_tests + n_units)``."""
+
+    @property
+    def n_weights(self) -> int:
+        return self.hidden.size + self.output.size
+
+    def add_to(self, energies: NDArray[np.float32], blocks: CellBlocks, threads: Threads) -> None:
+        """Add the outputs to the ``(n_cells, n_classes)`` energies."""
+        layers = self.tests, self.hidden, self.output
+        spans = spans_of(blocks, len(self.tests) + self.n_weights // 16, threads.size)
+        threads.map(lambda span: add_outputs(blocks, *layers, energies, *span), spans)
+
+    def slopes(self) -> NDArray[np.float64]:
+        """Return how strongly the outputs depend on each test, if each unit is on half the time."""
+        output = self.output - self.output.mean(axis=0)
+        direct, through = np.split(np.square(output[:, 1:], dtype=np.float64), [len(self.tests)], 1)
+        return (direct + through @ np.square(self.hidden[:, 1:]) / 2).sum(axis=0)
+
+    def check(self, n_maps: int, n_classes: int) -> None:
+        check_tests(self.tests, n_maps)
+        width = 1 + len(self.tests)
+        require(self.hidden.shape[1:] == (width,), "the units of its head do not fit")
+        require(self.output.shape == (n_classes, width + len(self.hidden)), "its head does not fit")
 
 
 @dataclass(frozen=True)
@@ -30,7 +67,7 @@ class Unary:
     bias: NDArray[np.float32]
     head: Head | None = None
     least_uncertainty: float = 0.0
-    """The head and the trees skip a cell where the classes but the first have less probability."""
+    """The head and the trees skip a cell whose raw predictions are less uncertain than this."""
     map_head: MapHead | None = None
     """It reads an extractor's features, and skips no cell."""
 

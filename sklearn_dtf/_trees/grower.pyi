@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .bins import Bins
+from .candidates import Bins
 
 N_BINS: int
 N_STATISTICS: int

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._features.cell_blocks import CellBlocks
-from .route import Route
+from .forest import Route
 
 BLOCK_CELLS: int
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from sklearn_dtf._model.colour_odds import ColourOdds, Histograms
+from sklearn_dtf._model.spreading import ColourOdds, Histograms
 
 
 @given(st.integers(0, 2**32 - 1), st.integers(1, 3))

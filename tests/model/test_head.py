@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from sklearn_dtf._features.cell_blocks import CellBlocks
-from sklearn_dtf._model.head import Head
-from sklearn_dtf._model.unary import Unary
+from sklearn_dtf._model.unary import Head, Unary
 from sklearn_dtf._trees import forest as forest_module
 from sklearn_dtf._utils.threads import SERIAL, Threads
 

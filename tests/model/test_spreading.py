@@ -15,8 +15,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from sklearn_dtf._features.integral_features import IntegralFeatures
 from sklearn_dtf._model import tiling
-from sklearn_dtf._model.denoising import denoised_guide
-from sklearn_dtf._model.spreading import Spreader, _Paths
+from sklearn_dtf._model.spreading import Spreader, _Paths, denoised_guide
 
 SHAPES = {"image": (48, 96), "volume": (20, 24, 48)}
 in_both = pytest.mark.parametrize("kind", SHAPES)

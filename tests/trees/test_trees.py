@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy
 
 from sklearn_dtf._trees import forest as forest_module
-from sklearn_dtf._trees.bins import Bins
+from sklearn_dtf._trees.candidates import Bins
 from sklearn_dtf._trees.forest import Forest, tree_from_splits
 from sklearn_dtf._trees.grower import (
     N_BINS,
