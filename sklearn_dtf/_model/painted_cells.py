@@ -11,7 +11,7 @@ from .._features.integral_features import IntegralFeatures
 from .._inference.energies import ABSENT
 from .._persistence.state import require
 
-MULTIPLIERS = np.uint64([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9])
+MULTIPLIERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], np.uint64)
 """Odd numbers with well mixed bits, one for each axis. Saved fingerprints depend on them."""
 
 
