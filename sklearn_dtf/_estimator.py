@@ -21,9 +21,8 @@ from ._fit.outcome import warn_of_lost_classes
 from ._fit.settings import Layout
 from ._fit.training_set import TrainingSet
 from ._fitted_features import fitted_features, given_features, map_source, new_source
-from ._images.conventions import Conventions
 from ._images.image import Crop, whole
-from ._images.images import Images
+from ._images.images import Conventions, Images
 from ._images.label_checks import check_plausible, check_two_classes
 from ._images.label_maps import MAX_CLASSES, Targets
 from ._images.named_columns import with_notes
@@ -242,9 +241,9 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
         images = Images(X, ndim or 1, self.channel_axis if ndim else -1)
         first = images[0]
         if ndim:
-            images = images.for_training(first, given_features(self.features).normalize == "image")
+            images.start_training(first, given_features(self.features).normalize == "image")
         targets = Targets(
-            y, len(images), ndim or 1, self.ignore_label, sample_weight, "y", images.turn
+            y, len(images), ndim or 1, self.ignore_label, sample_weight, "y", images.reorientation
         )
         first_labels = targets[0]
         first_labels.check_fits(first)
@@ -258,7 +257,7 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
             check_plausible(targets)
         summary = summarize_labels(targets, classes, getattr(self, "label_style", "auto"), threads)
         self.classes_, self.n_features_in_ = summary.classes, first.n_channels
-        images = images.expecting(first.n_channels, first.name)
+        images.expect(first.n_channels, first.name)
         no_factors = np.ones(len(summary.classes))
         inputs = Inputs(images, targets, summary, given_features(self.features), ndim, no_factors)
         if inputs.is_sparse and getattr(self, "init", None) is None:
@@ -318,14 +317,17 @@ class PixelEstimator(Saved, ArrayOutput, ClassifierMixin, TransformerMixin, Base
             return Images([read_table(self, X, reset=False)], 1, -1)
         conventions = from_plain(Conventions, self._saved("conventions"))
         conventions.check(self.spatial_ndim_)
-        images = Images(X, self.spatial_ndim_, self.channel_axis).following(conventions)
-        return images.expecting(self.n_features_in_, "the images in fit")
+        images = Images(X, self.spatial_ndim_, self.channel_axis, conventions)
+        images.expect(self.n_features_in_, "the images in fit")
+        return images
 
     def _known(self, labels: Any, images: Images, name: str = "known") -> Targets | None:
         if labels is None:
             return None
         labels = labels if self.spatial_ndim_ else [labels]
-        return Targets(labels, len(images), images.ndim, self.ignore_label, None, name, images.turn)
+        return Targets(
+            labels, len(images), images.ndim, self.ignore_label, None, name, images.reorientation
+        )
 
     def _hold_rows(self, probabilities: NDArray[np.float32], known: Any) -> NDArray[np.float32]:
         """Make the known rows of a table certain, in place."""

@@ -19,9 +19,17 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from ._images.label_maps import count_items, item_at
 from ._images.label_style import LABEL_STYLES
-from ._images.sequences import LazySequence, as_batch, check_same_length, is_lazy, length, load
+from ._images.sequences import (
+    LazySequence,
+    as_batch,
+    check_same_length,
+    count_items,
+    is_lazy,
+    item_at,
+    length,
+    load,
+)
 from ._region_folds import RegionFolds, View, Views
 from ._rule import IoUDecisionRule
 from ._utils.params import check_choice, check_int

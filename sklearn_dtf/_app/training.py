@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from .._images.label_checks import find_canvas
+from .._images.label_checks import find_unpainted_label
 from .._images.label_maps import MAX_CLASSES, Targets
 from .._images.sequences import LazySequence
 from .._utils.wording import printable, worded_for_command
@@ -183,7 +183,7 @@ def _reader(files: Files, labels: Summary, arguments: Namespace) -> ImageReader:
 
 
 def _refuse_canvas(targets: Targets, truth: TrueLabels) -> None:
-    if (canvas := find_canvas(targets)) is not None:
+    if (canvas := find_unpainted_label(targets)) is not None:
         option = f'"{canvas}"' if isinstance(canvas, str) else canvas
         raise ValueError(
             f"In {truth.holding(canvas)}, the label {canvas} covers nearly everything, and the "

@@ -29,9 +29,9 @@ def decide_jointly(
     value = _climb(samples, labels, mass, objective)
     if not drop_classes:
         return labels
-    doubtful = objective.allowed & (objective.class_weight > 0) & (mass.min(axis=0) == 0)
-    for k in sorted(np.flatnonzero(doubtful), key=lambda k: np.count_nonzero(mass[:, k])):
-        fewer = replace(objective, allowed=objective.allowed & (np.arange(len(doubtful)) != k))
+    uncertain = objective.allowed & (objective.class_weight > 0) & (mass.min(axis=0) == 0)
+    for k in sorted(np.flatnonzero(uncertain), key=lambda k: np.count_nonzero(mass[:, k])):
+        fewer = replace(objective, allowed=objective.allowed & (np.arange(len(uncertain)) != k))
         if not fewer.allowed.any():
             break
         trial = [

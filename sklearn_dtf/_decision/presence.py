@@ -2,7 +2,7 @@
 
 An image is scored on the classes in its truth or its prediction, so a predicted class that is not
 there costs a whole score of zero. Marginals do not give the chance of that: neighbouring beliefs
-err together, and many doubtful pixels do not add up to a class being there. So it is learned from
+err together, and many uncertain pixels do not add up to a class being there. So it is learned from
 labelled images, or else judged by a rule of thumb. Its constants were chosen on held-out marginals
 of training images and on noisy logits. Saved rules depend on them.
 """
@@ -26,7 +26,7 @@ CORE = 0.01
 likely than not. A single pixel is too often noise."""
 CANDIDATE = 0.25
 """Above this probability a pixel is a candidate for the class; below it, the belief is noise."""
-DOUBTFUL_SCORE = 0.35
+UNCERTAIN_SCORE = 0.35
 N_FEATURES = 4
 RECORD = N_FEATURES + 3
 """An image's record has a row for each class: its features, whether the class is there, the score
@@ -119,7 +119,7 @@ def kept_classes(present: Classes, objective: Objective) -> Classes:
 
 
 def guess_presence(parts: Sequence[Pixels], sample: Pixels) -> tuple[Classes, Classes]:
-    """Tell, by the rule of thumb, which classes seem to be in the image and which are doubtful."""
+    """Tell, by the rule of thumb, which classes seem to be in the image and which are uncertain."""
     profile = Profile(parts, sample)
     peak, score, area, hit = profile.peak, profile.score, profile.area, profile.hit
     # Where the model is otherwise sure, a high peak in a weak class is the largest of many errors,
@@ -127,16 +127,16 @@ def guess_presence(parts: Sequence[Pixels], sample: Pixels) -> tuple[Classes, Cl
     last = round(LEVELS * (1 - CANDIDATE))
     is_weak = score < (peak * score.max()) ** 2 / 2
     is_spike = is_weak & (hit[:, last] < peak * area[:, last] / 2)
-    return (peak >= 1) | ((profile.core > 0.5) & ~is_spike), score < DOUBTFUL_SCORE
+    return (peak >= 1) | ((profile.core > 0.5) & ~is_spike), score < UNCERTAIN_SCORE
 
 
 def decide_image(
     parts: Sequence[Pixels], sample: Pixels, objective: Objective, solver: Solver
 ) -> list[Labels]:
-    """Return labels without the absent classes, and with doubtful ones only on their candidates."""
-    present, doubtful = guess_presence(parts, sample)
+    """Return labels without the absent classes, and uncertain ones only on their candidates."""
+    present, uncertain = guess_presence(parts, sample)
     kept, counted = kept_classes(present, objective), objective.class_weight > 0
-    objective, rows = replace(objective, allowed=kept), np.flatnonzero(kept & counted & doubtful)
+    objective, rows = replace(objective, allowed=kept), np.flatnonzero(kept & counted & uncertain)
     if not len(rows):
         return solver.labels(parts, sample, objective)
 

@@ -1,4 +1,4 @@
-"""One image, read a window at a time."""
+"""One image, read a window at a time, with the channels that a model expects."""
 
 import copy
 import math
@@ -13,7 +13,7 @@ from scipy import sparse
 
 from .._utils.columns import are_distributions, transpose
 from .._utils.wording import remedy
-from .orientation import Turn
+from .orientation import Reorientation
 from .sequences import load
 
 Shape = tuple[int, ...]
@@ -35,9 +35,9 @@ COLOUR_SPACES = ("CMYK", "YCbCr", "LAB", "HSV")
 FILL_ATTRIBUTES = ("_FillValue", "missing_value", "nodata", "nodatavals")
 
 
-def three_axes(shape: Any, fill: int = 1) -> Shape:
-    """Put axes in front of a shape or an offset until it has three."""
-    return (fill,) * (3 - len(shape)) + tuple(int(n) for n in shape)
+def three_axes(shape: Any) -> Shape:
+    """Put axes in front of a shape until it has three."""
+    return (1,) * (3 - len(shape)) + tuple(int(n) for n in shape)
 
 
 def whole(shape: Shape) -> Window:
@@ -123,10 +123,10 @@ class Crop:
             w.start <= n // 2 < w.stop for w, n in zip(self.window, self.extent, strict=True)
         )
 
-    def sample(self, n_pixels: int = SAMPLE_PIXELS) -> NDArray[Any]:
-        """Return about so many ``(n, n_channels)`` pixels with data."""
+    def sample(self) -> NDArray[Any]:
+        """Return some ``(n, n_channels)`` pixels with data."""
         rows = pixel_rows(self.pixels, self.valid)
-        return rows[:: len(rows) // n_pixels | 1].copy()
+        return rows[:: len(rows) // SAMPLE_PIXELS | 1].copy()
 
     def part(self, window: Window) -> "Crop":
         """Return the crop of a window of the image that lies inside this one."""
@@ -141,7 +141,7 @@ class Crop:
 class Image:
     """An image with ``ndim`` spatial axes, whose last ``n_beliefs`` channels are probabilities."""
 
-    turn: Turn | None = None
+    turn: Reorientation | None = None
     """What made ``source`` of the user's array; results are turned back."""
     convert: Callable[[NDArray[Any], NDArray[np.bool_] | None], NDArray[Any]] | None = None
     """Gives the pixels that are read the model's channels, whose number is ``n_channels``."""
@@ -305,3 +305,46 @@ def _by_class(probabilities: NDArray[Any]) -> NDArray[np.float32]:
     planes = np.empty(rows.shape[::-1], np.float32)
     transpose(rows, planes)
     return planes.reshape(-1, *probabilities.shape[:-1])
+
+
+def has_opaque_alpha(rows: NDArray[Any]) -> bool:
+    return rows.shape[-1] in (2, 4) and bool((rows[..., -1] == _opaque(rows.dtype)).all())
+
+
+def is_grey_as_colour(rows: NDArray[Any]) -> bool:
+    return rows.shape[-1] in (3, 4) and bool((rows[..., 1:3] == rows[..., :1]).all())
+
+
+def fit_channels(
+    n_channels: int,
+    may_repeat: bool,
+    may_add_alpha: bool,
+    refusal: str,
+    pixels: NDArray[Any],
+    valid: NDArray[np.bool_] | None,
+) -> NDArray[Any]:
+    """Return the pixels with the model's ``n_channels``; raise ``refusal`` if any would be lost.
+
+    An opaque alpha channel adds nothing to an image, nor does grey that is stored as colour. Grey
+    is repeated, and an alpha channel added, only for a model whose training images were stored so:
+    other channels may be any measurements.
+    """
+    rows = pixel_rows(pixels, valid)
+    n_colours = pixels.shape[-1] - 1 if has_opaque_alpha(rows) else pixels.shape[-1]
+    n_wanted = n_channels - 1 if may_add_alpha else n_channels
+    if n_colours == n_wanted:
+        colours = pixels[..., :n_wanted]
+    elif (n_colours, n_wanted) == (3, 1) and is_grey_as_colour(rows):
+        colours = pixels[..., :1]
+    elif n_colours == 1 and may_repeat:
+        colours = pixels[..., [0] * n_wanted]
+    else:
+        raise ValueError(refusal)
+    alpha = np.full(
+        (*pixels.shape[:-1], n_channels - n_wanted), _opaque(pixels.dtype), pixels.dtype
+    )
+    return np.concatenate([colours, alpha], axis=-1)
+
+
+def _opaque(dtype: np.dtype[Any]) -> int:
+    return int(np.iinfo(dtype).max) if dtype.kind in "iu" else 1

@@ -1,23 +1,22 @@
-"""A batch of images, however the user holds it."""
+"""A batch of images, however the user holds it, and what a model keeps of its training images."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._persistence.state import require
 from .._utils.wording import image_name, remedy
-from .conventions import Conventions
 from .description import Description, description_of
 from .empty_frames import overview_to_normalize_by, typical_profile
-from .image import Crop, Image, pixel_rows, whole
-from .label_maps import count_items, item_at
-from .orientation import Turn
-from .sequences import is_array, is_dask, is_lazy
-from .stored_channels import fit_channels
+from .image import Crop, Image, fit_channels, whole
+from .orientation import Reorientation, reorientation_between
+from .sequences import count_items, is_array, is_dask, is_lazy, item_at
 from .unlike_fit import ValueRange, check_pixel_size, check_type, check_values
 
 N_PROFILES = 9
@@ -27,10 +26,63 @@ SINGLE_IMAGE = (
 )
 
 
-class Images:
-    """A list, stack or lazy sequence of images, each checked as it is read."""
+@dataclass(frozen=True)
+class Conventions:
+    """The values and pixel sizes of the training images, and the order of their axes and bands."""
 
-    def __init__(self, X: Any, ndim: int, channel_axis: int) -> None:
+    steps: NDArray[np.float64] | None = None
+    """As in a `Description`, for the spatial axes."""
+    band_names: tuple[str, ...] = ()
+    values: ValueRange | None = None
+    pixel_sizes: NDArray[np.float64] | None = None
+    """``(n_sizes, ndim)``, in microns; 0 where a file states none."""
+    is_normalized: bool = False
+    profile: NDArray[np.float64] | None = None
+    """What a model that normalises expects of an image: see ``empty_frames.py``."""
+
+    def check(self, ndim: int) -> None:
+        if self.steps is not None:
+            require(self.steps.shape == (ndim, 3), "its orientation does not match its axes")
+            sizes = np.linalg.norm(self.steps, axis=1)
+            require((np.isfinite(sizes) & (sizes > 0)).all(), "its orientation is impossible")
+        has_axes = self.pixel_sizes is None or self.pixel_sizes.shape[1:] == (ndim,)
+        require(has_axes, "its pixel sizes do not match its axes")
+        if self.values is not None:
+            self.values.check()
+
+    def reorientation(
+        self, description: Description | None, channel_axis: int
+    ) -> Reorientation | None:
+        if self.steps is None or description is None:
+            return None
+        steps = description.spatial_steps(len(self.steps), channel_axis)
+        return None if steps is None else reorientation_between(steps, self.steps)
+
+    def band_order(self, names: tuple[str, ...], name: str) -> list[int] | None:
+        """Return the places of the model's bands in an image, unless they are as they should be."""
+        wanted = [band.strip().casefold() for band in self.band_names]
+        found = [band.strip().casefold() for band in names]
+        shared = {band for band in wanted if wanted.count(band) == found.count(band) == 1}
+        if wanted == found or not shared:
+            return None
+        if len(shared) == len(wanted):
+            return [found.index(band) for band in wanted]
+        told = f"{name} has the bands {list(names)}, but those in fit had {list(self.band_names)}."
+        if any(wanted.index(band) != found.index(band) for band in shared):
+            raise ValueError(f"{told} Give it the same bands; their order is then put right.")
+        warnings.warn(f"{told} They are taken to be the same, in that order.", stacklevel=2)
+        return None
+
+
+class Images:
+    """A list, stack or lazy sequence of images, each checked as it is read.
+
+    With a model's ``conventions``, each is also compared with that model's training images.
+    """
+
+    def __init__(
+        self, X: Any, ndim: int, channel_axis: int, conventions: Conventions | None = None
+    ) -> None:
         if isinstance(X, str | bytes | dict) or not hasattr(X, "__getitem__"):
             raise ValueError(f"X is a {type(X).__name__}. {SINGLE_IMAGE}")
         self.is_stack, self.is_lazy = is_array(X), is_lazy(X)
@@ -47,26 +99,21 @@ class Images:
         self._reference = ""
         self._n_beliefs = 0
         self._beliefs: Callable[[int], Any] | None = None
-        self._conventions = Conventions()
-        self._turns: dict[int, Turn | None] = {}
+        self._conventions = conventions or Conventions()
+        self._reorientations: dict[int, Reorientation | None] = {}
         self._log: TrainingLog | None = None
 
-    def following(self, conventions: Conventions) -> Self:
-        """Return the batch, set to check each image against a model's training images."""
-        other = copy.copy(self)
-        other._conventions, other._turns = conventions, {}
-        return other
-
-    def for_training(self, first: Image, normalizes: bool = False) -> Self:
-        """Return the batch, set to follow its first image, and to take note of those it reads."""
-        conventions = Conventions()
+    def start_training(self, first: Image, normalizes: bool) -> None:
+        """Follow the first image from now on, and take note of the images that are read."""
         if description := description_of(first.source):
             steps = description.spatial_steps(self.ndim, self._channel_axis)
-            conventions = Conventions(steps, description.band_names)
-        other = self.following(conventions)
-        other._log = TrainingLog(normalizes)
-        other._log.note(0, first, None)
-        return other
+            self._conventions = Conventions(steps, description.band_names)
+        self._log = TrainingLog(normalizes)
+        self._log.note(0, first, None)
+
+    def expect(self, n_channels: int, reference: str) -> None:
+        """Give images this number of channels from now on, or refuse them."""
+        self._n_channels, self._reference = n_channels, reference
 
     def conventions(self, is_normalized: bool) -> Conventions:
         """Return what a model keeps of the images that it was trained on."""
@@ -83,29 +130,21 @@ class Images:
             profile=typical_profile(some) if is_normalized else None,
         )
 
-    def turn(self, index: int) -> Turn | None:
-        """Return how an image, and the maps that go with it, are turned as they are read."""
-        if self._conventions.steps is not None and index not in self._turns:
+    def reorientation(self, index: int) -> Reorientation | None:
+        """Return how an image, and the maps that go with it, are reoriented as they are read."""
+        if self._conventions.steps is not None and index not in self._reorientations:
             if hasattr(self.source, "description_at"):  # Files tell without being read.
-                self._turn(index, self.source.description_at(index))
+                self._note_reorientation(index, self.source.description_at(index))
             else:
-                self._turn(index, description_of(item_at(self.source, index)))
-        return self._turns.get(index)
+                self._note_reorientation(index, description_of(item_at(self.source, index)))
+        return self._reorientations.get(index)
 
-    def _turn(self, index: int, description: Description | None) -> Turn | None:
-        return self._turns.setdefault(
-            index, self._conventions.turn(description, self._channel_axis)
+    def _note_reorientation(
+        self, index: int, description: Description | None
+    ) -> Reorientation | None:
+        return self._reorientations.setdefault(
+            index, self._conventions.reorientation(description, self._channel_axis)
         )
-
-    def expecting(self, n_channels: int, reference: str) -> Self:
-        """Return the batch, set to give images this number of channels, or to refuse them."""
-        other = copy.copy(self)
-        other._n_channels, other._reference = n_channels, reference
-        return other
-
-    @property
-    def has_beliefs(self) -> bool:
-        return bool(self._n_beliefs) or self._beliefs is not None
 
     def with_beliefs(self, beliefs: int | Callable[[int], Any] | None) -> Self:
         """Return the batch with probabilities: in its last channels, or given by image."""
@@ -168,12 +207,12 @@ class Images:
         if self._n_beliefs or self.ndim == 1 or not {image.n_channels, n_channels} <= {1, 2, 3, 4}:
             raise ValueError(refusal)
         storage = (seen.is_grey_as_colour, seen.has_opaque_alpha) if seen else (False, False)
-        image.convert = partial(_with_channels, n_channels, storage, refusal)
+        image.convert = partial(fit_channels, n_channels, *storage, refusal)
         image.n_channels = n_channels
 
     def _in_order(self, item: Any, index: int, description: Description | None) -> Image:
         """Return an image with its axes and bands in the order of the training images'."""
-        name, turn = image_name(index), self._turn(index, description)
+        name, reorientation = image_name(index), self._note_reorientation(index, description)
         image = Image(item, name, self.ndim, self._channel_axis, self._n_beliefs)
         if description is None:
             return image
@@ -181,10 +220,10 @@ class Images:
         is_named = axis is not None and len(names) == image.n_channels
         if is_named and (order := self._conventions.band_order(names, name)):
             item = item[(slice(None),) * (axis or 0) + (order,)]
-        if turn is not None:
-            item = turn.apply(item, axis)
+        if reorientation is not None:
+            item = reorientation.apply(item, axis)
         image = Image(item, name, self.ndim, self._channel_axis, self._n_beliefs)
-        image.turn = turn
+        image.turn = reorientation
         return image
 
     def __iter__(self) -> Iterator[Image]:
@@ -224,15 +263,6 @@ class TrainingLog:
 def _check_middle_tile(seen: ValueRange, crop: Crop) -> None:
     if crop.holds_middle:  # Other tiles may be blank.
         check_values(seen, crop.sample(), crop.name)
-
-
-def _with_channels(
-    n_channels: int, storage: tuple[bool, bool], refusal: str, pixels: Any, valid: Any
-) -> NDArray[Any]:
-    fitted = fit_channels(pixels, pixel_rows(pixels, valid), n_channels, *storage)
-    if fitted is None:
-        raise ValueError(refusal)
-    return fitted
 
 
 def _looks_like_one_colour_image(shape: tuple[int, ...]) -> bool:

@@ -17,8 +17,8 @@ WINDOW_PIXELS = 2**20
 PHOTOGRAPH_LABELS = 48
 PHOTOGRAPH_CHANGES = 0.4
 """The share of neighbouring pixels that differ, above which so many labels are grey values."""
-N_CANVASES = 12
-CANVAS_PIXELS = 2**23
+N_PAINTED_MAPS = 12
+PAINTED_MAP_PIXELS = 2**23
 UNPAINTED_SHARE = 0.85
 STROKE_SHARE = 0.7
 STROKE_LENGTH = 4
@@ -28,15 +28,15 @@ STROKE_ENDS = 8
 
 
 def check_plausible(targets: Targets) -> None:
-    """Refuse a photograph as a label map, and warn of a canvas that is taken for a class."""
+    """Refuse a photograph as a label map, and warn of an unpainted area taken for a class."""
     for index in range(min(len(targets), N_MAPS)):
         _refuse_photograph(targets[index])
-    canvas = find_canvas(targets)
-    if canvas is not None:
+    unpainted = find_unpainted_label(targets)
+    if unpainted is not None:
         warnings.warn(
-            f"The label {canvas!r} covers nearly everything, and the others look like brush "
-            f"strokes or points. If it marks the unpainted area, pass ignore_label={canvas!r}; if "
-            "it is a class, list the classes in classes.",
+            f"The label {unpainted!r} covers nearly everything, and the others look like brush "
+            f"strokes or points. If it marks the unpainted area, pass ignore_label={unpainted!r}; "
+            "if it is a class, list the classes in classes.",
             UserWarning,
             stacklevel=2,
         )
@@ -71,19 +71,19 @@ def _middle(label_map: LabelMap, n_pixels: int) -> Window:
     return tuple(slice(max(n - side, 0) // 2, min((n + side) // 2, n)) for n in label_map.shape)
 
 
-def find_canvas(targets: Targets) -> Any:
+def find_unpainted_label(targets: Targets) -> Any:
     """Return the label on which two or more others lie as strokes or points, if there is one."""
-    canvas, others, painted_maps = None, set(), []
-    for index in np.unique(np.linspace(0, len(targets) - 1, N_CANVASES).astype(int)).tolist():
+    unpainted, others, painted_maps = None, set(), []
+    for index in np.unique(np.linspace(0, len(targets) - 1, N_PAINTED_MAPS).astype(int)).tolist():
         label_map = targets[index]
-        values, labelled = label_map.values(_middle(label_map, CANVAS_PIXELS))
+        values, labelled = label_map.values(_middle(label_map, PAINTED_MAP_PIXELS))
         if label_map.ndim < 2 or 2 * np.count_nonzero(labelled) < labelled.size:
             return None
-        if canvas is None:
+        if unpainted is None:
             sample = values[labelled]
             labels, counts = np.unique(sample[:: len(sample) // 10_000 | 1], return_counts=True)
-            canvas = labels.tolist()[counts.argmax()]
-        painted = labelled & (values != canvas)
+            unpainted = labels.tolist()[counts.argmax()]
+        painted = labelled & (values != unpainted)
         labels = values[painted]
         if len(labels) > (1 - UNPAINTED_SHARE) * np.count_nonzero(labelled):
             return None
@@ -92,7 +92,7 @@ def find_canvas(targets: Targets) -> Any:
     if len(others) < 2:
         return None
     n_in_strokes = sum(map(_count_in_strokes, painted_maps))
-    return canvas if n_in_strokes > STROKE_SHARE * sum(map(np.sum, painted_maps)) else None
+    return unpainted if n_in_strokes > STROKE_SHARE * sum(map(np.sum, painted_maps)) else None
 
 
 def _count_in_strokes(painted: NDArray[np.bool_]) -> int:

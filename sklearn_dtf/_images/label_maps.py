@@ -1,6 +1,6 @@
 """The label maps and weights that go with a batch of images."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from .._utils.labels import distinct_labels, encode_labels, read_labels, read_weights
 from .._utils.wording import image_name, remedy
-from .image import Image, Window, as_source, load_masked
-from .orientation import Turn
-from .sequences import is_array, is_dask_array, is_stored, length, load
+from .image import Image, Window, as_source, load_masked, three_axes
+from .orientation import Reorientation
+from .sequences import count_items, is_dask_array, item_at, load
 
 MAX_CLASSES = 256
 
@@ -37,14 +37,14 @@ class LabelMap:
                 "to 1 or 3."
             )
         self.user_shape = shape[:ndim]
-        self.shape = (1,) * (3 - ndim) + self.user_shape
+        self.shape = three_axes(self.user_shape)
         self._weights = as_source(1.0 if weights is None else weights, f"sample_weight for {name}")
         if tuple(self._weights.shape) not in (self.user_shape, (*self.user_shape, 1)):
             self._weights = read_weights(load(self._weights), self.user_shape, name)
 
-    def turned(self, turn: Turn) -> "LabelMap":
+    def reoriented(self, reorientation: Reorientation) -> "LabelMap":
         labels, weights = (
-            turn.apply(array if is_dask_array(array) else load_masked(array))
+            reorientation.apply(array if is_dask_array(array) else load_masked(array))
             for array in (self.source, self._weights)
         )
         return LabelMap(labels, self.name, self.ndim, self.ignore_label, weights)
@@ -61,7 +61,7 @@ class LabelMap:
         """Return the user's labels, on three axes, and where there is one."""
         part = load_masked(self.source[window[3 - self.ndim :]])
         values, labelled = read_labels(part, self.ignore_label, self.name)
-        shape = (1,) * (3 - self.ndim) + values.shape[: self.ndim]
+        shape = three_axes(values.shape[: self.ndim])
         return values.reshape(shape), labelled.reshape(shape)
 
     def indices(self, window: Window, classes: NDArray[Any]) -> NDArray[np.int32]:
@@ -69,7 +69,7 @@ class LabelMap:
 
     def weights(self, window: Window) -> NDArray[np.float64]:
         part = load(self._weights[window[3 - self.ndim :]])
-        part = part.reshape((1,) * (3 - self.ndim) + part.shape[: self.ndim])
+        part = part.reshape(three_axes(part.shape[: self.ndim]))
         return read_weights(part, part.shape, self.name)
 
 
@@ -84,7 +84,7 @@ class Targets:
         ignore_label: Any,
         sample_weight: Any,
         name: str,
-        turn_of: Callable[[int], Turn | None] | None = None,
+        reorientation_of: Callable[[int], Reorientation | None] | None = None,
     ) -> None:
         for what, given in ((name, y), ("sample_weight", sample_weight)):
             if given is not None and (count := count_items(given, what)) != n_images:
@@ -94,7 +94,7 @@ class Targets:
                 )
         self._y, self._weights, self._length = y, sample_weight, n_images
         self._ndim, self._ignore_label, self._name = ndim, ignore_label, name
-        self._turn_of = turn_of
+        self._reorientation_of = reorientation_of
 
     def __len__(self) -> int:
         return self._length
@@ -106,8 +106,8 @@ class Targets:
             command=f"the label map of {image_name(index)}",
         )
         label_map = LabelMap(item_at(self._y, index), name, self._ndim, self._ignore_label, weights)
-        turn = self._turn_of(index) if self._turn_of else None
-        return label_map if turn is None else label_map.turned(turn)
+        reorientation = self._reorientation_of(index) if self._reorientation_of else None
+        return label_map if reorientation is None else label_map.reoriented(reorientation)
 
     def lacks(self, index: int) -> bool:
         """Tell whether a list has ``None`` in place of this image's label map."""
@@ -115,39 +115,6 @@ class Targets:
 
     def __iter__(self) -> Iterator[LabelMap]:
         return map(self.__getitem__, range(len(self)))
-
-
-def count_items(sequence: Any, name: str) -> int:
-    try:
-        if isinstance(sequence, str | bytes | Mapping) or not hasattr(sequence, "__getitem__"):
-            raise TypeError("not a sequence")
-        return length(sequence)
-    except (TypeError, IndexError) as error:
-        raise ValueError(
-            f"{name} must be a list, an array or another sequence with one item for each image, "
-            f"got {type(sequence).__name__}. Pass a single item in a list."
-        ) from error
-
-
-def item_at(sequence: Any, index: int) -> Any:
-    """Return an item; that of a stack on disk stays there."""
-    if is_array(sequence) and is_stored(sequence) and len(sequence.shape) > 1:
-        return _Layer(sequence, index)
-    return getattr(sequence, "iloc", sequence)[index]
-
-
-class _Layer:
-    """One item of a Zarr or HDF5 stack, of which indexing the stack would make a whole copy."""
-
-    def __init__(self, stack: Any, index: int) -> None:
-        self._stack, self._index = stack, index
-        self.shape, self.dtype = tuple(stack.shape[1:]), np.dtype(stack.dtype)
-
-    def __getitem__(self, window: Window) -> Any:
-        return self._stack[(self._index, *window)]
-
-    def __setitem__(self, window: Window, values: NDArray[Any]) -> None:
-        self._stack[(self._index, *window)] = values
 
 
 def merge_classes(found: NDArray[Any] | None, values: NDArray[Any], name: str) -> NDArray[Any]:

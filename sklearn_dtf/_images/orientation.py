@@ -1,4 +1,4 @@
-"""Turning an image so that its axes point where those of the training images did."""
+"""Reorienting an image so that its axes point where those of the training images did."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,29 +12,29 @@ MOST_STRETCH = 2
 
 
 @dataclass(frozen=True)
-class Turn:
-    """Axis ``n`` of the turned array is the stored ``axes[n]``, read in ``signs[n]`` direction."""
+class Reorientation:
+    """Axis ``n`` of the result is the stored ``axes[n]``, read in ``signs[n]`` direction."""
 
     axes: tuple[int, ...]
     signs: tuple[int, ...]
 
     def apply(self, array: Any, channel_axis: int | None = None) -> Any:
-        """Return a turned view; channels keep their axis, and any further axes stay last."""
+        """Return a reoriented view; channels keep their axis, and any further axes stay last."""
         if channel_axis is not None:
             return np.moveaxis(self.apply(np.moveaxis(array, channel_axis, -1)), -1, channel_axis)
         array = array.transpose(*self.axes, *range(len(self.axes), array.ndim))
         return array[tuple(slice(None, None, sign) for sign in self.signs)]
 
     @property
-    def back(self) -> "Turn":
+    def back(self) -> "Reorientation":
         order = np.argsort(self.axes).tolist()
-        return Turn(tuple(order), tuple(self.signs[axis] for axis in order))
+        return Reorientation(tuple(order), tuple(self.signs[axis] for axis in order))
 
     def shape(self, stored: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(stored[axis] for axis in self.axes) + stored[len(self.axes) :]
 
     def window(self, window: tuple[slice, ...], stored: tuple[int, ...]) -> tuple[slice, ...]:
-        """Return where a window of an array of the shape ``stored`` lies in the turned one."""
+        """Return where a window of an array of the shape ``stored`` lies in the reoriented one."""
         return tuple(
             window[a]
             if sign > 0
@@ -43,8 +43,8 @@ class Turn:
         )
 
 
-def turn_between(steps: NDArray[Any], wanted: NDArray[Any]) -> Turn | None:
-    """Return the turn that brings ``(ndim, 3)`` steps in the world nearest to ``wanted``, if any.
+def reorientation_between(steps: NDArray[Any], wanted: NDArray[Any]) -> Reorientation | None:
+    """Return what brings ``(ndim, 3)`` steps in the world nearest to ``wanted``, if anything.
 
     The axis across thick slices stays that axis, in whichever plane they were taken.
     """
@@ -53,10 +53,10 @@ def turn_between(steps: NDArray[Any], wanted: NDArray[Any]) -> Turn | None:
     stretch = np.abs(
         np.log(np.divide.outer(wanted_sizes / wanted_sizes.min(), sizes / sizes.min()))
     )
-    # Of two turns that are equally good, the one that exchanges no axes is taken.
+    # Of two ways that are equally good, the one that exchanges no axes is taken.
     gain = np.abs(cosines) + 1e-3 * np.eye(len(steps)) - 10 * (stretch > np.log(MOST_STRETCH))
     rows, axes = linear_sum_assignment(gain, maximize=True)
     signs = np.where(cosines[rows, axes] < -1e-3, -1, 1)
     if (rows == axes).all() and (signs > 0).all():
         return None
-    return Turn(tuple(axes.tolist()), tuple(signs.tolist()))
+    return Reorientation(tuple(axes.tolist()), tuple(signs.tolist()))

@@ -1,6 +1,6 @@
 """Arrays and sequences of them, which may not be in memory: telling them apart, and loading."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,11 +59,6 @@ def is_dask_array(value: Any) -> bool:
 def is_elsewhere(value: Any) -> bool:
     """Tell whether ``value`` is an array that reads or computes the part that is indexed."""
     return hasattr(value, "chunks") and hasattr(value, "shape")
-
-
-def is_stored(value: Any) -> bool:
-    """Tell whether ``value`` is an array like Zarr's or HDF5's, which reads what is indexed."""
-    return is_elsewhere(value) and not is_dask(value)
 
 
 def is_lazy(value: Any) -> bool:
@@ -142,3 +137,37 @@ def drop_channel(labels: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
         return labels
     axis = next(a for a in (len(shape), 0, 1) if found == (*shape[:a], 1, *shape[a:]))
     return labels[(slice(None),) * axis + (0, ...)]
+
+
+def count_items(sequence: Any, name: str) -> int:
+    try:
+        if isinstance(sequence, str | bytes | Mapping) or not hasattr(sequence, "__getitem__"):
+            raise TypeError("not a sequence")
+        return length(sequence)
+    except (TypeError, IndexError) as error:
+        raise ValueError(
+            f"{name} must be a list, an array or another sequence with one item for each image, "
+            f"got {type(sequence).__name__}. Pass a single item in a list."
+        ) from error
+
+
+def item_at(sequence: Any, index: int) -> Any:
+    """Return an item; that of a stack on disk stays there."""
+    is_stored = is_elsewhere(sequence) and not is_dask(sequence)  # As in Zarr or HDF5.
+    if is_array(sequence) and is_stored and len(sequence.shape) > 1:
+        return _Layer(sequence, index)
+    return getattr(sequence, "iloc", sequence)[index]
+
+
+class _Layer:
+    """One item of a Zarr or HDF5 stack, of which indexing the stack would make a whole copy."""
+
+    def __init__(self, stack: Any, index: int) -> None:
+        self._stack, self._index = stack, index
+        self.shape, self.dtype = tuple(stack.shape[1:]), np.dtype(stack.dtype)
+
+    def __getitem__(self, window: tuple[slice, ...]) -> Any:
+        return self._stack[(self._index, *window)]
+
+    def __setitem__(self, window: tuple[slice, ...], values: NDArray[Any]) -> None:
+        self._stack[(self._index, *window)] = values

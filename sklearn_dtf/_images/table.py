@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d, vali
 
 from .._utils.labels import read_weights
 from .image import as_source
-from .label_maps import item_at
-from .sequences import is_array
+from .sequences import is_array, item_at
 
 
 def _item_shape(sequence: Any) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._persistence.state import require
 from .._utils.wording import remedy
-from .stored_channels import has_opaque_alpha, is_grey_as_colour
+from .image import has_opaque_alpha, is_grey_as_colour
 
 OUTLIER_SHARE = 0.002
 """So many pixels at each end of a range may be hot or dead."""

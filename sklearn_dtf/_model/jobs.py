@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from .._images.image import Image, Window, relative, whole
 from .._images.images import Images
-from .._images.label_maps import LabelMap, Targets, count_items
-from .._images.sequences import LazySequence, is_array, is_dask
+from .._images.label_maps import LabelMap, Targets
+from .._images.sequences import LazySequence, count_items, is_array, is_dask
 from .._utils.labels import can_hold, with_fill_value
 from .._utils.progress import QUIET, Progress
 from .._utils.threads import SERIAL, Threads

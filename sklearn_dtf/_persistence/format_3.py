@@ -23,8 +23,7 @@ def field(attributes: Plain) -> Plain:
 
 
 def classifier(attributes: Plain) -> Plain:
-    state = _with_one_range(attributes["_state"], "model")
-    return attributes | {"_state": state}
+    return attributes | {"_state": _with_one_range(attributes["_state"], "model")}
 
 
 def rule(attributes: Plain) -> Plain:

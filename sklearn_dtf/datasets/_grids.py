@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from .._images.image import Window, whole
-from .._images.orientation import Turn
+from .._images.orientation import Reorientation
 from ._formats import ARRAYS, TIFF, extension
 from ._gdal import FILTERS_LOCK
 from ._record import UPRIGHT, Raster, masked, moved, reproject, require
@@ -30,7 +30,9 @@ def upright(raster: Raster, orientation: int) -> Raster:
         return raster
     *planes, rows, columns = range(len(raster.shape))
     axes = (*planes, columns, rows) if orientation in (5, 6, 7, 8) else (*planes, rows, columns)
-    return _turned(raster, Turn(axes, (1,) * len(planes) + EXIF_SIGNS.get(orientation, (1, 1))))
+    return _turned(
+        raster, Reorientation(axes, (1,) * len(planes) + EXIF_SIGNS.get(orientation, (1, 1)))
+    )
 
 
 def as_stored(raster: Raster) -> Raster:
@@ -41,16 +43,16 @@ def as_stored(raster: Raster) -> Raster:
 def transposed(raster: Raster) -> Raster:
     """Reverse the axes: x comes first in NIfTI, and last in every other format."""
     axes = tuple(reversed(range(len(raster.shape))))
-    return replace(_turned(raster, Turn(axes, (1,) * len(axes))), axes=raster.axes[::-1])
+    return replace(_turned(raster, Reorientation(axes, (1,) * len(axes))), axes=raster.axes[::-1])
 
 
-def _turned(raster: Raster, turn: Turn) -> Raster:
+def _turned(raster: Raster, turn: Reorientation) -> Raster:
     spacing = raster.spacing and tuple(raster.spacing[axis] for axis in turn.axes)
     read = partial(_read_turned, raster, turn)
     return replace(raster, read=read, shape=turn.shape(raster.shape), spacing=spacing)
 
 
-def _read_turned(raster: Raster, turn: Turn, window: Window) -> NDArray[Any]:
+def _read_turned(raster: Raster, turn: Reorientation, window: Window) -> NDArray[Any]:
     return turn.apply(raster.read(turn.back.window(window, turn.shape(raster.shape))))
 
 

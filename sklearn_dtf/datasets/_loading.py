@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._images.description import Description, describe
 from .._images.image import Window, whole
-from .._images.orientation import Turn, turn_between
+from .._images.orientation import Reorientation, reorientation_between
 from .._images.sequences import LazySequence
 from ._annotation_files import open_annotations
 from ._formats import FORMATS, NIFTI, PathLike, absolute, extension, is_annotation
@@ -184,11 +184,11 @@ def _steps(raster: Raster, unit: str) -> tuple[float | None, ...] | None:
     return tuple(step and step * (MICRONS[size.unit] / MICRONS[unit]) for step in size.steps)
 
 
-def _turn(raster: Raster, first: Raster) -> Turn | None:
+def _turn(raster: Raster, first: Raster) -> Reorientation | None:
     steps, wanted = steps_in_world(raster), steps_in_world(first)
     if steps is None or wanted is None or len(steps) != len(wanted):
         return None
-    return turn_between(steps, wanted)
+    return reorientation_between(steps, wanted)
 
 
 def _read_mask(

@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._estimator import PixelEstimator
 from .._field import DecisionTreeField
 from .._images.image import load_masked
-from .._images.label_maps import count_items, item_at
-from .._images.sequences import LazySequence, is_array, load
+from .._images.sequences import LazySequence, count_items, is_array, item_at, load
 from .._persistence.migrations import FORMAT, Saved
 from .._utils.labels import read_object_numbers
 from ..metrics import object_f1_score

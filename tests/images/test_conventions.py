@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
 
 from sklearn_dtf._images.description import Description, describe, description_of
-from sklearn_dtf._images.orientation import Turn, turn_between
+from sklearn_dtf._images.orientation import Reorientation, reorientation_between
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -23,9 +23,9 @@ BANDS = ("blue", "green", "red", "nir")
 SPECTRA = np.array([[400, 600, 400, 3500], [300, 400, 200, 100], [1200, 1400, 1700, 2200]])
 COVER = np.indices((30, 36))[1] // 12
 TURNS = st.builds(
-    Turn, st.permutations(range(3)).map(tuple), st.tuples(*[st.sampled_from([1, -1])] * 3)
+    Reorientation, st.permutations(range(3)).map(tuple), st.tuples(*[st.sampled_from([1, -1])] * 3)
 )
-TURN = Turn((2, 0, 1), (-1, 1, -1))
+TURN = Reorientation((2, 0, 1), (-1, 1, -1))
 
 
 def organs(seed):
@@ -37,7 +37,7 @@ def organs(seed):
 
 def stored(scan, turn=None):
     """Return the scan as a reader gives it from a file whose axes are turned."""
-    turn = turn or Turn((0, 1, 2), (1, 1, 1))
+    turn = turn or Reorientation((0, 1, 2), (1, 1, 1))
     steps = np.eye(3)[list(turn.axes)] * np.array(turn.signs)[:, None]
     array = turn.apply(scan).copy()
     return describe(array, Description(array.shape, steps, ()))
@@ -130,9 +130,11 @@ def test_a_frozen_init_keeps_its_own_orientation():
 def test_thick_slices_keep_their_axis_and_oblique_ones_are_not_turned():
     axial = np.diag([1.0, 1, 8])
     sagittal = np.array([[0, 1.0, 0], [0, 0, 1], [8, 0, 0]])
-    assert turn_between(sagittal, axial).axes[2] == 2
-    assert turn_between(axial[::-1], axial) == Turn((2, 1, 0), (1, 1, 1))
-    assert turn_between(np.array([[0.9, 0.4, 0], [-0.4, 0.9, 0], [0, 0, 8]]), axial) is None
+    assert reorientation_between(sagittal, axial).axes[2] == 2
+    assert reorientation_between(axial[::-1], axial) == Reorientation((2, 1, 0), (1, 1, 1))
+    assert (
+        reorientation_between(np.array([[0.9, 0.4, 0], [-0.4, 0.9, 0], [0, 0, 8]]), axial) is None
+    )
 
 
 @pytest.mark.parametrize("order", [[3, 2, 1, 0], [1, 2, 3, 0], [4, 2, 0, 1, 3]])
