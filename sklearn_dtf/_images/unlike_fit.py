@@ -116,13 +116,16 @@ def check_pixel_size(seen: NDArray[np.float64], size: NDArray[np.float64], name:
         sides = seen[:, axis][seen[:, axis] > 0]
         zooms = np.maximum(sides / size[axis], size[axis] / sides)
         if len(zooms) and zooms.min() > MOST_ZOOM:
+            # The size may be the file's, or one that the option has already put in its place.
             overrule = remedy(
-                python="pass image + 0, which states no size", command="give --pixel-size"
+                python="If its file is wrong, pass image + 0, which states no size.",
+                command="If one of the two sizes is wrong, set --pixel-size to the right one: in "
+                "predict for this image, or in train for those.",
             )
             raise ValueError(
                 f"{name} has a pixel size of {_length(size[axis])} along axis {axis}, but the "
                 f"nearest in the training images was {_length(sides[zooms.argmin()])}. Resample "
-                f"it, or train on such images too. If its file is wrong, {overrule}."
+                f"it, or train on such images too. {overrule}"
             )
 
 

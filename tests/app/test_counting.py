@@ -148,7 +148,10 @@ def test_the_option_overrules_the_pixel_size_of_a_file(run, axes, most_in_memory
     assert run("train old masks -o model.skops --features filters --jobs 1").status == 0
     write("b.tif", axes, 3)
     monkeypatch.setattr(_reading, "MOST_PIXELS_IN_MEMORY", most_in_memory)
-    assert "give --pixel-size" in run("predict model.skops b.tif -o out").err
+    for option, size in [("", "3 um"), ("--pixel-size 2um", "2 um")]:
+        refusal = run(f"predict model.skops b.tif -o out {option}").err
+        assert f"pixel size of {size}" in refusal
+        assert "set --pixel-size to the right one" in refusal
     assert run("predict model.skops b.tif -o out --pixel-size 1.1um").status == 0
     areas = pd.read_csv("out/areas.csv")
     np.testing.assert_allclose(areas["area"], 1.1**2 * areas["pixels"])
