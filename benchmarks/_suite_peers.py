@@ -4,14 +4,16 @@ Convpaint itself is not run. Its settings are those of its source of June 2026.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
 from _painter import VOID
 from scipy import ndimage
-from skimage.filters import threshold_otsu
+from skimage.filters import threshold_li, threshold_otsu, threshold_triangle
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import balanced_accuracy_score
 
 SIGMAS = (0.7, 1.0, 1.6, 3.5, 5.0, 10.0)
 VGG, VGG_SCALES = "timm/vgg16.tv_in1k", (1, 2, 4)
@@ -57,16 +59,25 @@ class Peer:
 
 
 def threshold(X: Sequence[Any], y: Sequence[Any], seed: int) -> Any:
-    """Otsu's threshold of each smoothed image, for two classes. The labels say which is bright."""
+    """A threshold of each smoothed image, for two classes.
 
-    def is_bright(image: Any) -> Any:
-        grey = ndimage.gaussian_filter(np.atleast_3d(image).mean(axis=2), 1)
-        return grey > threshold_otsu(grey)
+    The labels choose among Otsu's, Li's and the triangle method, and say which class is bright.
+    """
 
-    bright, labels = (np.concatenate(list(map(np.ravel, maps))) for maps in (map(is_bright, X), y))
-    classes = np.unique(labels[labels != VOID])
-    dark_first = classes[np.argsort([bright[labels == label].mean() for label in classes])]
-    return lambda images: [dark_first[is_bright(image).astype(int)] for image in images]
+    def predict(method: Any, dark_first: Any, images: Sequence[Any]) -> list[Any]:
+        greys = (ndimage.gaussian_filter(np.atleast_3d(image).mean(axis=2), 1) for image in images)
+        return [np.where(grey > method(grey), dark_first[1], dark_first[0]) for grey in greys]
+
+    labels = np.concatenate(y, axis=None)
+    painted = labels != VOID
+
+    def accuracy(option: Any) -> float:
+        found = np.concatenate(option(X), axis=None)
+        return balanced_accuracy_score(labels[painted], found[painted])
+
+    methods = threshold_otsu, threshold_li, threshold_triangle
+    options = product(methods, permutations(np.unique(labels[painted])))
+    return max((partial(predict, *option) for option in options), key=accuracy)
 
 
 def ilastik_filters(image: Any) -> Any:
