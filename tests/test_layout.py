@@ -20,7 +20,15 @@ MAY_IMPORT["_decision"] = {"_utils", "_persistence", "_images"}
 MAY_IMPORT["_app"] = {"DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "__version__"}
 MAY_IMPORT["_app"] |= {"datasets", "extractors", "metrics"}
 MAY_IMPORT["_app"] |= {"_utils", "_images", "objects"}
-MAY_IMPORT["_napari"] = {"DecisionTreeField", "datasets", "extractors", "_images", "_utils", "_app"}
+MAY_IMPORT["_napari"] = {
+    "DecisionTreeField",
+    "datasets",
+    "extractors",
+    "objects",
+    "_images",
+    "_utils",
+    "_app",
+}
 PUBLIC = {
     "": ["DecisionTreeField", "ImageFeatures", "IoUDecisionRule", "PixelClassifier"],
     "datasets": ["load_folder", "load_scene", "make_shapes", "make_snakes", "save_labels"],

@@ -23,10 +23,10 @@ from .training_set import VALIDATION_CELLS, Sample, TrainingSet
 
 N_CANDIDATES = 512
 """The tests that the trees choose from at a time; half as many on a small sample."""
-TRIED_SHARE = 8
+CANDIDATES_PER_TRY = 8
 """A node tries one candidate in so many."""
 LEARNING_RATE, MAX_LEARNING_RATE = 0.9, 0.5
-"""The first is for members of one tree. It falls with the root of their number of trees."""
+"""The rate is the first over the root of a member's number of trees, and at most the second."""
 TREES_PER_TURN = 7
 """After so many trees of each member, the held-out loss is measured and the candidates renewed."""
 TOL, PATIENCE, LONG_PATIENCE = 0.002, 2, 8
@@ -51,7 +51,7 @@ def fit_boosted_trees(data: TrainingSet, settings: Settings, run: Run) -> Unary:
         n_candidates = max(n_candidates, settings.max_features)
     # A table's columns get the rule of a random forest.
     is_table, n_columns = data.style == "rows", len(data.featurizer.channels.center)
-    usual = math.isqrt(n_columns) if is_table else n_candidates // TRIED_SHARE
+    usual = math.isqrt(n_columns) if is_table else n_candidates // CANDIDATES_PER_TRY
     n_tried = settings.n_tried(n_candidates, usual)
     candidates = Candidates.drawn(
         sample.sites, sample.labels, proposer, n_candidates, run.rng, run.threads

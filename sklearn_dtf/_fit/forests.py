@@ -16,7 +16,7 @@ from .._trees.random_cuts import grow_at_random
 from .._utils.params import Scope
 from .._utils.progress import Run
 from .._utils.threads import SERIAL
-from .boosting import N_CANDIDATES, TRIED_SHARE
+from .boosting import CANDIDATES_PER_TRY, N_CANDIDATES
 from .settings import Settings
 from .training_set import Sample
 
@@ -64,7 +64,7 @@ def grow_forest(sample: Sample, proposer: Proposer, settings: Settings, run: Run
     n_candidates = N_CANDIDATES // 2
     if isinstance(settings.max_features, int):
         n_candidates = max(n_candidates, settings.max_features)
-    n_tried = settings.n_tried(n_candidates, n_candidates // TRIED_SHARE)
+    n_tried = settings.n_tried(n_candidates, n_candidates // CANDIDATES_PER_TRY)
     candidates = Candidates.drawn(
         sample.sites, sample.labels, proposer, n_candidates, run.rng, run.threads
     )

@@ -25,6 +25,8 @@ from .training_set import VALIDATION_CELLS, Fold, RawPredictions, TrainingSet
 
 WEIGHTS: tuple[float, ...] = (0.0, 0.25, 0.5, 0.75, 1.0)
 """Those that held-out labels may give a learner."""
+LEAST_TO_GO_ON = 0.5
+"""A perceptron with less weight is the last, since the next would add still less."""
 TOL = 0.005
 """A learner is left out unless it lowers the held-out loss by this share."""
 FINE_TREES_TOL = 0.02
@@ -49,8 +51,8 @@ def fit_to_label_maps(data: TrainingSet, settings: Settings, run: Run) -> Outcom
         add_linear_model(stages, data, settings, run)
     for _ in range(settings.n_stages):
         weight = stages.add("perceptron", fit_perceptron, must_keep=settings.keeps_stages)
-        if weight < WEIGHTS[2] and not settings.keeps_stages:
-            break  # It added little, and the next would add less.
+        if weight < LEAST_TO_GO_ON and not settings.keeps_stages:
+            break
 
     # The trees build on out-of-fold energies, so that one fit gives a member for each fold.
     data = stages.training_set()
@@ -124,16 +126,16 @@ class Stages:
         weights = WEIGHTS[1:] if must_keep else WEIGHTS
         if not self._raw[None]:
             weights = WEIGHTS[-1:]  # The first has nothing to be weighed against.
-        threads, after = self._run.threads, {}
+        threads, unaries, after = self._run.threads, {}, {}
         for fold, raw in self._raw.items():
             data = self._data.with_raw(raw, threads)
-            unary = learner(data, fold, replace(self._run, rng=self._run.rng.spawn(1)[0]))
-            after[fold] = data.energies_of(unary, threads)
+            unaries[fold] = learner(data, fold, replace(self._run, rng=self._run.rng.spawn(1)[0]))
+            after[fold] = data.energies_of(unaries[fold], threads)
         weight, scale = self.choose_weight(name, self._out_of_fold(after), weights, TOL)
         if weight:
             for fold, raw in self._raw.items():
-                blended = self.blend(unary, after[fold], raw, weight, scale)
-            self.unaries.append(blended)  # The last fit was the one on all the data.
+                unaries[fold] = self.blend(unaries[fold], after[fold], raw, weight, scale)
+            self.unaries.append(unaries[None])
             self._raw = dict(after)
         return weight
 

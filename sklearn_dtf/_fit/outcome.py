@@ -33,7 +33,8 @@ class Outcome:
     field: Field
     pairwise_sigma: float
     held_out: ByCrop
-    """The marginals from learners that have not seen the cells' labels."""
+    """The marginals from learners that have not seen the cells' labels. It may be called only if
+    ``Settings.holds_out`` asked for them, since those learners are otherwise not always fitted."""
     score: float = math.nan
     """The held-out mean IoU."""
 

@@ -94,7 +94,7 @@ class Settings:
     """``"strokes"`` for few labels, ``"label maps"`` for many, or ``"paper"``."""
     layout: Layout
     n_stages: int
-    """The most perceptrons."""
+    """The most perceptrons. A user's 1 also stands for none, where one would add nothing."""
     n_estimators: int
     max_depth: int
     min_samples_leaf: int

@@ -16,7 +16,7 @@ from PIL import Image
 from sklearn_dtf._app.class_styles import ClassStyle
 from sklearn_dtf._app.command import main as command
 from sklearn_dtf._app.examples import fit_strokes
-from sklearn_dtf._app.models import annotated
+from sklearn_dtf._app.models import Model
 from sklearn_dtf._app.project import Project
 from sklearn_dtf._app.skops_files import save_model
 from sklearn_dtf.datasets import make_shapes
@@ -41,7 +41,7 @@ def main(folder):
     project.save()
 
     field = fit_strokes(project.examples(), "filters")
-    save_model(annotated(field, STYLES, stored_values=True), folder / "widget.skops")
+    save_model(Model(field, STYLES, stored_values=True), folder / "widget.skops")
     command(["train", str(images), "--features", "pretrained", "-o", str(folder / "command.skops")])
     for name in ("widget", "command"):
         with tempfile.TemporaryDirectory() as out:
