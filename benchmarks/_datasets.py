@@ -4,7 +4,6 @@ Each reader takes the folder that holds all the data sets, and returns
 ``X_train, y_train, X_test, y_test``.
 """
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sklearn_dtf._images.sequences import LazySequence
 from sklearn_dtf.datasets import load_folder
 
 Split = tuple[Any, Any, Any, Any]
@@ -60,7 +58,7 @@ def labelmefacade(root: str | Path) -> Split:
 
 
 def stanford(root: str | Path, fold: int) -> Split:
-    """Stanford Background (Gould, Fulton and Koller, ICCV 2009): 572 and 143 images, lazy.
+    """Stanford Background (Gould, Fulton and Koller, ICCV 2009): 572 and 143 lazy images.
 
     ``fold``, from 1 to 5, is the one to test on.
     """
@@ -69,11 +67,13 @@ def stanford(root: str | Path, fold: int) -> Split:
     folder = Path(root, "stanford_background")
     X, _ = load_folder(folder / "images", None)
     regions = [folder / "labels" / f"{path.stem}.regions.txt.gz" for path in X.paths]
-    y = LazySequence(partial(_read_regions, regions), range(len(regions)))
     folds = [_listed(X, folder / "splits" / f"fold{number}.txt") for number in range(1, 6)]
     test = folds.pop(fold - 1)
     train = np.concatenate(folds)
-    return X[train], y[train], X[test], y[test]
+    y_train, y_test = (
+        [np.loadtxt(regions[index], dtype=np.int8) for index in part] for part in (train, test)
+    )
+    return X[train], y_train, X[test], y_test
 
 
 def isbi(root: str | Path) -> Split:
@@ -200,7 +200,3 @@ def _listed(images: Any, listing: Path) -> list[int]:
     """Return the indices of the images that a text file names."""
     places = {path.stem: index for index, path in enumerate(images.paths)}
     return [places[Path(line).stem] for line in listing.read_text().split()]
-
-
-def _read_regions(files: list[Path], index: int) -> NDArray[np.int8]:
-    return np.loadtxt(files[index], dtype=np.int8)

@@ -17,8 +17,7 @@ SETS = [*SMALL_SETS, "labelmefacade", *(f"stanford{fold}" for fold in range(1, 6
 def load(root: str, name: str) -> _datasets.Split:
     """Return images and labels 0, 1, ..., or ``VOID``; ``stanford3`` tests on the third fold."""
     if name.startswith("stanford"):
-        X, y, X_test, y_test = _datasets.stanford(root, int(name[-1]))
-        return X, list(y), X_test, y_test  # The labels are text, and slow to read again.
+        return _datasets.stanford(root, int(name[-1]))
     X, y, X_test, y_test = getattr(_datasets, name)(root)
     if name == "isbi":
         y, y_test = ([np.int8(labels > 0) for labels in part] for part in (y, y_test))

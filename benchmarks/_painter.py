@@ -66,7 +66,7 @@ def _errors(truth: Any, wrong: Any) -> Iterator[tuple[float, int, Any, int]]:
 
 
 def _distances(region: Any) -> Any:
-    return ndimage.distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
+    return ndimage.distance_transform_edt(np.pad(region, 1))[(slice(1, -1),) * region.ndim]
 
 
 def _depth(region: Any) -> Any:

@@ -30,6 +30,9 @@ MIN_SIDE = 48
 """A typical image keeps so many cells along a side; twice that with strokes or points."""
 MAX_MEAN_LOSS, MAX_CLASS_LOSS = 0.08, 0.25
 """The share of a class's pixels that the stride may mislabel: on average, and for any class."""
+ERROR_SHARE = 0.6
+"""Nor may it mislabel more than this share of what a threshold would. Clean images so get a fine
+lattice, since there the stride would make most of the errors."""
 STRAY_PIXELS = 8
 """A class with fewer pixels has no shape to keep."""
 REACH, VOLUME_REACH = 32, 12
@@ -315,18 +318,46 @@ def _choose_stride(inputs: Inputs, preview: Preview, side: float) -> int:
             kept += count(cells)
             lost += count(labels[pixels != labels])
         shares = (lost / np.maximum(sizes, 1))[has_shape]
-        is_harmless = np.all(shares <= MAX_CLASS_LOSS) and np.mean(shares) <= MAX_MEAN_LOSS
-        if np.array_equal(kept > 0, sizes > 0) and (inputs.is_sparse or is_harmless):
+        if not np.array_equal(kept > 0, sizes > 0):
+            continue
+        if inputs.is_sparse:
+            return stride
+        is_small = np.all(shares <= MAX_CLASS_LOSS) and np.mean(shares) <= MAX_MEAN_LOSS
+        if is_small and np.mean(shares) <= ERROR_SHARE * _threshold_error(preview):
             return stride
     return 1
+
+
+def _threshold_error(preview: Preview) -> float:
+    """Return about the share of the pixels that a threshold on a smoothed channel would mislabel.
+
+    That is the error between two normal classes with the best channel's Fisher ratio.
+    """
+    colours, labels = [], []
+    for crop, indices in preview:
+        pixels = np.transpose(np.unravel_index(_some_labelled(indices), indices.shape))
+        steps = np.diag(UNIT_STEP)[np.greater(indices.shape, 1)]
+        around = [pixels, *(pixels + step for step in (*steps, *-steps))]
+        inside = (places.clip(0, np.subtract(indices.shape, 1)) for places in around)
+        colours.append(np.mean([crop.pixels[tuple(at.T)] for at in inside], 0, np.float64))
+        labels.append(indices[tuple(pixels.T)])
+    if not any(map(len, labels)):
+        return 1.0
+    ratio = fisher_ratios(np.nan_to_num(np.concatenate(colours)), np.concatenate(labels)).max()
+    return math.erfc(math.sqrt(ratio / 2)) / 2
+
+
+def _some_labelled(labels: NDArray[np.int32]) -> NDArray[np.intp]:
+    """Return the flat indices of labelled pixels from all over a crop."""
+    places = np.flatnonzero(labels != ABSENT)
+    return places[:: len(places) // PREVIEW_PIXELS + 1]
 
 
 def _exposure_varies(preview: Preview) -> bool:
     """Tell whether the classes' colours lie clearly further apart once images are normalised."""
     raw, normalized, labels = [], [], []
     for crop, indices in preview:
-        places = np.flatnonzero(indices != ABSENT)
-        places = places[:: len(places) // PREVIEW_PIXELS + 1]
+        places = _some_labelled(indices)
         assert crop.overview is not None
         if len(places) and len(crop.overview):
             mean, deviation = robust_moments(crop.overview, Channels.outlier_share)
@@ -356,8 +387,7 @@ def _classes_have_places(preview: Preview, n_images: int) -> bool:
     n_classes = max(labels.max() for _, labels in preview) + 1
     counts = np.zeros((2, N_ZONES ** len(UNIT_STEP), max(n_classes, 1)))
     for number, (crop, labels) in enumerate(preview):
-        places = np.flatnonzero(labels != ABSENT)
-        places = places[:: len(places) // PREVIEW_PIXELS + 1]
+        places = _some_labelled(labels)
         pixels = np.transpose(np.unravel_index(places, labels.shape))
         zones = (pixels + [part.start for part in crop.window]) * N_ZONES // crop.extent
         zones = np.ravel_multi_index(tuple(zones.T), UNIT_STEP * N_ZONES)

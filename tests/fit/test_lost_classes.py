@@ -70,3 +70,11 @@ def test_a_fit_that_learns_nothing_says_so(style):
     labels = truth if style == "dense" else paint(regions((48, 48), n_classes=2))
     with pytest.warns(UserWarning, match="learned nothing"):
         stroke_field(n_estimators=8, offsets=[]).fit([np.zeros((48, 48))], [labels])
+
+
+def test_clean_images_get_a_stride_that_keeps_their_outlines():
+    y = [regions((200, 200), seed, 2, sigma=6) for seed in range(3)]
+    X = [picture(truth, noise=12) for truth in y]
+    model = stroke_field(n_estimators=8, max_samples=8000, offsets=[]).fit(X[:2], y[:2])
+    assert model.stride_ == 1
+    assert iou(model.predict(X[2:])[0] == 1, y[2] == 1) > 0.99
