@@ -46,9 +46,7 @@ def fit_boosted_trees(data: TrainingSet, settings: Settings, run: Run) -> Unary:
     sample, proposer = data.uncertain().draw(data.n_samples, run.rng), data.proposer()
     is_small = len(sample) < VALIDATION_CELLS
     patience = LONG_PATIENCE if is_small or data.style in ("strokes", "points") else PATIENCE
-    n_candidates = N_CANDIDATES // 2 if is_small else N_CANDIDATES
-    if isinstance(settings.max_features, int):
-        n_candidates = max(n_candidates, settings.max_features)
+    n_candidates = settings.n_candidates(N_CANDIDATES // 2 if is_small else N_CANDIDATES)
     # A table's columns get the rule of a random forest.
     is_table, n_columns = data.style == "rows", len(data.featurizer.channels.center)
     usual = math.isqrt(n_columns) if is_table else n_candidates // CANDIDATES_PER_TRY

@@ -61,9 +61,7 @@ def grow_random_trees(
 
 def grow_forest(sample: Sample, proposer: Proposer, settings: Settings, run: Run) -> list[Grown]:
     """Grow unary trees by information gain, each on a random half of the cells."""
-    n_candidates = N_CANDIDATES // 2
-    if isinstance(settings.max_features, int):
-        n_candidates = max(n_candidates, settings.max_features)
+    n_candidates = settings.n_candidates(N_CANDIDATES // 2)
     n_tried = settings.n_tried(n_candidates, n_candidates // CANDIDATES_PER_TRY)
     candidates = Candidates.drawn(
         sample.sites, sample.labels, proposer, n_candidates, run.rng, run.threads

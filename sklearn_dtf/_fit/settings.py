@@ -126,6 +126,10 @@ class Settings:
         shift = np.log(class_weights).astype(np.float32)
         return shift if self.shows_shares else np.zeros_like(shift)
 
+    def n_candidates(self, usual: int) -> int:
+        """Return how many tests are candidates at a time: at least as many as a node tries."""
+        return max(usual, self.max_features) if isinstance(self.max_features, int) else usual
+
     def n_tried(self, n_candidates: int, default: int) -> int:
         """Return how many of so many candidate tests a node tries."""
         if isinstance(self.max_features, float):
